@@ -1,0 +1,1 @@
+"""The altcg library. It imports neither Dagster nor MLflow."""

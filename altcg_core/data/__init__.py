@@ -1,0 +1,1 @@
+"""Reading and checking input, the as-of view, and what happened after a cutoff."""

@@ -1,0 +1,85 @@
+"""The four tables as they are stored once read. Times are UTC, and a missing value is null."""
+
+from enum import IntEnum
+
+import pyarrow as pa
+
+
+class EventType(IntEnum):
+    """The funnel, in order."""
+
+    VIEW = 0
+    CLICK = 1
+    AVAILABILITY_CHECK = 2
+    PAYMENT = 3
+    BOOKING = 4
+    CANCELLATION = 5
+
+
+TIME = pa.timestamp("us")
+
+# One row per listing and snapshot. `rating` is out of 5. `snapshot_date` is null throughout an undated catalog.
+LISTINGS = pa.schema(
+    {
+        "listing_id": pa.string(),
+        "host_id": pa.string(),
+        "latitude": pa.float64(),
+        "longitude": pa.float64(),
+        "title": pa.string(),
+        "description": pa.string(),
+        "property_type": pa.string(),
+        "neighborhood": pa.string(),
+        "city": pa.string(),
+        "region": pa.string(),
+        "country": pa.string(),
+        "market": pa.string(),
+        "bedrooms": pa.float32(),
+        "bathrooms": pa.float32(),
+        "sleeps": pa.float32(),
+        "price": pa.float32(),
+        "amenities": pa.list_(pa.string()),
+        "pets_allowed": pa.bool_(),
+        "children_allowed": pa.bool_(),
+        "free_cancellation": pa.bool_(),
+        "cancellation_policy": pa.string(),
+        "rating": pa.float32(),
+        "review_count": pa.float32(),
+        "premier": pa.bool_(),
+        "active": pa.bool_(),
+        "listed_at": TIME,
+        "snapshot_date": pa.date32(),
+    }
+)
+
+# These record what travellers did, so a later snapshot's values would leak the future.
+OUTCOME_COLUMNS = ("rating", "review_count", "premier", "active")
+
+# Sorted by user_id, session, timestamp, listing_id and event_type. `session` rises down the file, and never spans users.
+EVENTS = pa.schema(
+    {
+        "user_id": pa.string(),
+        "session": pa.int64(),
+        "listing_id": pa.string(),
+        "timestamp": TIME,
+        "event_type": pa.int8(),
+        "check_in": pa.date32(),
+        "check_out": pa.date32(),
+        "guests": pa.float32(),
+    }
+)
+
+IMPRESSIONS = pa.schema(
+    {
+        "list_id": pa.string(),
+        "user_id": pa.string(),
+        "session_id": pa.string(),
+        "timestamp": TIME,
+        "reference_id": pa.string(),
+        "listing_id": pa.string(),
+        "position": pa.int32(),
+    }
+)
+
+CALENDAR = pa.schema({"listing_id": pa.string(), "date": pa.date32(), "available": pa.bool_()})
+
+TABLES = {"listings": LISTINGS, "events": EVENTS, "impressions": IMPRESSIONS, "calendar": CALENDAR}
