@@ -1,0 +1,1 @@
+"""The product's real code, timed beside its peers."""
