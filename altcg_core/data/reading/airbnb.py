@@ -1,0 +1,68 @@
+"""What Inside Airbnb's columns mean in altcg's terms, for its old, new and summary files."""
+
+from collections.abc import Collection
+
+from altcg_core.data.reading.settings import Layout
+
+SIGNATURE = {
+    "listing_url", "scrape_id", "last_scraped", "host_is_superhost", "neighbourhood_cleansed", "neighbourhood_group",
+    "accommodates", "bathrooms_text", "availability_365", "number_of_reviews", "review_scores_rating",
+    "calculated_host_listings_count",
+}  # fmt: skip
+
+# The first name that a file has is read. `bathrooms_text` and `room_type` only feed other columns.
+NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+    "listings": {
+        "listing_id": ("id",),
+        "title": ("name",),
+        # In the detailed files `neighbourhood` is free text; the summary file gives that name to the cleansed one.
+        "neighborhood": ("neighbourhood_cleansed", "neighbourhood"),
+        "city": ("city", "neighbourhood_group_cleansed", "neighbourhood_group"),
+        "region": ("state",),
+        # Its `market` pools unrelated places under "Other (International)", and every listing has coordinates.
+        "market": (),
+        "property_type": ("property_type", "room_type"),
+        "sleeps": ("accommodates",),
+        "rating": ("review_scores_rating",),
+        "review_count": ("number_of_reviews",),
+        "premier": ("host_is_superhost",),
+        "bathrooms_text": ("bathrooms_text",),
+        "room_type": ("room_type",),
+    },
+    "events": {"user_id": ("user_id", "reviewer_id"), "timestamp": ("timestamp", "date")},
+}
+
+
+def layout_of(names: Collection[str]) -> Layout:
+    is_airbnb = "id" in names and "listing_id" not in names and len(SIGNATURE.intersection(names)) >= 2
+    return "inside_airbnb" if is_airbnb else "altcg"
+
+
+def derived_listing_columns(found: Collection[str], town_is_finer: bool) -> dict[str, str]:
+    """SQL over the typed catalog, for the columns that this layout holds in another form."""
+    derived = {
+        "amenities": "list_filter(amenities, lambda name: NOT starts_with(name, 'translation missing'))",
+        "pets_allowed": """coalesce(
+            pets_allowed, CASE WHEN len(amenities) > 0 THEN list_contains(amenities, 'Pets allowed') END)""",
+        # Leaving this box unticked never barred children.
+        "children_allowed": """coalesce(
+            children_allowed, CASE WHEN list_contains(amenities, 'Family/kid friendly') THEN true END)""",
+        "free_cancellation": """coalesce(
+            free_cancellation, regexp_matches(cancellation_policy, '^(flexible|moderate)'))""",
+        "rating": "nullif(rating, 0)",
+        "price": "nullif(price, 0)",
+    }
+    if "bathrooms_text" in found:
+        derived["bathrooms"] = r"""coalesce(
+            bathrooms,
+            try_cast(regexp_extract(bathrooms_text, '^\d+(\.\d+)?') AS DOUBLE),
+            CASE WHEN bathrooms_text ILIKE '%half-bath%' THEN 0.5 END)"""
+    if "room_type" in found:
+        # The old layout calls a spare room a "House". This is the new layout's wording.
+        derived["property_type"] = """CASE
+            WHEN room_type IN ('Private room', 'Shared room') AND NOT starts_with(property_type, room_type)
+            THEN room_type || ' in ' || lower(property_type) ELSE property_type END"""
+    if town_is_finer:
+        # In the countryside the "neighbourhood" is a whole district, and the "city" is a village inside it.
+        derived |= {"neighborhood": "city", "city": "neighborhood"}
+    return derived

@@ -1,0 +1,48 @@
+"""The columns that an input file may have, and how its headers are matched to them."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal
+
+Kind = Literal["id", "text", "number", "flag", "time", "date", "list"]
+
+COLUMNS: dict[str, dict[str, Kind]] = {
+    "listings": {
+        "listing_id": "id", "host_id": "id", "latitude": "number", "longitude": "number", "title": "text",
+        "description": "text", "property_type": "text", "neighborhood": "text", "city": "text", "region": "text",
+        "country": "text", "market": "text", "bedrooms": "number", "bathrooms": "number", "sleeps": "number",
+        "price": "number", "amenities": "list", "pets_allowed": "flag", "children_allowed": "flag",
+        "free_cancellation": "flag", "cancellation_policy": "text", "rating": "number", "review_count": "number",
+        "premier": "flag", "active": "flag", "listed_at": "time", "snapshot_date": "date",
+    },
+    "events": {
+        "user_id": "id", "listing_id": "id", "timestamp": "time", "event_type": "text", "session_id": "id",
+        "check_in": "date", "check_out": "date", "guests": "number",
+    },
+    "impressions": {
+        "list_id": "id", "user_id": "id", "session_id": "id", "timestamp": "time", "reference_id": "id",
+        "listing_id": "id", "position": "number",
+    },
+    "calendar": {"listing_id": "id", "date": "date", "available": "flag"},
+}  # fmt: skip
+
+REQUIRED = {
+    "listings": ("listing_id",),
+    "events": ("user_id", "listing_id", "timestamp"),
+    "impressions": ("list_id", "user_id", "timestamp", "listing_id", "position"),
+    "calendar": ("listing_id", "date", "available"),
+}
+
+# Their values identify people, so no message quotes them.
+PRIVATE = ("user_id", "session_id")
+
+
+def name_key(name: str) -> str:
+    """`Listing ID`, `listingId` and `listing_id` are one name."""
+    return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(name, list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,0 +1,107 @@
+"""Reads the event log: one sort in DuckDB, then duplicates and sessions from neighbouring rows."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from altcg_core.data.reading.columns import name_key
+from altcg_core.data.reading.database import Connection, first_row, literal
+from altcg_core.data.reading.raw import Column, RawTable
+from altcg_core.data.reading.settings import InputSettings
+from altcg_core.data.reading.values import never_empty, typed_columns
+from altcg_core.data.reading.writing import batches_of, select_list, write_table
+from altcg_core.data.schema import EventType
+
+SORT_ORDER = ("user_id", "session_id", "timestamp", "listing_id", "event_type", "check_in", "check_out", "guests")
+IGNORED = -1
+
+
+@dataclass(frozen=True)
+class SkippedEvents:
+    ignored: int
+    incomplete: int
+    duplicates: int
+
+
+def read_events(
+    db: Connection, raw: RawTable, are_reviews: bool, settings: InputSettings, target: Path
+) -> SkippedEvents:
+    typed = typed_columns(db, raw, settings)
+    typed["timestamp"] = never_empty(raw.columns["timestamp"], typed["timestamp"])
+    typed["event_type"] = f"{EventType.BOOKING if are_reviews else EventType.VIEW:d}::TINYINT"
+    rows, ignored = "cells", 0
+    if column := raw.columns.get("event_type"):
+        typed["event_type"] = _event_type(db, column, settings)
+        if "ignore" in settings.event_types.values():
+            rows = f"(FROM cells WHERE {typed['event_type']} <> {IGNORED})"
+            ignored = raw.rows - first_row(db, f"SELECT count(*) FROM {rows}")[0]
+    # Absent columns stay out of the sort, which they would only widen.
+    columns = {name: typed[name] for name in SORT_ORDER if name in typed}
+    query = f"""SELECT * REPLACE ({plausible_time(raw.columns["timestamp"], settings)} AS "timestamp")
+        FROM (SELECT {select_list(columns)} FROM {rows})
+        WHERE user_id IS NOT NULL AND listing_id IS NOT NULL ORDER BY ALL"""
+    sessions = _Sessions(idle=None if are_reviews else timedelta(minutes=settings.session_idle_minutes))
+    kept = write_table("events", map(sessions.number, filter(len, batches_of(db, query))), target)
+    return SkippedEvents(ignored, incomplete=raw.rows - ignored - sessions.rows, duplicates=sessions.rows - kept)
+
+
+def plausible_time(column: Column, settings: InputSettings) -> str:
+    """SQL for a typed time. One stray year would otherwise move every window."""
+    first = settings.earliest_event
+    last = settings.latest_event or datetime.now(UTC).date() + timedelta(weeks=1)
+    too_old = column.reject(f"is before {first}. Correct or remove such rows, or lower input.earliest_event.")
+    too_new = column.reject(f"is in the future, after {last}. Correct or remove such rows, or set input.latest_event.")
+    return f"""CASE WHEN {column.sql} < TIMESTAMP '{first}' THEN {too_old}
+        WHEN {column.sql} >= TIMESTAMP '{last}' + INTERVAL 1 DAY THEN {too_new} ELSE {column.sql} END"""
+
+
+def _event_type(db: Connection, column: Column, settings: InputSettings) -> str:
+    codes = {kind.name.lower(): int(kind) for kind in EventType}
+    known = {name_key(name): code for name, code in codes.items()}
+    known |= {name_key(theirs): codes.get(ours, IGNORED) for theirs, ours in settings.event_types.items()}
+    text = f"{column.sql}::VARCHAR"
+    # A log has few spellings, so Python matches each once. Past the limit, some are certainly unknown.
+    spellings = db.execute(f"SELECT DISTINCT {text} FROM cells WHERE {text} IS NOT NULL LIMIT 10000").fetchall()
+    cases = [
+        f"WHEN {text} = {literal(name)} THEN {known[name_key(name)]}"
+        for (name,) in spellings
+        if name_key(name) in known
+    ]
+    unknown = column.reject(f'is not an event type. In input.event_types, map it to {", ".join(codes)} or "ignore".')
+    return f"(CASE {' '.join(cases)} WHEN {text} IS NULL THEN {EventType.VIEW:d} ELSE {unknown} END)::TINYINT"
+
+
+@dataclass
+class _Sessions:
+    """Numbers the sessions of sorted batches, and drops their repeated rows."""
+
+    idle: timedelta | None
+    rows: int = 0
+    last_row: pa.RecordBatch | None = None
+    last_session: int = -1
+
+    def number(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        # Each row is compared with the one above it, which for the first is the last of the previous batch.
+        above = pa.concat_batches([self.last_row or batch[:1], batch[:-1]])
+        changed = {name: _differs(batch[name], above[name]) for name in batch.schema.names}
+        starts = changed["user_id"] | changed.get("session_id", False)
+        if self.idle:
+            paused = batch["timestamp"].to_numpy() - above["timestamp"].to_numpy() > np.timedelta64(self.idle)
+            starts |= paused & (_mask(batch["session_id"].is_null()) if "session_id" in changed else True)
+        starts[0] |= self.last_row is None
+        sessions = self.last_session + np.cumsum(starts)
+        self.rows, self.last_row, self.last_session = self.rows + len(batch), batch[-1:], sessions[-1]
+        is_new = np.logical_or.reduce([starts, *changed.values()])
+        return batch.append_column("session", pa.array(sessions)).filter(is_new)
+
+
+def _differs(values: pa.Array, others: pa.Array) -> np.ndarray:
+    return _mask(pc.coalesce(pc.not_equal(values, others), pc.xor(values.is_null(), others.is_null())))
+
+
+def _mask(flags: pa.Array) -> np.ndarray:
+    return flags.to_numpy(zero_copy_only=False)

@@ -1,0 +1,147 @@
+"""Reads the catalog: one row per listing and snapshot."""
+
+from pathlib import Path
+
+from altcg_core.data.reading import airbnb, amenities, markup, numbers
+from altcg_core.data.reading.database import Connection, first_row, identifier, literal
+from altcg_core.data.reading.raw import RawTable
+from altcg_core.data.reading.report import counted
+from altcg_core.data.reading.settings import InputSettings, Layout
+from altcg_core.data.reading.values import never_empty, typed_columns
+from altcg_core.data.reading.writing import absent_columns, batches_of, select_list, write_table
+from altcg_core.data.schema import LISTINGS
+from altcg_core.errors import AltcgError
+
+RATING_SCALES = (5, 10, 100)
+# A snapshot with fewer ratings may happen to have only low ones, so it keeps the scale of those before it.
+RATINGS_THAT_SHOW_A_SCALE = 20
+
+
+def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: InputSettings, target: Path) -> list[str]:
+    """Writes `target`, and returns notices."""
+    if not raw.rows:
+        raise AltcgError(f"{raw.path} has no listings. Export it again, with one row for each listing.")
+    _create_typed(db, raw, settings)
+    notices = _drop_duplicates(db, raw)
+    _check_snapshots(db, raw)
+    _check_currencies(db, raw)
+
+    has_place = "(latitude <> 0 OR longitude <> 0) AND latitude + longitude IS NOT NULL"
+    (placeless,) = first_row(
+        db, f"SELECT count(*) FROM typed WHERE coalesce(latitude, longitude) IS NOT NULL AND NOT ({has_place})"
+    )
+    if placeless:
+        notices.append(f"Coordinates of (0, 0), or only one of the two, count as missing: {counted(placeless, 'row')}.")
+    scale, scales = _rating_scale(db, raw, settings.rating_scale)
+    if rescaled := sorted(scales - {5}):
+        notices.append(f"Ratings out of {' and '.join(f'{top:g}' for top in rescaled)} were converted to out of 5.")
+
+    columns = {name: identifier(name) for name in LISTINGS.names}
+    if layout == "inside_airbnb":
+        (town_is_finer,) = first_row(db, "SELECT entropy(city) > entropy(neighborhood) + 1 FROM typed")
+        columns |= airbnb.derived_listing_columns(raw.columns, bool(town_is_finer))
+    columns |= {name: f"CASE WHEN {has_place} THEN {name} END" for name in ("latitude", "longitude")}
+    # Exports often write 0 for a listing that nobody has rated.
+    columns["rating"] = (
+        f"CASE WHEN rating = 0 AND review_count = 0 THEN NULL ELSE {columns['rating']} * 5 / {scale} END"
+    )
+    columns["description"] = markup.plain_text(db, "description", "typed")
+    write_table("listings", batches_of(db, f"SELECT {select_list(columns)} FROM typed"), target)
+    return notices
+
+
+def _create_typed(db: Connection, raw: RawTable, settings: InputSettings) -> None:
+    typed = typed_columns(db, raw, settings)
+    typed["listing_id"] = never_empty(raw.columns["listing_id"], typed["listing_id"])
+    if column := raw.columns.get("amenities"):
+        snapshot = typed.get("snapshot_date", "NULL::DATE")
+        typed["amenities"] = amenities.tidy_names(
+            amenities.amenity_list(db, column, snapshot, settings.amenity_separator)
+        )
+    typed["currency"] = numbers.currency(raw.columns["price"]) if "price" in raw.columns else "NULL"
+    db.execute(
+        f"""CREATE TABLE typed AS SELECT * REPLACE ({amenities.distinct_names("amenities")} AS amenities)
+        FROM (SELECT {select_list(absent_columns(db, "listings") | typed)} FROM cells)"""
+    )
+
+
+def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
+    db.execute(
+        """CREATE TABLE repeats AS SELECT listing_id, snapshot_date, min(rowid) AS first_row
+        FROM typed GROUP BY ALL HAVING count(*) > 1"""
+    )
+    if not first_row(db, "FROM repeats LIMIT 1"):
+        return []
+    pairs = "repeats.listing_id = typed.listing_id AND repeats.snapshot_date IS NOT DISTINCT FROM typed.snapshot_date"
+    differing = " ".join(
+        f"WHEN typed.{column.sql} IS DISTINCT FROM original.{column.sql} THEN {literal(column.header)}"
+        for column in raw.columns.values()
+    )
+    conflict = first_row(
+        db,
+        f"""SELECT typed.listing_id, typed.snapshot_date::VARCHAR, CASE {differing} END AS header
+        FROM typed JOIN repeats ON {pairs} JOIN typed AS original ON original.rowid = repeats.first_row
+        WHERE header IS NOT NULL ORDER BY ALL LIMIT 1""",
+    )
+    if conflict:
+        listing, day, header = conflict
+        raise AltcgError(
+            f"{raw.path} has conflicting duplicate rows for listing_id {listing!r}{f' on {day}' if day else ''}: they "
+            f"differ in column {header!r}. Keep one row, or give each its own snapshot_date."
+        )
+    (dropped,) = first_row(db, f"DELETE FROM typed USING repeats WHERE {pairs} AND typed.rowid <> repeats.first_row")
+    return [f"Skipped {counted(dropped, 'exact duplicate')} in {raw.path.name}."]
+
+
+def _check_snapshots(db: Connection, raw: RawTable) -> None:
+    dated, undated = first_row(
+        db, "SELECT count(snapshot_date), min(listing_id) FILTER (snapshot_date IS NULL) FROM typed"
+    )
+    if dated and undated:
+        raise AltcgError(
+            f"{raw.columns['snapshot_date'].label} is empty for listing {undated!r}, but filled for others. "
+            "Date every row, or none."
+        )
+
+
+def _check_currencies(db: Connection, raw: RawTable) -> None:
+    mixed = first_row(
+        db,
+        """SELECT coalesce(market, country), min(currency), arg_min(listing_id, currency), max(currency),
+            arg_max(listing_id, currency)
+        FROM typed WHERE currency IS NOT NULL GROUP BY coalesce(market, country), snapshot_date
+        HAVING min(currency) <> max(currency) ORDER BY ALL LIMIT 1""",
+    )
+    if mixed:
+        place, one, one_listing, other, other_listing = mixed
+        raise AltcgError(
+            f"{raw.columns['price'].label} mixes currencies{f' in {place!r}' if place else ''}: {one} for listing "
+            f"{one_listing!r}, and {other} for listing {other_listing!r}. Convert each market's prices to one "
+            "currency, or add a market column that separates them."
+        )
+
+
+def _rating_scale(db: Connection, raw: RawTable, configured: float | None) -> tuple[str, set[float]]:
+    """SQL for each row's best possible rating, and the values that it takes. No snapshot depends on a later one."""
+    snapshots = db.execute(
+        """SELECT snapshot_date::VARCHAR, max(rating), median(rating), count(*) FROM typed WHERE rating > 0
+        GROUP BY snapshot_date ORDER BY snapshot_date"""
+    ).fetchall()
+    sql, scales, scale = "5", set(), 0.0
+    for day, highest, median, count in snapshots:
+        fitting = [top for top in ([configured] if configured else RATING_SCALES) if highest <= top]
+        # A stray 45 among ratings out of 5 must not shrink all the others.
+        if not fitting or (not configured and any(median <= top < highest for top in RATING_SCALES if top >= scale)):
+            raise AltcgError(
+                f"{raw.columns['rating'].label} has the value {highest:g}, while a typical one is {median:g}. "
+                "Correct it, or set input.rating_scale to the best possible rating."
+            )
+        previous, scale = scale, fitting[0] if count >= RATINGS_THAT_SHOW_A_SCALE else max(scale, fitting[0])
+        if scale != previous:
+            sql = (
+                f"CASE WHEN snapshot_date >= DATE {literal(day)} THEN {scale} ELSE {sql} END"
+                if previous
+                else str(scale)
+            )
+        scales.add(scale)
+    return sql, scales

@@ -1,0 +1,103 @@
+"""SQL that reads numbers: either decimal mark, grouped thousands, and currency signs on prices."""
+
+import re
+
+from altcg_core.data.reading.database import Connection, first_row, literal
+from altcg_core.data.reading.raw import Column, RawTable
+
+RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "position": (0, 10**9)}
+DEFAULT_RANGE = (0, 10**12)
+# Only these reach the thousands. Elsewhere 1.200 and 1,200 are both 1.2.
+GROUPED = ("price", "review_count")
+
+CURRENCY = r"[A-Z]{0,3}\p{Sc}(?:\s?[A-Z]{3})?|[A-Z]{3}|(?i:kr|fr|rs)\.?|zł|Kč|Ft|lei|Rp|RM|R|円|元"
+SAME_CURRENCY = {"$": "USD", "US$": "USD", "$USD": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
+SPACES = r"[\s\p{Zs}'\x{2019}]"
+AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(re.fullmatch(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", column.type))
+
+
+def number(db: Connection, raw: RawTable, column: Column, decimal_mark: str | None) -> str:
+    if is_numeric(column):
+        value = f"{column.sql}::DOUBLE"
+    elif column.name in GROUPED:
+        value = _grouped(column, decimal_mark or _infer_decimal_mark(db, raw, column))
+    else:
+        value = f"try_cast(replace(replace({column.sql}::VARCHAR, ',', '.'), '\N{MINUS SIGN}', '-') AS DOUBLE)"
+    low, high = RANGES.get(column.name, DEFAULT_RANGE)
+    advice = "Write decimal degrees, and check that latitude and longitude are not swapped."
+    out_of_range = (
+        f"is outside {low} to {high}. {advice}"
+        if low < 0
+        else "is negative or far too large. Correct it, or leave the cell empty if it is unknown."
+    )
+    not_a_number = "is not a number. Write a plain number such as 2 or 1.5, or leave the cell empty."
+    whole = f"WHEN {value} % 1 <> 0 THEN {column.reject('is not a whole number. Number the places 1, 2, 3.')}"
+    return f"""CASE {whole if column.name == "position" else ""}
+        WHEN {value} BETWEEN {low} AND {high} THEN {value}
+        WHEN {value} IS NULL THEN {column.reject(not_a_number)} ELSE {column.reject(out_of_range)} END"""
+
+
+def currency(price: Column) -> str:
+    """SQL for the sign on a price, or null."""
+    if price.type != "VARCHAR":
+        return "NULL::VARCHAR"
+    sign = f"replace(regexp_extract({price.sql}, {literal(CURRENCY)}), ' ', '')"
+    codes = " ".join(f"WHEN {literal(symbol)} THEN '{code}'" for symbol, code in SAME_CURRENCY.items())
+    return f"CASE WHEN try_cast({price.sql} AS DOUBLE) IS NULL THEN CASE {sign} {codes} ELSE nullif({sign}, '') END END"
+
+
+def _bare(column: Column) -> str:
+    """The number without its currency sign, or the spaces and apostrophes that group its digits."""
+    signs = f"^(?:{CURRENCY})|(?:{CURRENCY})$|[.,]-$|" if column.name == "price" else ""
+    return f"regexp_replace({column.sql}::VARCHAR, {literal(signs + SPACES)}, '', 'g')"
+
+
+def _written_with(mark: str, text: str) -> str:
+    point, group = re.escape(mark), re.escape(OTHER_MARK[mark])
+    # Groups of two are India's lakhs: 1,20,000.
+    pattern = rf"-?(\d*|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})({point}\d*)?([eE][-+]?\d+)?"
+    return f"regexp_full_match({text}, '{pattern}')"
+
+
+def _grouped(column: Column, decimal_mark: str | None) -> str:
+    text = _bare(column)
+
+    def read(mark: str) -> str:
+        return f"try_cast(replace(replace({text}, '{OTHER_MARK[mark]}', ''), ',', '.') AS DOUBLE)"
+
+    unsure = 'could have a decimal mark or a thousands mark. Set input.decimal_mark to "." or ",".'
+    ambiguous = read(decimal_mark) if decimal_mark else column.reject(unsure)
+    return rf"""CASE WHEN regexp_full_match({column.sql}::VARCHAR, '\d+(\.\d\d?)?') THEN {column.sql}::VARCHAR::DOUBLE
+        WHEN regexp_full_match({text}, '{AMBIGUOUS}') THEN {ambiguous}
+        WHEN {_written_with(".", text)} THEN {read(".")} WHEN {_written_with(",", text)} THEN {read(",")} END"""
+
+
+def _infer_decimal_mark(db: Connection, raw: RawTable, column: Column) -> str | None:
+    """The mark that the column's other values use. Only values such as 1.200 depend on it."""
+    query = f"SELECT DISTINCT {_bare(column)}[-4] FROM cells WHERE regexp_full_match({_bare(column)}, '{AMBIGUOUS}')"
+    in_doubt = {mark for (mark,) in db.execute(query).fetchall()}
+    if not in_doubt:
+        return None
+    marks = _marks_used(db, column)
+    if not marks:
+        # Other columns may show that the mark groups thousands, but not that a price has three decimals.
+        others = [other for other in raw.columns.values() if other.kind == "number" and other.type == "VARCHAR"]
+        marks = {mark for other in others for mark in _marks_used(db, other)}
+        if marks & in_doubt:
+            return None
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _marks_used(db: Connection, column: Column) -> set[str]:
+    point, comma = _written_with(".", "number"), _written_with(",", "number")
+    used = first_row(
+        db,
+        f"""SELECT bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point})
+        FROM (SELECT {_bare(column)} AS number FROM cells)""",
+    )
+    return {mark for mark, is_used in zip(".,", used, strict=True) if is_used}

@@ -1,0 +1,90 @@
+"""What was read, skipped and switched off."""
+
+import textwrap
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from altcg_core.data.reading.settings import Layout
+
+# What is lost when a table has none of a group's columns.
+SWITCHED_OFF = {
+    "listings": {
+        ("latitude", "longitude"): "distances and the distance rule",
+        ("title", "description"): "matching on written text",
+        ("amenities",): "amenity similarity",
+        ("price",): "price comparisons",
+        ("property_type",): "matching by type",
+        ("neighborhood", "city", "region", "country", "market"): "matching by place name",
+        ("bedrooms", "bathrooms", "sleeps"): "size comparisons and the capacity rule",
+        ("rating", "review_count"): "the quality rule",
+        ("pets_allowed", "children_allowed", "free_cancellation", "cancellation_policy"): "policy comparisons",
+        ("premier",): "the premier boost",
+        ("host_id",): "the cap on one host's units",
+        ("active",): "leaving out inactive listings",
+        ("listed_at",): "telling when a listing first existed",
+        ("snapshot_date",): "ratings, review counts and status in backtests",
+    },
+    "events": {
+        ("event_type",): "the booking funnel: every event is a view",
+        ("check_in", "check_out"): "length-of-stay preferences",
+        ("guests",): "party-size preferences",
+    },
+}
+WITHOUT_TABLE = {
+    "events": "No events: lists come from the catalog alone, and cannot be evaluated.",
+    "impressions": "No impressions: nothing is learned from what was shown and passed over.",
+    "calendar": "No calendar: every listing counts as bookable.",
+}
+
+
+class TableReport(BaseModel):
+    files: list[str] = []
+    """Empty when the folder does not have the table."""
+    rows_read: int = 0
+    rows_kept: int = 0
+    columns: list[str] = []
+    """altcg's names for the columns that hold at least one value."""
+
+
+class InputReport(BaseModel):
+    layout: Layout
+    simulated: bool
+    tables: dict[str, TableReport]
+    first_event: datetime | None = None
+    last_event: datetime | None = None
+    duplicate_events: int = 0
+    unknown_listing_events: int = 0
+    notices: list[str] = []
+
+    def describe(self) -> str:
+        lines = [f"Layout: {'Inside Airbnb' if self.layout == 'inside_airbnb' else 'altcg'}"]
+        if self.simulated:
+            lines[0] += " (simulated data)"
+        for name, table in self.tables.items():
+            if not table.files:
+                lines.append(f"{name:<12} none")
+                continue
+            files = table.files[0] + (f" and {len(table.files) - 1:,} more" if len(table.files) > 1 else "")
+            lines.append(f"{name:<12} {files}: {counted(table.rows_read, 'row')} read, {table.rows_kept:,} kept")
+            lines += textwrap.wrap(", ".join(table.columns), 100, initial_indent=" " * 13, subsequent_indent=" " * 13)
+        if self.first_event and self.last_event:
+            lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
+        return "\n".join([*lines, "", *(f"- {notice}" for notice in self.notices)]).rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def switched_off(tables: dict[str, TableReport]) -> list[str]:
+    notices = []
+    for name, groups in SWITCHED_OFF.items():
+        losses = []
+        for group, loss in groups.items():
+            missing = [column for column in group if column not in tables[name].columns]
+            if missing:
+                losses.append(f"{', '.join(missing)} ({'' if len(missing) == len(group) else 'part of '}{loss})")
+        if losses and tables[name].rows_kept:
+            notices.append(f"Missing or empty in {name}, and what that switches off: {'; '.join(losses)}.")
+    return notices + [notice for name, notice in WITHOUT_TABLE.items() if not tables[name].rows_kept]

@@ -1,0 +1,78 @@
+"""The `[input]` section of altcg.toml."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from altcg_core.data.reading.columns import COLUMNS, suggestion
+from altcg_core.options import Options
+
+Layout = Literal["altcg", "inside_airbnb"]
+EventName = Literal["view", "click", "availability_check", "payment", "booking", "cancellation", "ignore"]
+
+
+class TableSettings(Options):
+    path: str | None = None
+    """The table's file or folder, absolute or relative to the data folder. By default it is found by its name."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """altcg's name for a column = your name for it. An empty name leaves the column unread."""
+
+
+class InputSettings(Options):
+    listings: TableSettings = TableSettings()
+    """Where the catalog is, and what its columns are called."""
+    events: TableSettings = TableSettings()
+    """Where the event log is, and what its columns are called."""
+    impressions: TableSettings = TableSettings()
+    """Where the shown lists are, and what their columns are called."""
+    calendar: TableSettings = TableSettings()
+    """Where the calendar is, and what its columns are called."""
+    layout: Layout | None = None
+    """Whose file and column names to expect. By default the catalog's header decides."""
+    event_types: dict[str, EventName] = Field(default_factory=dict)
+    """Your name for an event type = altcg's name for it, or "ignore" to skip those events."""
+    session_idle_minutes: float = Field(default=30, gt=0, le=1e8)
+    """Events with no session id start a new session after a pause longer than this."""
+    encoding: str = "utf-8"
+    """The encoding of CSV and JSON Lines files, such as "cp1252" or "utf-16"."""
+    date_order: Literal["day_first", "month_first"] | None = None
+    """How to read 01/02/2024. Needed only when no date in the file settles it."""
+    decimal_mark: Literal[".", ","] | None = None
+    """How to read 1.200 and 1,200. Needed only when no number in the file settles it."""
+    rating_scale: Annotated[float, Field(gt=0)] | None = None
+    """The best possible rating. By default 5, 10 or 100, whichever fits each snapshot."""
+    amenity_separator: Annotated[str, Field(min_length=1)] | None = None
+    """What joins amenities in plain text. By default the first of "|", ";" and "," that the column uses."""
+    earliest_event: date = date(2000, 1, 1)
+    """An event before this day is an error, because it is nearly always a placeholder."""
+    latest_event: date | None = None
+    """An event after this day is an error, because it would move the end of the data. By default a week from today."""
+    max_unknown_share: float = Field(default=0.5, ge=0, le=1)
+    """The largest share of events that may name listings outside the catalog."""
+    memory_gb: float = Field(default=2.5, ge=0.25)
+    """The memory that DuckDB may use while reading. Beyond it, work spills to disk."""
+
+    def table(self, name: str) -> TableSettings:
+        return getattr(self, name)
+
+    @field_validator(*COLUMNS)
+    @classmethod
+    def _maps_known_columns(cls, table: TableSettings, info: ValidationInfo) -> TableSettings:
+        known = COLUMNS[str(info.field_name)]
+        for name in table.columns:
+            if name not in known:
+                raise ValueError(
+                    f"{name!r} is not one of altcg's {info.field_name} columns. Write altcg's name on the left "
+                    f"and yours on the right.{suggestion(name, known)}"
+                )
+        return table
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding. Try 'utf-8', 'cp1252' or 'utf-16'.") from None
+        return encoding

@@ -1,0 +1,100 @@
+"""SQL that reads times and dates: ISO, epoch numbers, and the local forms that spreadsheets write."""
+
+from altcg_core.data.reading.database import Connection, first_row, literal
+from altcg_core.data.reading.numbers import is_numeric
+from altcg_core.data.reading.raw import Column, RawTable
+from altcg_core.errors import AltcgError
+
+# DuckDB's own cast takes 01/02/24 as the year 1, and ignores "PM", so only text of a known shape is handed to it.
+OFFSET = r"(Z| UTC| GMT|[-+]\d\d(:?\d\d)?)?"
+ISO = rf"\d{{4}}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?{OFFSET})?"
+LOCAL_DATE = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
+NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%Y-%m-%d")
+CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z", " %H:%M:%S GMT")
+FORMATS = [date + clock for date in reversed(NAMED_DATES) for clock in CLOCKS]
+# Microseconds in an epoch unit, by the size of the number. Each range spans the years 1973 to 2286.
+EPOCH_UNITS = {1e8: 1e6, 1e11: 1e3, 1e14: 1.0, 1e17: 1e-3}
+
+
+def time(column: Column, date_order: str | None) -> str:
+    """A UTC timestamp, or for a date column the day as it is written."""
+    value, as_written = column.sql, column.kind == "date"
+    if column.type == "FLOAT":
+        return column.reject("is a 32-bit float, too coarse for a time. Export timestamps or 64-bit integers.")
+    if column.type == "TIMESTAMP WITH TIME ZONE":
+        parsed = f"make_timestamp(epoch_us({value}))"
+    elif column.type.startswith(("TIMESTAMP", "DATE")):
+        parsed = f"{value}::TIMESTAMP"
+    elif is_numeric(column):
+        parsed = _from_number(f"{value}::DOUBLE")
+    else:
+        parsed = _from_text(column, date_order, as_written)
+    hint = f" (dates are being read {date_order.replace('_', ' ')}: see input.date_order)" if date_order else ""
+    unreadable = column.reject(
+        f"is not a date or time{hint}. Write 2024-03-31, 2024-03-31T14:05:00Z, or epoch seconds or milliseconds."
+    )
+    return f"coalesce({parsed}, {unreadable})::{'DATE' if as_written else 'TIMESTAMP'}"
+
+
+def infer_date_order(db: Connection, raw: RawTable) -> str | None:
+    """The order that a day past the 12th shows, anywhere in the file."""
+    dates = " UNION ALL ".join(
+        rf"""SELECT {column.sql} AS text FROM cells WHERE regexp_matches({column.sql}, '{LOCAL_DATE}')"""
+        for column in raw.columns.values()
+        if column.kind in ("time", "date") and column.type == "VARCHAR"
+    )
+    if not dates:
+        return None
+    # 24/01/02 shows nothing, as its year could come first.
+    day_first, month_first = first_row(
+        db,
+        f"""SELECT min(text) FILTER (part.a::INT > 12 AND strlen(part.year) = 4), min(text) FILTER (part.b::INT > 12
+            AND part.a::INT <= 12) FROM (SELECT text, regexp_extract(text, '{LOCAL_DATE}', ['a', 'b', 'year']) AS part
+        FROM ({dates}))""",
+    )
+    if day_first and month_first:
+        raise AltcgError(
+            f"{raw.path} has both day-first dates ({day_first[:30]!r}) and month-first dates ({month_first[:30]!r}). "
+            "Export them all as 2024-03-31."
+        )
+    return "day_first" if day_first else "month_first" if month_first else None
+
+
+def _from_number(number: str) -> str:
+    epochs = " ".join(
+        f"WHEN {number} >= {low} AND {number} < {low * 100} THEN make_timestamp(try_cast({number} * {unit} AS BIGINT))"
+        for low, unit in EPOCH_UNITS.items()
+    )
+    digits = f"try_cast({number} AS BIGINT)::VARCHAR"
+    return f"""CASE {epochs} WHEN {number} BETWEEN 19e6 AND 22e6 THEN try_strptime({digits}, '%Y%m%d')
+        WHEN {number} BETWEEN 19e12 AND 22e12 THEN try_strptime({digits}, '%Y%m%d%H%M%S') END"""
+
+
+def _from_iso(text: str, as_written: bool) -> str:
+    # A cast to TIMESTAMP drops the offset, and a cast to TIMESTAMPTZ applies it.
+    if as_written:
+        return f"try_cast({text} AS TIMESTAMP)"
+    return f"make_timestamp(epoch_us(try_cast({text} AS TIMESTAMPTZ)))"
+
+
+def _from_text(column: Column, date_order: str | None, as_written: bool) -> str:
+    text = f"{column.sql}::VARCHAR"
+    month_and_day = r"\2-\1" if date_order == "day_first" else r"\1-\2"
+    rewrites = [
+        (LOCAL_DATE, rf"\3-{month_and_day}"),
+        (r"^(\d\d-\d\d?-\d\d?)\b", r"20\1"),
+        (r"^(\d{4})[/.](\d\d?)[/.](\d)", r"\1-\2-\3"),
+        (r"(:\d\d),(\d)", r"\1.\2"),
+        (r"[,\s\p{Zs}]+", " "),
+        (r" (?:UTC|GMT)?([-+]\d\d:?\d\d|[-+]\d\d|Z)$", r"\1"),
+    ]
+    tidy = text
+    for pattern, replacement in rewrites:
+        tidy = f"regexp_replace({tidy}, '{pattern}', '{replacement}', 'g')"
+    named = f"make_timestamp(epoch_us(try_strptime({tidy}, [{', '.join(map(literal, FORMATS))}])))"
+    unsure = column.reject('could be day-first or month-first. Set input.date_order to "day_first" or "month_first".')
+    return rf"""CASE WHEN regexp_full_match({text}, '{ISO}') THEN {_from_iso(text, as_written)}
+        WHEN regexp_full_match({text}, '\d+([.,]\d+)?') THEN {_from_number(f"replace({text}, ',', '.')::DOUBLE")}
+        WHEN {date_order is None} AND regexp_matches({text}, '{LOCAL_DATE}') THEN {unsure}
+        WHEN regexp_full_match({tidy}, '{ISO}') THEN {_from_iso(tidy, as_written)}
+        WHEN regexp_matches({tidy}, '\d{{4}}|-[A-Za-z]{{3}}-') THEN {named} END"""

@@ -1,0 +1,117 @@
+"""SQL that turns each column of `raw` into its type, and stops at the first value that does not fit."""
+
+from altcg_core.data.reading import numbers, times
+from altcg_core.data.reading.database import Connection, literal
+from altcg_core.data.reading.raw import Column, RawTable
+from altcg_core.data.reading.settings import InputSettings
+from altcg_core.errors import AltcgError
+
+# "NA" is Namibia and "None" is a cancellation policy, so names and ids have fewer ways of being missing.
+MISSING_NAME = ("", "\\N", "NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>")
+MISSING_VALUE = (*MISSING_NAME, "NA", "na", "None", "none", "Null", "NaT", "-", "\N{EN DASH}", "\N{EM DASH}")
+TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
+FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
+BLANKS = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
+
+
+def trimmed(text: str) -> str:
+    """Trimming is slow, and few values need it: those with an end outside printable ASCII."""
+    is_tidy = f"{text} >= '!' AND {text} < chr(127) AND ascii({text}[-1]) BETWEEN 33 AND 126"
+    return f"CASE WHEN {is_tidy} THEN {text} ELSE trim({text}, {literal(BLANKS)}) END"
+
+
+def create_cells(db: Connection, raw: RawTable) -> None:
+    """The view `cells`: `raw` with its text trimmed, and null for every spelling of a missing value."""
+    tidy, nulled = [], []
+    for column in raw.columns.values():
+        _check_type(column)
+        value, missing = column.sql, MISSING_NAME if column.kind in ("id", "text") else MISSING_VALUE
+        is_text = column.type == "VARCHAR"
+        tidy.append(f"{trimmed(value) if is_text else value} AS {value}")
+        if is_text:
+            value = f"CASE WHEN {_is_one_of(value, missing)} THEN NULL ELSE {value} END"
+        elif column.type in LARGEST_EXACT:
+            value = f"nullif({value}, 'NaN')"
+        nulled.append(f"{value} AS {column.sql}")
+    db.execute(f"CREATE VIEW cells AS SELECT {', '.join(nulled)} FROM (SELECT {', '.join(tidy)} FROM raw)")
+
+
+def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dict[str, str]:
+    """SQL over `cells` for each column that the file has. Lists are left as they are."""
+    date_order = settings.date_order or times.infer_date_order(db, raw)
+    typed = {}
+    for name, column in raw.columns.items():
+        match column.kind:
+            case "id":
+                sql = _id(column)
+            case "flag":
+                sql = _flag(column)
+            case "number":
+                sql = numbers.number(db, raw, column, settings.decimal_mark)
+            case "time" | "date":
+                sql = times.time(column, date_order)
+            case "text":
+                sql = f"{column.sql}::VARCHAR"
+            case "list":
+                sql = column.sql
+        typed[name] = f"CASE WHEN {column.sql} IS NOT NULL THEN {sql} END"
+    return typed
+
+
+def never_empty(column: Column, sql: str) -> str:
+    return f"coalesce({sql}, {column.reject('is not allowed: every row needs one. Fill it in.', literal(''))})"
+
+
+def _is_one_of(text: str, choices: tuple[str, ...]) -> str:
+    longest = max(len(choice.encode()) for choice in choices)
+    # A long IN list would become a join.
+    return f"(strlen({text}) <= {longest} AND list_contains([{', '.join(map(literal, choices))}], {text}))"
+
+
+def _check_type(column: Column) -> None:
+    element = column.type.removesuffix("[]") if column.kind == "list" else column.type
+    if element.endswith("]") or element.startswith(("STRUCT", "MAP", "UNION")):
+        wanted = "a list of names" if column.kind == "list" else "one plain value"
+        raise AltcgError(f"{column.label} has the nested type {column.type}. Export it as {wanted} in each row.")
+
+
+def _id(column: Column) -> str:
+    value = column.sql
+    damaged = column.reject(
+        "is an id that a spreadsheet or a floating-point column has rounded. Export the ids again as text or integers."
+    )
+
+    def from_float(number: str, largest: int) -> str:
+        is_exact = f"{number} = trunc({number}) AND abs({number}) < {largest}"
+        return f"CASE WHEN {is_exact} THEN {number}::BIGINT::VARCHAR ELSE {damaged} END"
+
+    def from_text(text: str) -> str:
+        # Hexadecimal ids such as 12e34 are real; what a spreadsheet writes has a plus or a point.
+        is_rounded = rf"""(contains({text}, '+') OR contains({text}, '.'))
+            AND regexp_full_match({text}, '-?\d([.,]\d+)?[eE]\+?\d+')"""
+        return f"CASE WHEN {is_rounded} THEN {damaged} ELSE {text} END"
+
+    if column.type == "VARCHAR":
+        return from_text(value)
+    if column.type == "JSON":
+        text = f"trim({value} ->> '$')"
+        fractional = from_float(f"try_cast({text} AS DOUBLE)", LARGEST_EXACT["DOUBLE"])
+        return rf"""CASE WHEN starts_with({value}, '"') THEN
+                CASE WHEN NOT {_is_one_of(text, MISSING_NAME)} THEN {from_text(text)} END
+            WHEN regexp_full_match({value}, '-?\d+') THEN {value}::VARCHAR
+            WHEN {value}::VARCHAR <> 'NaN' THEN {fractional} END"""
+    if column.type in LARGEST_EXACT:
+        return from_float(value, LARGEST_EXACT[column.type])
+    if column.type.startswith("DECIMAL"):
+        return rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
+    return f"{value}::VARCHAR"
+
+
+def _flag(column: Column) -> str:
+    if column.type == "BOOLEAN":
+        return column.sql
+    text = f"lower({column.sql}::VARCHAR)"
+    problem = "is neither true nor false. Write true/false, t/f, yes/no or 1/0, or leave the cell empty."
+    return f"""CASE WHEN {_is_one_of(text, TRUE)} THEN true WHEN {_is_one_of(text, FALSE)} THEN false
+        ELSE {column.reject(problem)} END"""
