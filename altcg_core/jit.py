@@ -8,19 +8,20 @@ from typing import Any
 import numba
 from platformdirs import user_cache_path
 
+_config: Any = numba.config
 _PACKAGE = Path(__file__).parent
 # Numba notices a change to a kernel's own file, but not to the files of kernels that it calls.
 _SHARED_KERNELS = ("selection.py", "gate.py", "geo.py", "sparse.py", "data/amenities.py")
 _VERSION = hashlib.sha256(b"".join(f.read_bytes() for name in _SHARED_KERNELS for f in _PACKAGE.glob(name)))
-_CACHE = Path(numba.config.CACHE_DIR or user_cache_path("altcg")) / f"kernels-{_VERSION.hexdigest()[:12]}"
+_CACHE = Path(_config.CACHE_DIR or user_cache_path("altcg")) / f"kernels-{_VERSION.hexdigest()[:12]}"
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit`, cached on disk and free of the GIL, so that threads can work on regions side by side."""
     if function is None:
         return lambda decorated: kernel(decorated, **options)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    usual, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)
     try:
         return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        _config.CACHE_DIR = usual

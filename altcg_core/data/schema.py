@@ -54,7 +54,7 @@ LISTINGS = pa.schema(
 # These record what travellers did, so a later snapshot's values would leak the future.
 OUTCOME_COLUMNS = ("rating", "review_count", "premier", "active")
 
-# Sorted by user_id, session, timestamp, listing_id and event_type. `session` rises down the file, and never spans users.
+# Sorted by user_id, session, timestamp, listing_id and event_type. `session` rises, and never spans users.
 EVENTS = pa.schema(
     {
         "user_id": pa.string(),

@@ -1,0 +1,93 @@
+"""Amenity sets, laid out for fast and exact intersections."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
+from numba import uint32, uint64
+from numba.extending import intrinsic
+
+from altcg_core.jit import kernel
+
+_MOST_BITS = 256
+
+
+class AmenitySets(NamedTuple):
+    """The commonest amenities are bits. The others, of which free text makes thousands, are sorted lists."""
+
+    sizes: np.ndarray
+    bits: np.ndarray
+    rare_offsets: np.ndarray
+    rare: np.ndarray
+
+
+def amenity_matrix(amenities: pa.ChunkedArray) -> tuple[sp.csr_array, list[str]]:
+    """Listings by amenities, with the commonest amenity first, and their names. Letter case is ignored."""
+    encoded = pc.dictionary_encode(pc.list_flatten(amenities)).combine_chunks()
+    names, folded = np.unique(np.array(pc.utf8_lower(encoded.dictionary).to_pylist(), object), return_inverse=True)
+    offsets = np.concatenate([[0], np.cumsum(pc.list_value_length(amenities).fill_null(0).to_numpy())])
+    columns = folded.astype(np.int32)[encoded.indices.to_numpy()]
+    by_frequency = np.argsort(-np.bincount(columns, minlength=len(names)), kind="stable")
+    columns = np.argsort(by_frequency).astype(np.int32)[columns]
+    matrix = sp.csr_array((np.ones(len(columns), bool), columns, offsets), shape=(len(amenities), len(names)))
+    matrix.sum_duplicates()
+    return matrix, names[by_frequency].tolist()
+
+
+def amenity_sets(matrix: sp.csr_array) -> AmenitySets:
+    words = max(1, -(-min(matrix.shape[1], _MOST_BITS) // 64))
+    bits = _pack(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), words)
+    rare = matrix[:, _MOST_BITS:]
+    sizes = np.diff(matrix.indptr).astype(np.int32)
+    return AmenitySets(sizes, bits, rare.indptr.astype(np.int64), rare.indices.astype(np.int32))
+
+
+def _count_bits(_context: Any, word: Any) -> Any:
+    return word(word), lambda _target, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+_popcount: Any = intrinsic(_count_bits)
+
+
+@kernel
+def _pack(offsets: np.ndarray, columns: np.ndarray, words: int) -> np.ndarray:
+    bits = np.zeros((len(offsets) - 1, words), np.uint64)
+    for row in range(len(bits)):
+        for column in columns[offsets[row] : offsets[row + 1]]:
+            if column < _MOST_BITS:
+                bits[row, column >> 6] |= uint64(1) << uint64(column & 63)
+    return bits
+
+
+@kernel
+def amenity_jaccard(sets: AmenitySets, reference: int, rows: np.ndarray, out: np.ndarray) -> None:
+    """The Jaccard similarity of the reference's amenities to each row's, and 0 where either has none."""
+    sizes, bits, offsets, rare = sets
+    for i in range(len(rows)):
+        out[i] = 0
+    for word in range(bits.shape[1]):
+        own = bits[reference, word]
+        for i in range(len(rows)):
+            out[i] += np.float32(np.int32(_popcount(own & bits[uint32(rows[i]), word])))
+    if offsets[reference + 1] > offsets[reference]:
+        for i in range(len(rows)):
+            mine, theirs = offsets[reference], offsets[rows[i]]
+            while mine < offsets[reference + 1] and theirs < offsets[rows[i] + 1]:
+                a, b = rare[mine], rare[theirs]
+                out[i] += a == b
+                mine += a <= b
+                theirs += b <= a
+    own_size = np.float32(max(sizes[reference], 1))
+    for i in range(len(rows)):
+        out[i] /= own_size + np.float32(sizes[uint32(rows[i])]) - out[i]
+
+
+@kernel
+def pair_jaccard(sets: AmenitySets, references: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    out = np.empty(len(rows), np.float32)
+    for index, reference in enumerate(references):
+        start, stop = offsets[index], offsets[index + 1]
+        amenity_jaccard(sets, reference, rows[start:stop], out[start:stop])
+    return out

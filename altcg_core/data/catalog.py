@@ -1,0 +1,104 @@
+"""The listings of one moment, and the only mapping between public ids and rows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+
+from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
+from altcg_core.geo import curve_positions, unit_vectors
+
+FILE = "catalog.parquet"
+PLACE_LEVELS = ("neighborhood", "city", "region", "country")
+_BULKY = ("title", "description", "amenities")
+
+
+def row_order(table: pa.Table) -> pa.Array:
+    """Along a space-filling curve, then the listings without coordinates by place. The input's order plays no part."""
+    latitude, longitude = (table[name].to_numpy() for name in ("latitude", "longitude"))
+    unlocated = np.isnan(latitude)
+    curve = pa.array(curve_positions(np.nan_to_num(latitude), np.nan_to_num(longitude)), mask=unlocated)
+    places = {name: pc.utf8_lower(table[name]) for name in ("market", *reversed(PLACE_LEVELS))}
+    keys = pa.table({"curve": curve, **places, "listing_id": table["listing_id"]})
+    return pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+
+
+class Catalog:
+    """The stored listing columns, with `age_days` and `open_days`, as arrays indexed by row."""
+
+    def __init__(self, table: pa.Table, file: Path | None = None) -> None:
+        self.table, self._file = table, file
+        self._arrays: dict[tuple[str, ...], np.ndarray] = {}
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        file = folder / FILE
+        return cls(pq.read_table(file, columns=[n for n in pq.read_schema(file).names if n not in _BULKY]), file)
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def columns(self, *names: str) -> pa.Table:
+        """Any columns, including the text that is not kept in memory."""
+        return pq.read_table(self._file, columns=list(names)) if self._file else self.table.select(names)
+
+    def describe(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
+        """Any columns of a few rows, without reading those of all the others."""
+        return (ds.dataset(self._file) if self._file else ds.dataset(self.table)).take(rows, columns=list(names))
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        return self.table["listing_id"].combine_chunks()
+
+    def rows_of(self, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """-1 for an id that the catalog does not hold."""
+        if not len(ids):
+            return np.empty(0, np.int32)
+        wanted = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids, pa.string())
+        return pc.index_in(wanted, self.ids).fill_null(-1).to_numpy()
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Unit vectors, NaN without coordinates."""
+        return unit_vectors(self.table["latitude"].to_numpy(), self.table["longitude"].to_numpy())
+
+    @cached_property
+    def located(self) -> np.ndarray:
+        return ~np.isnan(self.points[:, 0])
+
+    def number(self, name: str) -> np.ndarray:
+        """A numeric or true-or-false column as float32, NaN where missing."""
+        if ("number", name) not in self._arrays:
+            self._arrays["number", name] = np.array(self.table[name].cast(pa.float32()).to_numpy())
+        return self._arrays["number", name]
+
+    def codes(self, name: str) -> np.ndarray:
+        """A text column as integers, -1 where missing. Letter case is ignored, except in ids."""
+        if ("codes", name) not in self._arrays:
+            values = self.table[name] if name.endswith("_id") else pc.utf8_lower(self.table[name])
+            encoded = pc.dictionary_encode(values.combine_chunks())
+            self._arrays["codes", name] = np.array(encoded.indices.fill_null(-1).to_numpy())
+        return self._arrays["codes", name]
+
+    def place(self, level: str) -> np.ndarray:
+        """Codes for one of `PLACE_LEVELS` that tell apart places of one name, such as two cities called Paris."""
+        if ("place", level) not in self._arrays:
+            key = np.zeros(len(self), np.int64)
+            for name in PLACE_LEVELS[PLACE_LEVELS.index(level) :]:
+                key = np.unique(key * (len(self) + 1) + self.codes(name) + 1, return_inverse=True)[1]
+            self._arrays["place", level] = np.where(self.codes(level) >= 0, key, -1).astype(np.int32)
+        return self._arrays["place", level]
+
+    def amenity_matrix(self) -> tuple[sp.csr_array, list[str]]:
+        return amenity_matrix(self.columns("amenities")["amenities"])
+
+    @cached_property
+    def amenities(self) -> AmenitySets:
+        return amenity_sets(self.amenity_matrix()[0])

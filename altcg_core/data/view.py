@@ -1,0 +1,54 @@
+"""The as-of view: all that a model is ever handed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import DAY, Events, microseconds
+from altcg_core.data.graph import Graph
+from altcg_core.data.windows import Window
+from altcg_core.regions import Regions
+
+
+@dataclass(frozen=True, eq=False)
+class AsOfView:
+    """The listings as of a cutoff, and their events in the training window before it."""
+
+    window: Window
+    catalog: Catalog
+    events: Events
+    stored_graph: Path | None = None
+
+    @cached_property
+    def users(self) -> Graph:
+        return self._graph("users", self.events.users)
+
+    @cached_property
+    def sessions(self) -> Graph:
+        return self._graph("sessions", self.events.sessions)
+
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self.catalog)
+
+    @cached_property
+    def audience(self) -> np.ndarray:
+        """Distinct users of each listing."""
+        return np.bincount(self.users.rows, minlength=len(self.catalog)).astype(np.float32)
+
+    @cached_property
+    def days_ago(self) -> np.ndarray:
+        """How long before the cutoff each event happened."""
+        return ((microseconds(self.window.cutoff) - self.events.times) / DAY).astype(np.float32)
+
+    def count(self, weights: np.ndarray) -> np.ndarray:
+        """A sum over each listing's events."""
+        return np.bincount(self.events.rows, weights, len(self.catalog)).astype(np.float32)
+
+    def _graph(self, name: str, groups: np.ndarray) -> Graph:
+        if self.stored_graph:
+            return Graph.load(self.stored_graph, name, len(self.catalog))
+        return Graph.of(groups, self.events.rows, len(self.catalog))

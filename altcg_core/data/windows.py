@@ -1,0 +1,103 @@
+"""Which days a run learns from and is judged on."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from pydantic import Field
+
+from altcg_core.options import Options
+
+TRAIN_DAYS, TEST_DAYS = 90, 30
+
+
+class WindowSettings(Options):
+    """The days before and after a cutoff. Times are UTC."""
+
+    section = "windows"
+
+    train_days: int | None = Field(None, ge=1, le=36_500)
+    """Days of events that models see. Unset: 90, or fewer when the log is shorter."""
+    test_days: int | None = Field(None, ge=1, le=36_500)
+    """Days of events that judge the lists. Unset: 30, or fewer when the log is shorter."""
+    label_days: float | None = Field(None, gt=0, le=3_650)
+    """Days of events that label each history fold. Unset: `test_days`, but at most a quarter of the training days."""
+    history_references: int = Field(20_000, ge=100)
+    """The most listings of a history fold that get pools. They are drawn from those that have labels."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Models see `[start, cutoff)`. Only truths see `[cutoff, end)`."""
+
+    start: datetime
+    cutoff: datetime
+    end: datetime
+
+    @property
+    def train_days(self) -> float:
+        return (self.cutoff - self.start) / timedelta(days=1)
+
+    @property
+    def test_days(self) -> float:
+        return (self.end - self.cutoff) / timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The whole days that the event log covers, `[first, end)`, and the windows that fit in them."""
+
+    first: datetime
+    end: datetime
+    settings: WindowSettings
+
+    @classmethod
+    def of(cls, first_event: datetime | None, last_event: datetime | None, settings: WindowSettings) -> "Timeline":
+        if first_event is None or last_event is None:
+            today = midnight(datetime.now(UTC).date())
+            return cls(today, today, settings)
+        return cls(midnight(first_event.date()), midnight(last_event.date()) + timedelta(days=1), settings)
+
+    def evaluation_cutoff(self) -> date | None:
+        """The latest cutoff that has events before it and a full test window after it."""
+        days = (self.end - self.first).days
+        history = self.settings.train_days or TRAIN_DAYS
+        fitted = TEST_DAYS if days >= history + TEST_DAYS else min(TEST_DAYS, max(1, days // 4))
+        test_days = self.settings.test_days or fitted
+        return (self.end - timedelta(days=test_days)).date() if test_days < days else None
+
+    def window(self, cutoff: date, fold: int = 0) -> Window:
+        """Fold 0 is the present. Fold `n` stands `n` label windows earlier, and ends where fold `n - 1` is cut."""
+        present, settings = midnight(cutoff), self.settings
+        train = timedelta(days=settings.train_days or TRAIN_DAYS)
+        known = min(train, max(present - self.first, timedelta(0)))
+        if fold == 0:
+            left = min(timedelta(days=TEST_DAYS), max(self.end - present, timedelta(0)))
+            test = timedelta(days=settings.test_days) if settings.test_days else left
+            return Window(present - (train if settings.train_days else known), present, present + test)
+        # Nothing here may depend on the end of the data, which lies after the cutoff.
+        label = min(timedelta(days=settings.test_days or TEST_DAYS), known / 4)
+        label = timedelta(days=settings.label_days) if settings.label_days else label
+        then = present - fold * label
+        return Window(min(then, max(then - train, self.first)), then, then + label)
+
+    def notices(self, cutoff: date) -> list[str]:
+        window = self.window(cutoff)
+        said: list[str] = []
+        if self.first == self.end:
+            return said
+        if window.cutoff <= self.first or window.start >= self.end:
+            said.append(
+                f"No event falls in the training window of {cutoff}: the log runs from {self.first.date()} "
+                f"to {(self.end - timedelta(days=1)).date()}."
+            )
+        elif not self.settings.train_days and window.train_days < TRAIN_DAYS:
+            said.append(f"At {cutoff} the training window shrinks to {window.train_days:g} days to fit the log.")
+        if not self.settings.test_days and 0 < window.test_days < TEST_DAYS:
+            said.append(f"At {cutoff} the test window shrinks to {window.test_days:g} days to fit the log.")
+        elif window.cutoff < self.end < window.end:
+            said.append(f"The log covers only {(self.end - window.cutoff).days} days of the test window of {cutoff}.")
+        return said
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time())

@@ -1,0 +1,49 @@
+"""Positions as points on the unit sphere, where longitude 180 and the poles are nothing special."""
+
+import numpy as np
+
+from altcg_core.jit import kernel
+
+EARTH_KM = 6371.0088
+CURVE_BITS = 26
+
+
+def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    lat, lon = np.radians(latitude), np.radians(longitude)
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def chord(km: float) -> float:
+    """The straight line between two unit vectors that lie this far apart along the surface."""
+    return float(2 * np.sin(min(km / EARTH_KM, np.pi) / 2))
+
+
+def curve_positions(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """Positions along a Z-order curve. Those that share their leading bits lie in one square cell."""
+    position = np.zeros(len(latitude), np.int64)
+    x, y = (((degrees + 180) / 360 * (2**CURVE_BITS - 1)).astype(np.int64) for degrees in (longitude, latitude))
+    for bit in range(CURVE_BITS):
+        position |= ((x >> bit & 1) << 2 * bit) | ((y >> bit & 1) << 2 * bit + 1)
+    return position
+
+
+@kernel(inline="always")
+def squared_chord(points: np.ndarray, a: int, b: int) -> float:
+    """NaN where either listing has no coordinates."""
+    x, y, z = points[a, 0] - points[b, 0], points[a, 1] - points[b, 1], points[a, 2] - points[b, 2]
+    return x * x + y * y + z * z
+
+
+@kernel(inline="always")
+def surface_km(squared: float) -> float:
+    half = np.sqrt(squared) / 2
+    # Below 120 km the series is exact to float32, and several times faster than the arcsine.
+    return 2 * EARTH_KM * (np.arcsin(min(half, 1.0)) if half > 0.01 else half + half * half * half / 6)
+
+
+@kernel
+def distances_km(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    km = np.empty(len(a), np.float32)
+    for i in range(len(a)):
+        km[i] = surface_km(squared_chord(points, a[i], b[i]))
+    return km

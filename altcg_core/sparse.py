@@ -1,0 +1,92 @@
+"""Ragged arrays, and the two-step product that co-view counts and walks share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint32, uint64
+
+from altcg_core.jit import kernel
+from altcg_core.selection import Workspace
+
+
+class Links(NamedTuple):
+    """Node `i` links to `targets[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray
+    targets: np.ndarray
+
+    def of(self, nodes: np.ndarray) -> np.ndarray:
+        return self.targets[spans(self.offsets[nodes], self.offsets[nodes + 1] - self.offsets[nodes])]
+
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each span, joined."""
+    ends = np.cumsum(lengths, dtype=np.int64)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
+
+
+def run_numbers(values: np.ndarray) -> np.ndarray:
+    """Numbers the runs of equal values 0, 1, 2 and so on."""
+    numbers = np.zeros(len(values), np.int32)
+    np.cumsum(values[1:] != values[:-1], out=numbers[1:])
+    return numbers
+
+
+def group_by(codes: np.ndarray, groups: int) -> Links:
+    """For each code, the indexes that hold it, in order. Negative codes are left out."""
+    offsets = offsets_of(np.bincount(codes + 1, minlength=groups + 1)[1:])
+    return Links(offsets, _distribute(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
+
+
+@kernel
+def _distribute(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    for index, code in enumerate(codes):
+        if code >= 0:
+            indexes[cursors[code]] = index
+            cursors[code] += 1
+    return indexes
+
+
+@kernel
+def spread(
+    node: int,
+    first: Links,
+    first_weights: np.ndarray | None,
+    second: Links,
+    second_weights: np.ndarray | None,
+    totals: np.ndarray,
+    reached: np.ndarray,
+    count: int,
+) -> int:
+    """Add row `node` of the product `first @ second` to `totals`. Weights are positive; `None` means ones.
+
+    Rows that were zero before are appended to `reached[:count]`, and the new count is returned.
+    """
+    middles, offsets, targets, at = first.targets, second.offsets, second.targets, uint64(count)
+    for step in range(uint64(first.offsets[node]), uint64(first.offsets[node + 1])):
+        middle = uint64(middles[step])
+        weight = np.float32(1) if first_weights is None else first_weights[step]
+        for edge in range(uint64(offsets[middle]), uint64(offsets[middle + uint64(1)])):
+            target = uint32(targets[edge])
+            before = totals[target]
+            reached[at] = target
+            at += uint64(before == 0)  # No branch: whether a row is new cannot be predicted.
+            totals[target] = before + (weight if second_weights is None else weight * second_weights[edge])
+    return int64(at)
+
+
+@kernel
+def drain(totals: np.ndarray, space: Workspace, count: int) -> None:
+    """Move the totals of the workspace's rows into its scores, which leaves `totals` all zero."""
+    rows, scores = space.rows, space.scores
+    for i in range(count):
+        row = uint32(rows[i])
+        scores[i] = totals[row]
+        totals[row] = 0

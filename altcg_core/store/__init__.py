@@ -1,0 +1,1 @@
+"""Immutable, content-keyed files under a home folder."""
