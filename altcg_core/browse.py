@@ -1,0 +1,57 @@
+"""Reading a system's finished lists from a home."""
+
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from altcg_core.comparisons import distance_km
+from altcg_core.data.catalog import Catalog
+from altcg_core.errors import AltcgError
+from altcg_core.export import as_table, write_tables
+from altcg_core.parallel import available_threads, in_parallel
+from altcg_core.store.home import Home
+from altcg_core.store.lists import StoredLists
+from altcg_core.systems import MAX_LIST
+
+SHOWN = ("listing_id", "title", "property_type", "neighborhood", "city", "bedrooms", "sleeps", "price", "rating")
+
+
+class FinishedLists:
+    """Lists are always read against the catalog that they were made from."""
+
+    def __init__(self, home: Home, system: str | None = None, cutoff: date | None = None) -> None:
+        self.built = home.find(system, cutoff)
+        self.artifact = home.store.get(self.built.artifact)
+        self.catalog = Catalog.load(self.artifact.input("graph").input("catalog").path)
+        self.stored = StoredLists(self.artifact.path)
+        self.sources: list[str] = self.artifact.result.summary["sources"]
+
+    def export(self, file: Path, k: int | None = None) -> int:
+        return write_tables(file, self.tables(k))
+
+    def tables(self, k: int | None = None) -> Iterator[pa.Table]:
+        def table(shard: np.ndarray) -> pa.Table:
+            return as_table(self.stored.read(shard).head(k or MAX_LIST), self.catalog, self.sources)
+
+        return in_parallel(table, self.stored.shards, available_threads(), "export")
+
+    def row_of(self, listing_id: str) -> np.ndarray:
+        row = self.catalog.rows_of([listing_id]).copy()
+        if row[0] < 0:
+            example = self.catalog.ids[0].as_py()
+            raise AltcgError(
+                f"The catalog as of {self.built.cutoff} has no listing {listing_id!r}. Its ids look like {example!r}."
+            )
+        return row
+
+    def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """The listing itself, and its alternatives."""
+        lists = self.stored.read(self.row_of(listing_id)).head(k)
+        own, *others = self.catalog.describe(np.concatenate([lists.references, lists.rows]), SHOWN).to_pylist()
+        ranked = as_table(lists, self.catalog, self.sources).select(["rank", "score", "source"])
+        ranked = ranked.append_column("distance_km", pa.array(distance_km(self.catalog, lists), from_pandas=True))
+        return own, [listing | place for listing, place in zip(others, ranked.to_pylist(), strict=True)]

@@ -1,0 +1,1 @@
+"""Judging lists against what travellers did next."""

@@ -1,0 +1,19 @@
+"""Faults that no list may have."""
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.gate import Gate
+from altcg_core.rules import admitted
+
+
+def faults(lists: Candidates, gate: Gate) -> dict[str, int]:
+    """How many pairs have each fault."""
+    own = lists.rows == lists.owners
+    rising = (np.diff(lists.scores) > 0) & (lists.positions[1:] > 0)
+    return {
+        "own_listing": int(own.sum()),
+        "repeated": int((lists.locate_in(lists) != np.arange(len(lists.rows))).sum()),
+        "out_of_order": int(rising.sum() + np.isnan(lists.scores).sum()),
+        "breaks_a_rule": int((~own).sum()) - len(admitted(lists, gate).rows),
+    }

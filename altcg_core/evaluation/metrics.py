@@ -1,0 +1,69 @@
+"""Recall, NDCG, distance and coverage, for each listing and on average."""
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.comparisons import distance_km
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.truth import TRUTHS
+from altcg_core.jit import kernel
+
+KS = (5, 10, 50, 100, 200, 300, 500, 1000)
+DISTANCE_KS = (5, 10)
+_DISCOUNTS = 1 / np.log2(np.arange(2, max(KS) + 2))
+RANKING_METRICS = [f"{metric}@{k}" for metric in ("recall", "ndcg") for k in KS]
+
+PerListing = dict[str, np.ndarray]
+
+
+def per_listing(lists: Candidates, truth: Candidates, catalog: Catalog) -> PerListing:
+    """One value for each reference. A ranking metric is NaN where the listing has no truth, and 0 for an empty list."""
+    values: PerListing = {"reference": lists.references, "length": lists.lengths}
+    found = truth.locate_in(lists)
+    positions = np.where(found >= 0, found - truth.each(lists.offsets[:-1]), -1)
+    for name, outcome in TRUTHS.items():
+        scores = _score(truth.offsets, (truth.tags & np.uint8(outcome)) > 0, positions, np.array(KS), _DISCOUNTS)
+        values |= {f"{name}/{metric}": column for metric, column in zip(RANKING_METRICS, scores, strict=True)}
+    for k in DISTANCE_KS:
+        head = lists.head(k)
+        km = distance_km(catalog, head)
+        with np.errstate(invalid="ignore"):
+            values[f"distance_km@{k}"] = head.reduce(np.add, np.nan_to_num(km)) / head.reduce(np.add, ~np.isnan(km))
+    return values
+
+
+def averages(values: PerListing) -> dict[str, dict[str, float]]:
+    """For each truth, the means over the listings that it judges; and under `lists`, what needs no truth."""
+    means: dict[str, dict[str, float]] = {}
+    for name in TRUTHS:
+        judged = ~np.isnan(values[f"{name}/{RANKING_METRICS[0]}"])
+        means[name] = {}
+        if judged.any():
+            means[name] = {m: float(values[f"{name}/{m}"][judged].mean(dtype=np.float64)) for m in RANKING_METRICS}
+            means[name]["judged"] = int(judged.sum())
+    distances = {f"distance_km@{k}": values[f"distance_km@{k}"] for k in DISTANCE_KS}
+    means["lists"] = {"coverage": float((values["length"] > 0).mean()), "mean_length": float(values["length"].mean())}
+    means["lists"] |= {name: float(np.nanmean(km)) for name, km in distances.items() if not np.isnan(km).all()}
+    return means
+
+
+@kernel
+def _score(
+    offsets: np.ndarray, relevant: np.ndarray, positions: np.ndarray, ks: np.ndarray, discounts: np.ndarray
+) -> np.ndarray:
+    """Recall at each k, then NDCG at each k. The ideal list comes from the truth, not from what was retrieved."""
+    scores, ideal = np.full((2 * len(ks), len(offsets) - 1), np.nan, np.float32), np.cumsum(discounts)
+    hits, gains = np.empty(len(ks)), np.empty(len(ks))
+    for index in range(len(offsets) - 1):
+        hits[:], gains[:], total = 0, 0, 0
+        for pair in range(offsets[index], offsets[index + 1]):
+            total += relevant[pair]
+            if relevant[pair] and positions[pair] >= 0:
+                for j, k in enumerate(ks):
+                    if positions[pair] < k:
+                        hits[j] += 1
+                        gains[j] += discounts[positions[pair]]
+        if total:
+            for j, k in enumerate(ks):
+                scores[j, index], scores[len(ks) + j, index] = hits[j] / total, gains[j] / ideal[min(k, total) - 1]
+    return scores

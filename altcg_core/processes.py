@@ -1,0 +1,67 @@
+"""Servers that altcg starts on loopback, and always stops again."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from altcg_core.errors import AltcgError
+
+LOOPBACK = "127.0.0.1"
+_STOP_SECONDS = 20
+
+
+@contextmanager
+def local_server(
+    name: str, command: Sequence[str], port: int, log: Path, environment: Mapping[str, str], patience: float = 180
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Waits until the port answers. On leaving, stops the server and all that it started."""
+    if _answers(port):
+        raise AltcgError(f"Port {port} is in use, so {name} cannot start. Choose another port.")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            start_new_session=True,
+            # A shell makes background jobs ignore SIGINT, which is the signal that these servers stop on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    try:
+        deadline = time.monotonic() + patience
+        while not _answers(port):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise AltcgError(f"{name} did not start. Its log is {log}.")
+            time.sleep(0.2)
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def exit_on_terminate() -> None:
+    """Lets `finally` blocks run when the process is told to stop or loses its terminal."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0

@@ -1,0 +1,54 @@
+"""A home and the settings to use in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+
+from altcg_core.errors import AltcgError
+from altcg_core.settings import Settings, Table, merged, read_assignments, read_config
+from altcg_core.store.home import Home
+
+DEFAULT_HOME, DEFAULT_CONFIG = Path(".altcg"), Path("altcg.toml")
+
+
+@dataclass(frozen=True)
+class Project:
+    home: Home
+    settings: Settings
+    config: Table = field(default_factory=dict)
+    """What the config file held."""
+
+    @classmethod
+    def open(
+        cls, home: Path, config: Path | None = None, assignments: tuple[str, ...] = (), data: Path | None = None
+    ) -> "Project":
+        """With no data folder named, the last run's settings hold, unless the config file has changed since."""
+        opened = Home(home)
+        last_run = {} if data else opened.last_run()
+        config = config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+        given = from_file = read_config(config) if config else last_run.get("config", {})
+        if last_run:
+            remembered = last_run["settings"]
+            given = remembered if from_file == last_run["config"] else {"data": remembered["data"]} | from_file
+        given = merged(given, read_assignments(assignments))
+        return cls(opened, Settings(given | ({"data": str(data.resolve())} if data else {})), from_file)
+
+    def remember(self, systems: Sequence[str], first_cutoff: date) -> None:
+        settings = self.settings.given | {"data": str(self.data)}
+        run = {"settings": settings, "config": self.config, "systems": list(systems), "first_cutoff": first_cutoff}
+        self.home.remember(run)
+
+    @property
+    def data(self) -> Path:
+        if self.settings.data is None:
+            raise AltcgError(
+                "No data folder is known. Name one, as in `altcg run DATA_DIR`, or set `data` in altcg.toml."
+            )
+        return Path(self.settings.data).resolve()
+
+    def changed(self, changes: Table) -> "Project":
+        return replace(self, settings=self.settings.changed(changes))
+
+    def for_system(self, name: str) -> "Project":
+        return replace(self, settings=self.settings.for_system(name))

@@ -1,0 +1,1 @@
+"""The LightGBM ranker: features, labels, negatives, training and scoring."""

@@ -1,0 +1,29 @@
+"""The one definition of features, for training and for scoring."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from altcg_core.components import Work
+from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.ranking.features.papers import Demand, Pairwise, Properties, Retrieval, Segments
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (Retrieval, Properties, Pairwise, Demand, Segments)
+}
+
+
+class Features:
+    def __init__(self, families: Sequence[str], work: Work) -> None:
+        self._families = [FAMILIES[name](work) for name in families]
+
+    def columns(self, batch: Batch) -> Columns:
+        return {name: values for family in self._families for name, values in family.columns(batch).items()}
+
+
+def as_matrix(columns: Columns, names: Sequence[str], pairs: int) -> np.ndarray:
+    """Features by pairs, in the order of `names`. A feature that this fold lacks is missing throughout."""
+    matrix = np.empty((len(names), pairs), np.float32)
+    for row, name in zip(matrix, names, strict=True):
+        row[:] = columns.get(name, np.nan)
+    return matrix

@@ -1,0 +1,40 @@
+"""The contract of a feature family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Component
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Pairs to describe, and each source's own lists for the same references."""
+
+    pairs: Candidates
+    sources: Mapping[str, Candidates]
+
+    def between(self, first: int, stop: int) -> "Batch":
+        return Batch(self.pairs.between(first, stop), {n: s.between(first, stop) for n, s in self.sources.items()})
+
+
+class Family(Component, ABC):
+    @abstractmethod
+    def columns(self, batch: Batch) -> Columns:
+        """One value a pair under each name, NaN where missing. A value must not depend on the other pairs."""
+
+
+def for_both(per_listing: Columns, pairs: Candidates) -> Columns:
+    """Each listing value twice: the reference's and the candidate's."""
+    references = {f"reference_{name}": pairs.each(values[pairs.references]) for name, values in per_listing.items()}
+    return references | {f"candidate_{name}": values.take(pairs.rows) for name, values in per_listing.items()}
+
+
+def known(per_listing: Columns) -> Columns:
+    """Without the columns that the data lacks."""
+    return {name: values for name, values in per_listing.items() if not np.isnan(values).all()}

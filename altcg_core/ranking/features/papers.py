@@ -1,0 +1,129 @@
+"""The feature families of the ensemble paper (4.6) and the long-tail paper (3.4)."""
+
+import numpy as np
+
+from altcg_core import comparisons
+from altcg_core.candidates import look_up
+from altcg_core.components import Work
+from altcg_core.data.catalog import PLACE_LEVELS
+from altcg_core.data.schema import EventType
+from altcg_core.data.view import AsOfView
+from altcg_core.fusion import rank_normalized
+from altcg_core.ranking.features.base import Batch, Columns, Family, for_both, known
+
+
+class Retrieval(Family):
+    """Each source's score and normalized rank. The fused score is left out, so that the ranker cannot just copy it."""
+
+    name = "retrieval"
+
+    def columns(self, batch: Batch) -> Columns:
+        columns = {}
+        for name, lists in batch.sources.items():
+            found = batch.pairs.locate_in(lists)
+            columns[f"{name}_score"] = look_up(lists.scores, found, np.nan)
+            columns[f"{name}_rank"] = look_up(rank_normalized(lists), found, np.nan)
+        return columns
+
+
+class Properties(Family):
+    """Ratings, reviews, price, size and recent bookings of both listings."""
+
+    name = "properties"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        names = ("rating", "review_count", "price", "sleeps", "premier", "age_days")
+        values = {name: work.view.catalog.number(name) for name in names}
+        self._values = known(values | {"recent_bookings": _demand(work.view, 30, EventType.BOOKING)})
+
+    def columns(self, batch: Batch) -> Columns:
+        return for_both(self._values, batch.pairs)
+
+
+class Pairwise(Family):
+    """How the candidate compares with the reference."""
+
+    name = "pairwise"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        catalog = work.view.catalog
+        self._ratios = known({name: catalog.number(name) for name in ("price", "sleeps")})
+        self._differences = known({name: catalog.number(name) for name in ("rating", "bedrooms", "bathrooms")})
+        codes = {name: catalog.codes(name) for name in ("property_type", "host_id")}
+        codes |= {level: catalog.place(level) for level in PLACE_LEVELS}
+        self._codes = {name: values for name, values in codes.items() if values.max() > 0}
+        self._wholes = {
+            name: compare
+            for name, compare, possible in (
+                ("distance_km", comparisons.distance_km, catalog.located.any()),
+                ("amenity_overlap", comparisons.amenity_overlap, catalog.amenities.sizes.any()),
+                ("policy_agreement", comparisons.policy_agreement, comparisons.states_policies(catalog)),
+            )
+            if possible
+        }
+
+    def columns(self, batch: Batch) -> Columns:
+        pairs = batch.pairs
+        return {
+            **{name: compare(self.view.catalog, pairs) for name, compare in self._wholes.items()},
+            **{f"{name}_ratio": comparisons.ratio(values, pairs) for name, values in self._ratios.items()},
+            **{f"{name}_difference": comparisons.difference(v, pairs) for name, v in self._differences.items()},
+            **{f"same_{name}": comparisons.same(codes, pairs) for name, codes in self._codes.items()},
+        }
+
+
+class Demand(Family):
+    """Events and bookings of both listings over the last 7, 30 and 90 days."""
+
+    name = "demand"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        kinds = {"events": None, "bookings": EventType.BOOKING}
+        self._values = known(
+            {f"{name}_{days}d": _demand(work.view, days, kind) for name, kind in kinds.items() for days in (7, 30, 90)}
+        )
+
+    def columns(self, batch: Batch) -> Columns:
+        return for_both(self._values, batch.pairs)
+
+
+class Segments(Family):
+    """Which parties and lengths of stay the candidate attracts, and how well that matches the reference."""
+
+    name = "segments"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        events = work.view.events
+        self._shares = {
+            "party": known(
+                _shares(work.view, events.guests, {"couples": 2, "small_groups": 4, "large_groups": np.inf})
+            ),
+            "stay": known(_shares(work.view, events.nights, {"short_stays": 2, "week_stays": 7, "long_stays": np.inf})),
+        }
+
+    def columns(self, batch: Batch) -> Columns:
+        columns: Columns = {}
+        pairs = batch.pairs
+        for kind, shares in self._shares.items():
+            columns |= {f"candidate_{name}": share.take(pairs.rows) for name, share in shares.items()}
+            if shares:
+                gaps = [np.abs(comparisons.difference(share, pairs)) for share in shares.values()]
+                columns[f"{kind}_match"] = 1 - np.sum(gaps, axis=0) / 2
+        return columns
+
+
+def _demand(view: AsOfView, days: float, kind: EventType | None) -> np.ndarray:
+    """As a multiple of the average listing's, so that a busy fold and a quiet one look alike."""
+    counts = view.count((view.days_ago <= days) & (True if kind is None else view.events.types == kind))
+    return counts / (counts.mean() or np.float32(np.nan))
+
+
+def _shares(view: AsOfView, values: np.ndarray, upper_bounds: dict[str, float]) -> Columns:
+    stated, segment = ~np.isnan(values), np.searchsorted(list(upper_bounds.values()), values)
+    totals = view.count(stated)
+    totals[totals == 0] = np.nan
+    return {name: view.count(stated & (segment == index)) / totals for index, name in enumerate(upper_bounds)}

@@ -1,0 +1,85 @@
+"""The most visited listings in reach."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.data.view import AsOfView
+from altcg_core.gate import Gate, admit
+from altcg_core.jit import kernel
+from altcg_core.regions import Region
+from altcg_core.selection import Output, Workspace, keep_best, output, workspace
+from altcg_core.sources.base import Source
+
+_STRIDE = 128
+
+
+class Popular(Source):
+    """The listings in reach that the most travellers looked at."""
+
+    name = "popular"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._ranking = PopularityRanking(work.view, ())
+
+    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+        return self.view.regions.each(references, gate.radius_km, lambda region: self._ranking.lists(region, gate, k))
+
+
+class PopularityRanking:
+    """Orders a region's reach by the finest place shared with the reference, and then by popularity."""
+
+    def __init__(self, view: AsOfView, levels: tuple[str, ...]) -> None:
+        self._popularity = (view.audience + 1) / (view.audience.max() + 1)
+        everywhere = np.zeros(len(view.catalog), np.int32)
+        self._places = np.array([*(view.catalog.place(level) for level in levels), everywhere])
+        # A catalog without coordinates is one region, which every shard would otherwise sort again.
+        self._queues = lru_cache(maxsize=4)(self._sort)
+
+    def lists(self, region: Region, gate: Gate, k: int) -> Candidates:
+        k = min(k, len(region.reach))
+        out = output(len(region.references), len(region.references) * k)
+        queues, places = self._queues(region)
+        space = workspace(k + _STRIDE)
+        _most_popular(region.references, self._places, queues, places, self._popularity, gate, k, space, out)
+        return Candidates.of(region.references, out)
+
+    def _sort(self, region: Region) -> tuple[np.ndarray, np.ndarray]:
+        """For each level: the reach sorted by place and then by popularity, and the place of each entry."""
+        popular = region.reach[np.argsort(-self._popularity[region.reach], kind="stable")]
+        queues = np.array([popular[np.argsort(place[popular], kind="stable")] for place in self._places])
+        return queues, np.take_along_axis(self._places, queues, axis=1)
+
+
+@kernel
+def _most_popular(
+    references: np.ndarray,
+    places: np.ndarray,
+    queues: np.ndarray,
+    queue_places: np.ndarray,
+    popularity: np.ndarray,
+    gate: Gate,
+    k: int,
+    space: Workspace,
+    out: Output,
+) -> None:
+    levels, rows, scores = len(places), space.rows, space.scores
+    for index, reference in enumerate(references):
+        count = 0
+        for level in range(levels):
+            place = places[level, reference]
+            at, stop = np.searchsorted(queue_places[level], place), np.searchsorted(queue_places[level], place + 1)
+            while place >= 0 and at < stop and count < k:
+                start = count
+                for row in queues[level, at : min(at + _STRIDE, stop)]:
+                    seen = False
+                    for finer in range(level):
+                        seen |= places[finer, reference] >= 0 and places[finer, row] == places[finer, reference]
+                    rows[count], scores[count] = row, (levels - 1 - level + popularity[row]) / levels
+                    count += not seen
+                count = admit(gate, reference, space, start, count)
+                at += _STRIDE
+        keep_best(space, count, k, out, index)

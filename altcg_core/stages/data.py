@@ -1,0 +1,149 @@
+"""From the user's files to a fold's catalog, events, graph and truth."""
+
+from datetime import date, datetime
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from altcg_core.data import catalog as catalog_file
+from altcg_core.data.as_of import Snapshot, catalog_as_of, snapshot_days, snapshots_in_force
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between
+from altcg_core.data.graph import Graph
+from altcg_core.data.reading import InputReport, InputSettings, input_fingerprint, read_input
+from altcg_core.data.schema import EventType
+from altcg_core.data.truth import Truth
+from altcg_core.data.view import AsOfView
+from altcg_core.data.windows import Timeline, Window, WindowSettings
+from altcg_core.errors import AltcgError
+from altcg_core.project import Project
+from altcg_core.stages.previews import PREVIEW_ROWS, describe_lists
+from altcg_core.store.artifacts import Artifact, Result, open_artifact
+from altcg_core.store.lists import write_lists
+
+_REPORT = "report.json"
+
+
+def read(project: Project) -> Artifact:
+    settings, threads = project.settings.of(InputSettings), project.settings.threads
+
+    def write(folder: Path) -> Result:
+        report = read_input(project.data, settings, folder, threads)
+        (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
+        encode_log(folder)
+        rows = {name: table.rows_kept for name, table in report.tables.items()}
+        return Result({"rows": sum(rows.values()), **rows, "simulated": report.simulated}, report.notices)
+
+    data = project.home.store.build("input", {"fingerprint": input_fingerprint(project.data, settings)}, {}, write)
+    if not snapshot_days(data.path / "listings.parquet"):
+        project.home.snapshots.keep(_undated_snapshot(project, data), data.name)
+    return data
+
+
+def report_of(data: Artifact) -> InputReport:
+    return InputReport.model_validate_json((data.path / _REPORT).read_text("utf-8"))
+
+
+def timeline(project: Project, data: Artifact) -> Timeline:
+    report = report_of(data)
+    return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
+
+
+def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
+    days = timeline(project, data)
+    moment, listings = days.window(cutoff, fold).cutoff, data.path / "listings.parquet"
+    snapshots = [Snapshot(day, listings) for day in snapshot_days(listings)]
+    if not snapshots:
+        present = _undated_snapshot(project, data)
+        snapshots = [*project.home.snapshots.before(present), present]
+    in_force = snapshots_in_force(snapshots, moment)
+    has_calendar = data.result.summary["calendar"] > 0
+    calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
+
+    def write(folder: Path) -> Result:
+        table, notices = catalog_as_of(in_force, calendar, moment)
+        if not table.num_rows and not fold:
+            raise AltcgError(f"No listing exists at {cutoff}: every `listed_at` is later. Choose a later cutoff.")
+        if has_calendar and not calendar:
+            notices.append(f"The calendar dates from {days.end.date()}, so it is withheld at earlier cutoffs.")
+        pq.write_table(table, folder / catalog_file.FILE, compression="lz4", row_group_size=65_536)
+        shown = table.select(["listing_id", "title", "property_type", "city", "price"]).slice(0, PREVIEW_ROWS)
+        return Result({"rows": table.num_rows, "snapshot": in_force[-1].day}, notices, shown.to_pylist())
+
+    used = {"cutoff": moment, "snapshots": [(s.day, s.file.name) for s in in_force], "calendar": bool(calendar)}
+    return project.home.store.build("catalog", used, {"input": data}, write)
+
+
+def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    window = timeline(project, data).window(cutoff, fold)
+
+    def write(folder: Path) -> Result:
+        kept, counts = events_between(data.path, load_catalog(listings.path), window.start, window.cutoff)
+        kept.save(folder)
+        by_type = np.bincount(kept.types, minlength=len(EventType))
+        preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
+        summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
+        return Result(summary, _crawler_notices(counts, window.start, window.cutoff), preview)
+
+    used = {"start": window.start, "cutoff": window.cutoff}
+    return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
+
+
+def graph(project: Project, history: Artifact) -> Artifact:
+    listings = history.input("catalog")
+
+    def write(folder: Path) -> Result:
+        log, preview = Events.load(history.path), []
+        for name, groups in (("users", log.users), ("sessions", log.sessions)):
+            edges = Graph.of(groups, log.rows, listings.result.summary["rows"])
+            edges.save(folder, name)
+            preview.append({"kind": name, "count": int(groups.max(initial=-1)) + 1, "edges": len(edges.rows)})
+        return Result({"rows": sum(row["edges"] for row in preview)}, preview=preview)
+
+    return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
+
+
+def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    window = timeline(project, data).window(cutoff, fold)
+
+    def write(folder: Path) -> Result:
+        known = load_catalog(listings.path)
+        later, counts = events_between(data.path, known, window.cutoff, window.end)
+        everyone = np.arange(len(known), dtype=np.int32)
+        stored = write_lists(folder, everyone, Truth(known, later).of, project.settings.threads, "truth")
+        result = describe_lists(stored, known, None)
+        summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
+        return Result(summary, _crawler_notices(counts, window.cutoff, window.end), result.preview)
+
+    used = {"cutoff": window.cutoff, "end": window.end}
+    return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)
+
+
+@lru_cache(maxsize=1)
+def load_catalog(folder: Path) -> Catalog:
+    return Catalog.load(folder)
+
+
+@lru_cache(maxsize=1)
+def load_view(graph_folder: Path) -> AsOfView:
+    """Artifacts never change, so the steps of a fold can share one view."""
+    stored = open_artifact(graph_folder)
+    history = stored.input("events")
+    start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))
+    listings = load_catalog(stored.input("catalog").path)
+    return AsOfView(Window(start, cutoff, cutoff), listings, Events.load(history.path), graph_folder)
+
+
+def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:
+    return Snapshot(timeline(project, data).end.date(), data.path / "listings.parquet")
+
+
+def _crawler_notices(counts: dict[str, int], start: datetime, stop: datetime) -> list[str]:
+    if not counts["crawlers"]:
+        return []
+    return [
+        f"From {start.date()} to {stop.date()}, {counts['crawlers']:,} user(s) with over {CRAWLER_LISTINGS:,} "
+        f"listings were set aside as crawlers ({counts['crawler_events']:,} events)."
+    ]

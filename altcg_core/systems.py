@@ -1,0 +1,79 @@
+"""A system is data: it names sources, rules, a fusion and a ranker."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from altcg_core.fusion import Fusion
+from altcg_core.options import Options, known_name
+from altcg_core.sources import SOURCES
+
+MAX_LIST = 5_000
+
+
+class System(Options):
+    """One way of making lists."""
+
+    sources: tuple[str, ...] = Field(min_length=1)
+    """In order of priority."""
+    depth: int = Field(1_000, ge=1, le=MAX_LIST)
+    """How many candidates each source supplies."""
+    fusion: Fusion = "rank_max"
+    """How the sources' lists are merged."""
+    pool: int = Field(1_000, ge=1, le=MAX_LIST)
+    """How many merged candidates the ranker sees."""
+    ranker: str | None = None
+    """The name of a recipe under `[rankers]`."""
+    k: int = Field(1_000, ge=1, le=MAX_LIST)
+    """The length of the finished lists. `depth` and `pool` are raised to it where they are lower."""
+    set: dict[str, Any] = Field(default_factory=dict)
+    """Any other settings, changed for this system alone, such as `rules.radius_km = 30`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in self.sources:
+            known_name(name, SOURCES, "source")
+        if len(dict.fromkeys(self.sources)) < len(self.sources):
+            raise ValueError("names a source twice")
+        return self
+
+    @property
+    def source_depth(self) -> int:
+        return max(self.depth, self.k) if self.has_pool else self.k
+
+    @property
+    def pool_size(self) -> int:
+        return max(self.pool, self.k)
+
+    @property
+    def has_pool(self) -> bool:
+        return len(self.sources) > 1 or self.ranker is not None
+
+
+# The ensemble paper names these rules and boosts, but gives no values for them.
+ENSEMBLE: dict[str, Any] = {
+    "ranker": "ensemble",
+    "pool": 500,
+    "k": 300,
+    "set": {
+        "rules": {
+            "min_rating": 3,
+            "min_reviews": 1,
+            "review_grace_days": 180,
+            "min_capacity_ratio": 0.5,
+            "max_capacity_ratio": 3,
+        },
+        "boosts": {
+            "multi_source": 1.1,
+            "same_policies": 1.02,
+            "same_neighborhood": 1.05,
+            "premier": 1.02,
+            "high_conversion": 1.02,
+        },
+    },
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    **{name: {"sources": [name]} for name in SOURCES},
+    "best": {"sources": ["ibknn", "nearest", "popular"], "fusion": "rrf", "ranker": "best", "k": 300},
+}
