@@ -1,0 +1,32 @@
+"""The one pipeline: an asset graph, partitioned by cutoff date."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+import dagster as dg
+
+from altcg_dagster.assets.factory import AssetFactory
+from altcg_dagster.assets.folds import add_input
+from altcg_dagster.assets.systems import add_system
+from altcg_dagster.resources import Altcg, Context
+from altcg_dagster.storage import HomeIOManager
+
+
+def build_definitions(
+    context: Context, systems: Sequence[str], first: date, last: date | None = None
+) -> dg.Definitions:
+    """A partition for each cutoff from `first` to `last`, or to tomorrow if that is later."""
+    today = datetime.now(UTC).date()
+    partitions = dg.DailyPartitionsDefinition(
+        start_date=str(first), end_offset=max(1, ((last or today) - today).days) + 1
+    )
+    factory, settings = AssetFactory(partitions, systems), context.project.settings
+    add_input(factory)
+    for system in systems:
+        add_system(factory, settings, system)
+    return dg.Definitions(
+        assets=list(factory.assets.values()),
+        resources={"altcg": Altcg(base=context), "io_manager": HomeIOManager(context.project.home)},
+        # Each step uses every core already, and steps of one process share a loaded view.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,127 @@
+"""What all assets share: the cutoff partitions, reporting, and marking a failure in MLflow."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import dagster as dg
+import pandas as pd
+
+from altcg_core.errors import AltcgError
+from altcg_core.project import Project
+from altcg_core.store.artifacts import Artifact
+from altcg_dagster.resources import Context
+from altcg_dagster.tracking import Tracker
+
+
+@dataclass(frozen=True)
+class Call:
+    """One asset's turn in one run."""
+
+    dagster: dg.AssetExecutionContext
+    altcg: Context
+    inputs: Mapping[str, Any]
+
+    @property
+    def project(self) -> Project:
+        return self.altcg.project
+
+    @property
+    def cutoff(self) -> date:
+        return date.fromisoformat(self.dagster.partition_key)
+
+    def among(self, names: Mapping[str, Any] | Sequence[str]) -> dict[str, Artifact]:
+        return {name: self.inputs[name] for name in names}
+
+    def tell(self, notice: str) -> None:
+        self.dagster.log.warning(notice)
+        self.altcg.tell(notice)
+
+
+Build = Callable[[Call], Artifact | pd.DataFrame | dict[str, Any]]
+"""Returns a stored artifact, a summary table, or just metadata."""
+Check = Callable[[Call, Artifact], list[dg.AssetCheckResult]]
+
+
+def system_key(system: str, *names: str) -> dg.AssetKey:
+    return dg.AssetKey(["systems", system.replace("-", "_"), *names])
+
+
+class AssetFactory:
+    def __init__(self, partitions: dg.PartitionsDefinition, systems: Sequence[str]) -> None:
+        self._partitions, self._systems = partitions, systems
+        self.assets: dict[dg.AssetKey, dg.AssetsDefinition] = {}
+
+    def add(
+        self,
+        key: dg.AssetKey,
+        description: str,
+        inputs: Mapping[str, dg.AssetKey],
+        build: Build,
+        check: Check | None = None,
+        resources: Sequence[str] = (),
+        **options: Any,
+    ) -> dg.AssetKey:
+        """Systems share assets, so a key that is already there is left as it is."""
+        if key in self.assets:
+            return key
+
+        def materialize(context: dg.AssetExecutionContext, **loaded: Any) -> Iterator[Any]:
+            call = Call(context, context.resources.altcg, loaded)
+            try:
+                value = build(call)
+                checks = check(call, value) if check and isinstance(value, Artifact) else []
+            except Exception:
+                self._record_failure(call, key)
+                raise
+            if any(not result.passed and result.severity == dg.AssetCheckSeverity.ERROR for result in checks):
+                self._record_failure(call, key)
+            yield dg.Output(None if isinstance(value, dict) else value, metadata=_report(call, value))
+            yield from checks
+
+        self.assets[key] = dg.asset(
+            key=key,
+            description=description,
+            ins={name: dg.AssetIn(upstream) for name, upstream in inputs.items()},
+            partitions_def=self._partitions,
+            group_name=key.path[key.path[0] == "systems"],
+            required_resource_keys={"altcg", *resources},
+            **{"dagster_type": dg.Any, **options},
+        )(_without_annotations(materialize))
+        return key
+
+    def _record_failure(self, call: Call, key: dg.AssetKey) -> None:
+        graph = call.dagster.job_def.asset_layer.asset_graph
+        affected = dg.AssetSelection.assets(key).downstream().resolve(graph)
+        affected &= call.dagster.job_def.asset_layer.selected_asset_keys
+        for system in self._systems:
+            if system_key(system, "mlflow_run") in affected - {key}:
+                with suppress(AltcgError):  # A tracking server that is down must not hide the first fault.
+                    Tracker(call.project, system, call.cutoff, call.dagster.run.run_id).record_failure(
+                        key.to_user_string()
+                    )
+
+
+def _without_annotations(function: Callable[..., Any]) -> Callable[..., Any]:
+    del function.__annotations__["return"]  # Dagster would take it for the type of the asset.
+    return function
+
+
+def _report(call: Call, value: Artifact | pd.DataFrame | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, pd.DataFrame):
+        return {"dagster/row_count": len(value), "preview": _preview(value.to_dict("records"))}
+    for notice in value.result.notices:
+        call.tell(notice)
+    metadata = {"dagster/row_count" if name == "rows" else name: fact for name, fact in value.result.summary.items()}
+    metadata |= {"path": dg.MetadataValue.path(value.path), "seconds": round(value.seconds, 2), "reused": value.reused}
+    return metadata | ({"preview": _preview(value.result.preview)} if value.result.preview else {})
+
+
+def _preview(rows: list[dict[str, Any]]) -> dg.MetadataValue:
+    """A table rather than Markdown, so that users' text stays text."""
+    schema = dg.TableSchema([dg.TableColumn(name) for name in rows[0]])
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema=schema)

@@ -1,0 +1,109 @@
+"""The assets of one system: its pools, ranker, lists, evaluation, MLflow run and publication."""
+
+from typing import Any
+
+import dagster as dg
+import pandas as pd
+
+from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.recipes import Recipe
+from altcg_core.settings import Settings
+from altcg_core.stages import evaluation, ranking
+from altcg_core.store.artifacts import Artifact
+from altcg_dagster.assets.checks import list_check_specs, list_checks
+from altcg_dagster.assets.factory import AssetFactory, Call, system_key
+from altcg_dagster.assets.folds import Fold
+from altcg_dagster.tables import FINISHED, Metrics, metrics_table
+from altcg_dagster.tracking import Tracker
+
+
+def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
+    system, present = settings.systems[name], Fold(factory, settings, 0)
+    stages = present.sources(name)
+    inputs = {"pool": present.pool(name) if system.has_pool else stages[system.sources[0]]}
+    stages = {f"sources/{source}": key for source, key in stages.items()} | inputs if system.has_pool else {}
+    steps: dict[str, dg.AssetKey] = {}
+    if system.ranker:
+        recipe = settings.for_system(name).rankers[system.ranker]
+        steps = present.steps(name, [FAMILIES[family] for family in recipe.features])
+        inputs["ranker"] = _add_ranker(factory, settings, name, system.ranker, recipe)
+
+    def finish(call: Call) -> Artifact:
+        project, model = call.project.for_system(name), call.inputs.get("ranker")
+        lists = ranking.finish(project, system, call.inputs["pool"], model, call.among(steps))
+        project.home.record(name, call.cutoff, lists)
+        return lists
+
+    lists = factory.add(
+        system_key(name, "lists"),
+        f"The finished lists of `{name}`: up to {system.k:,} alternatives for each listing.",
+        inputs | steps,
+        finish,
+        check=lambda call, finished: list_checks(call.project.for_system(name), finished),
+        check_specs=list_check_specs(system_key(name, "lists")),
+        kinds={"parquet"},
+    )
+    _add_outcome(factory, name, present.truth, stages | {FINISHED: lists})
+
+
+def _add_ranker(factory: AssetFactory, settings: Settings, name: str, ranker: str, recipe: Recipe) -> dg.AssetKey:
+    folds = [Fold(factory, settings, number) for number in range(1, recipe.folds + 1)]
+    steps = [fold.steps(name, [FAMILIES[family] for family in recipe.features]) for fold in folds]
+    inputs = {
+        f"{fold.name}_{role}": key
+        for fold, needs in zip(folds, steps, strict=True)
+        for role, key in {"pool": fold.pool(name), "labels": fold.truth, **needs}.items()
+    }
+
+    def train(call: Call) -> Artifact:
+        def of(fold: Fold, role: str) -> Artifact:
+            return call.inputs[f"{fold.name}_{role}"]
+
+        history = [
+            ranking.HistoryFold(of(fold, "pool"), of(fold, "labels"), {step: of(fold, step) for step in steps[0]})
+            for fold in folds
+        ]
+        project = call.project.for_system(name)
+        return ranking.ranker(project, project.settings.rankers[ranker], history)
+
+    description = "LambdaRank, trained on earlier pools that are labelled by what happened next."
+    return factory.add(system_key(name, "ranker"), description, inputs, train, kinds={"lightgbm"})
+
+
+def _add_outcome(factory: AssetFactory, name: str, truth: dg.AssetKey, stages: dict[str, dg.AssetKey]) -> None:
+    roles = {stage: stage.replace("/", "_") for stage in stages}
+
+    def evaluate(call: Call) -> pd.DataFrame:
+        judged = {
+            s: evaluation.judge(call.project, call.inputs[role], call.inputs["truth"]) for s, role in roles.items()
+        }
+        return metrics_table(judged)
+
+    def track(call: Call) -> dict[str, Any]:
+        tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
+        run_id, address = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
+        return {"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)}
+
+    def publish(call: Call) -> dict[str, Any]:
+        lists = call.inputs["lists"]
+        live = call.project.home.publish(name, call.cutoff, lists)
+        if live.cutoff != call.cutoff:
+            call.tell(
+                f"The live lists of {name} are from {live.cutoff}, so those of {call.cutoff} do not replace them."
+            )
+        rows = call.project.home.store.get(live.artifact).result.summary["rows"]
+        return {"dagster/row_count": rows, "live_cutoff": str(live.cutoff), "publication": live.artifact}
+
+    metrics = factory.add(
+        system_key(name, "evaluation"),
+        "Recall, NDCG, distance and coverage of each source, the pool and the finished lists.",
+        {"truth": truth} | {role: stages[stage] for stage, role in roles.items()},
+        evaluate,
+        dagster_type=Metrics,
+        kinds={"pandas"},
+    )
+    inputs = {"lists": stages[FINISHED], "truth": truth, "metrics": metrics}
+    description = "The parameters, metrics, timings and models of this system and cutoff."
+    run = factory.add(system_key(name, "mlflow_run"), description, inputs, track, kinds={"mlflow"})
+    description = "Makes the lists live, unless those of a later cutoff are."
+    factory.add(system_key(name, "published"), description, {"lists": stages[FINISHED]}, publish, deps=[run])

@@ -1,0 +1,3 @@
+from altcg_dagster.cli import main
+
+main(prog_name="altcg")

@@ -1,0 +1,134 @@
+"""The commands that read data or build lists."""
+
+import json
+import shlex
+import tempfile
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, printable, table
+
+if TYPE_CHECKING:
+    from altcg_dagster.runs import Outcome
+
+_HEADLINE = {"recall@10": "R@10", "recall@100": "R@100", "recall@300": "R@300", "ndcg@10": "NDCG@10"}
+
+
+@click.command()
+@click.argument("data_dir", type=FOLDER, required=False)
+@click.option("--system", "systems", multiple=True, metavar="NAME", help="Repeat it to compare.  [default: best]")
+@click.option("--cutoff", type=Day(), help="Build and evaluate at this date alone.")
+@click.option("--train-days", type=POSITIVE, help="Days before the cutoff to learn from.  [default: 90]")
+@click.option("--test-days", type=POSITIVE, help="Days from the cutoff to be judged on.  [default: 30]")
+@click.option("--json", "as_json", is_flag=True, help="Print just the metrics, as JSON.")
+@common_options
+def run(
+    common: Common,
+    data_dir: Path | None,
+    systems: tuple[str, ...],
+    cutoff: date | None,
+    as_json: bool,
+    **days: int | None,
+) -> None:
+    """Build, evaluate and publish lists for the files in DATA_DIR."""
+    project = common.project(data_dir).changed({"windows": {name: value for name, value in days.items() if value}})
+    from altcg_dagster import runs
+    from altcg_dagster.tables import finished_metrics
+
+    outcome = runs.run(project, list(dict.fromkeys(systems)) or ["best"], cutoff, notices())
+    if as_json:
+        by_system = {name: finished_metrics(metrics) for name, metrics in outcome.metrics.items()}
+        judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
+        metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
+        click.echo(json.dumps({"cutoff": str(outcome.cutoff), "metrics": metrics}))
+    else:
+        click.echo(_comparison(outcome))
+
+
+@click.command()
+@common_options
+def demo(common: Common) -> None:
+    """Simulate a marketplace, run every system, and compare them."""
+    from altcg_core.browse import FinishedLists
+    from altcg_dagster import runs
+    from altcg_dagster.demo_data import with_demo_data
+
+    tell = notices()
+    project = with_demo_data(common.project(common.home), tell)
+    click.echo(_comparison(runs.run(project, list(project.settings.systems), None, tell)))
+    lists = FinishedLists(project.home)
+    example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
+    home = "" if common.home == Path(".altcg") else f" --home {shlex.quote(str(common.home))}"
+    next_steps = {
+        f"altcg similar {example}{home}": "one listing's alternatives",
+        f"altcg export lists.parquet{home}": "all of them, as a file",
+        f"altcg ui{home}": "the pipeline in Dagster, and the runs in MLflow",
+        "altcg check DATA_DIR": "what altcg makes of your own files",
+        "altcg run DATA_DIR --home my-data": "lists for your own listings",
+    }
+    width = max(map(len, next_steps))
+    click.echo("\nNext:\n" + "\n".join(f"  {command:<{width}}  {what}" for command, what in next_steps.items()))
+
+
+@click.command()
+@click.argument("data_dir", type=FOLDER, required=False)
+@common_options
+def check(common: Common, data_dir: Path | None) -> None:
+    """Say what was read, skipped and switched off, and why. Nothing is stored."""
+    from altcg_core.data.events import CRAWLER_LISTINGS, count_crawlers, encode_log
+    from altcg_core.data.reading import InputSettings, read_input
+    from altcg_core.data.windows import Timeline, WindowSettings
+
+    project = common.project(data_dir)
+    with tempfile.TemporaryDirectory() as scratch:
+        report = read_input(project.data, project.settings.of(InputSettings), Path(scratch), project.settings.threads)
+        encode_log(Path(scratch))
+        crawlers = count_crawlers(Path(scratch))
+    if crawlers:
+        report.notices.append(
+            f"{crawlers:,} user(s) touched over {CRAWLER_LISTINGS:,} listings. Each is set aside as a crawler "
+            "in any window where that holds."
+        )
+    days = Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
+    backtest = f"evaluate at {cutoff} and " if (cutoff := days.evaluation_cutoff()) else ""
+    click.echo(f"{printable(report.describe())}\n\n`altcg run` will {backtest}publish at {days.end.date()}.")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--listings", type=POSITIVE, default=2_000, show_default=True)
+@click.option("--events", type=click.IntRange(min=0), help="[default: 15 for each listing]")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@common_options
+def simulate(_common: Common, folder: Path, listings: int, events: int | None, seed: int) -> None:
+    """Write a simulated marketplace to DIR."""
+    from altcg_core.data import simulator
+
+    rows = simulator.simulate(folder, listings, 15 * listings if events is None else events, seed)
+    click.echo(f"Wrote simulated data to {folder}: " + ", ".join(f"{n:,} rows of {name}" for name, n in rows.items()))
+
+
+def _comparison(outcome: "Outcome") -> str:
+    from altcg_core.data.truth import TRUTHS
+    from altcg_dagster.tables import finished_metrics
+
+    results = {name: finished_metrics(metrics) for name, metrics in outcome.metrics.items()}
+    label, parts = " (simulated data)" if outcome.simulated else "", []
+    for truth in TRUTHS:
+        rows = [
+            {"system": name}
+            | {short: f"{result[truth][metric]:.4f}" for metric, short in _HEADLINE.items()}
+            | {"km@10": f"{km:.1f}" if (km := result["lists"].get("distance_km@10")) is not None else ""}
+            | {"coverage": f"{result['lists']['coverage']:.1%}", "judged": f"{result[truth]['judged']:,}"}
+            for name, result in results.items()
+            if result[truth]
+        ]
+        if rows:
+            parts.append(f"Judged on `{truth}` from {outcome.cutoff}{label}:\n\n{table(rows)}")
+    if not parts:
+        covered = ", ".join(f"{name} {result['lists']['coverage']:.1%}" for name, result in results.items())
+        parts.append(f"No later events judge the lists of {outcome.cutoff}. Listings with a list: {covered}.")
+    return "\n\n".join([*parts, f"The lists of {outcome.built} are ready for `altcg similar` and `altcg export`."])

@@ -1,0 +1,70 @@
+"""The commands that read finished lists."""
+
+import json
+import textwrap
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import click
+
+from altcg_dagster.cli.common import FILE, POSITIVE, Common, Day, common_options, table
+
+system_option = click.option("--system", metavar="NAME", help="[default: best, or else the last one built]")
+cutoff_option = click.option("--cutoff", type=Day(), help="[default: the last one built]")
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@system_option
+@cutoff_option
+@click.option("--k", type=POSITIVE, help="Cut each list to this length.")
+@common_options
+def export(common: Common, file: Path, system: str | None, cutoff: date | None, k: int | None) -> None:
+    """Write every list to a .parquet or .csv FILE."""
+    from altcg_core.browse import FinishedLists
+
+    lists = FinishedLists(common.project().home, system, cutoff)
+    rows = lists.export(file, k)
+    click.echo(f"Wrote {rows:,} rows of {lists.built.system} at cutoff {lists.built.cutoff} to {file}", err=True)
+
+
+@click.command()
+@click.argument("listing_id")
+@system_option
+@cutoff_option
+@click.option("--k", type=POSITIVE, default=10, show_default=True, help="How many alternatives.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@common_options
+def similar(common: Common, listing_id: str, system: str | None, cutoff: date | None, k: int, as_json: bool) -> None:
+    """Show one listing's alternatives."""
+    from altcg_core.browse import FinishedLists
+
+    lists = FinishedLists(common.project().home, system, cutoff)
+    listing, alternatives = lists.similar(listing_id, k)
+    about = {"system": lists.built.system, "cutoff": str(lists.built.cutoff)}
+    if as_json:
+        click.echo(json.dumps({"listing_id": listing_id, **about, "listing": listing, "alternatives": alternatives}))
+        return
+    click.echo(f"Alternatives by {about['system']} at cutoff {about['cutoff']}\n")
+    click.echo(table([_row(listing | {"rank": "this"}), *map(_row, alternatives)]))
+    if not alternatives:
+        click.echo(f"\n{about['system']} found no alternative that passes the rules.")
+
+
+def _row(listing: dict[str, Any]) -> dict[str, str]:
+    def shown(name: str, style: str = "") -> str:
+        return "" if listing.get(name) is None else format(listing[name], style)
+
+    return {
+        "rank": shown("rank"),
+        "id": shown("listing_id"),
+        "title": textwrap.shorten(shown("title"), 44, placeholder="..."),
+        "type": shown("property_type"),
+        "place": shown("neighborhood") or shown("city"),
+        "sleeps": shown("sleeps", "g"),
+        "price": shown("price", ",.0f"),
+        "km": shown("distance_km", ".1f"),
+        "score": shown("score", ".3f"),
+        "source": shown("source"),
+    }

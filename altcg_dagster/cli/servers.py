@@ -1,0 +1,51 @@
+"""The commands that start servers."""
+
+import json
+import os
+import sys
+import time
+from contextlib import ExitStack
+
+import click
+
+from altcg_core.errors import AltcgError
+from altcg_dagster.cli.common import Common, common_options
+
+PORT = click.IntRange(1, 65_535)
+
+
+@click.command()
+@click.option("--dagster-port", type=PORT, default=3000, show_default=True)
+@click.option("--mlflow-port", type=PORT, default=5000, show_default=True)
+@common_options
+def ui(common: Common, dagster_port: int, mlflow_port: int) -> None:
+    """Open Dagster and MLflow together, on loopback."""
+    from altcg_core.processes import LOOPBACK, exit_on_terminate, local_server
+    from altcg_dagster.instance import dagster_home
+    from altcg_dagster.tracking import tracking_uri
+
+    links = {"dagster_url": f"http://{LOOPBACK}:{dagster_port}", "mlflow_url": f"http://{LOOPBACK}:{mlflow_port}"}
+    project = common.project().changed({"tracking": links})
+    home, uri = project.home, tracking_uri(project)
+    environment = os.environ | {
+        "DAGSTER_HOME": str(dagster_home(home)),
+        "ALTCG_HOME": str(home.folder),
+        "ALTCG_SETTINGS": json.dumps(project.settings.given, default=str),
+        "MLFLOW_BACKEND_STORE_URI": uri,  # Not an argument, since it may hold a password.
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    servers = {"Dagster": (["dagster", "dev", "--module-name", "altcg_dagster.definitions"], dagster_port)}
+    if not uri.startswith(("http", "databricks")):
+        servers["MLflow"] = (["mlflow", "server", "--workers", "1", "--no-serve-artifacts"], mlflow_port)
+    exit_on_terminate()
+    with ExitStack() as stack:
+        running = {}
+        for name, (arguments, port) in servers.items():
+            command = [sys.executable, "-m", *arguments, "--host", LOOPBACK, "--port", str(port)]
+            log = home.folder / "logs" / f"{name.lower()}.log"
+            running[log] = stack.enter_context(local_server(name, command, port, log, environment))
+            click.echo(f"{name}: http://{LOOPBACK}:{port}")
+        click.echo("Press Ctrl-C to stop.")
+        while not (stopped := [log for log, process in running.items() if process.poll() is not None]):
+            time.sleep(0.5)
+        raise AltcgError(f"A server stopped. Its log is {stopped[0]}.")
