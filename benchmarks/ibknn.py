@@ -1,0 +1,71 @@
+"""IBKNN with the amenity boost and the rules, against sparse libraries that do just the audience overlap.
+
+Everyone starts from the same user-listing matrix, in altcg's geographic row order, and ends with lists in memory.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+import similaripy
+from implicit.nearest_neighbours import all_pairs_knn
+from sparse_dot_topn import sp_matmul_topn
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.data.view import AsOfView
+from altcg_core.geo import EARTH_KM
+from altcg_core.parallel import in_parallel, shards
+from altcg_core.rules import Rules
+from altcg_core.sources.ibknn import Ibknn, IbknnSettings
+from benchmarks.marketplace import simulated_folder, view_of
+from benchmarks.timing import THREADS, best_time
+
+
+def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dict:
+    with view_of(simulated_folder(listings, events)) as view:
+        everyone = np.arange(len(view.catalog), dtype=np.int32)
+        audiences = view.users.audiences
+        by_listing = sp.csr_matrix((np.ones(len(audiences.targets), np.float32), audiences.targets, audiences.offsets))
+        visited = by_listing[view.audience > 0]  # similaripy fails on a matrix that ends in an empty row.
+        by_user = visited.T.tocsr()
+        by_user_doubles = by_user.astype(np.float64)
+
+        def ours() -> list[Candidates]:
+            source, gate = Ibknn(Work(view, {IbknnSettings: IbknnSettings()})), Rules().gate(view.catalog)
+            return list(in_parallel(lambda shard: source.retrieve(shard, gate, k), shards(everyone), THREADS, "ibknn"))
+
+        lists = Candidates.join(ours())
+        check(lists, view, by_listing, by_listing.T.tocsr(), k)
+        peers = {
+            "sparse_dot_topn (counts only)": lambda: sp_matmul_topn(
+                visited, by_user, top_n=k, sort=True, n_threads=THREADS
+            ),
+            "similaripy (Jaccard, unordered)": lambda: similaripy.jaccard(
+                visited, by_user, k=k, num_threads=THREADS, verbose=False
+            ),
+            "implicit (counts only, unordered)": lambda: all_pairs_knn(
+                by_user_doubles, k, num_threads=THREADS, show_progress=False
+            ),
+        }
+        seconds = {name: best_time(peer) for name, peer in peers.items()}
+        own = best_time(ours)
+    sizes = {"listings": listings, "events": events, "k": k, "pairs": len(lists.rows), "threads": THREADS}
+    return {"ratio": min(seconds.values()) / own, "seconds": {"altcg": own, **seconds}, **sizes}
+
+
+def check(lists: Candidates, view: AsOfView, by_listing: sp.csr_matrix, by_user: sp.csr_matrix, k: int) -> None:
+    """Equations 1 to 3 and the rules, written out plainly for a sample of listings."""
+    catalog, audience = view.catalog, np.diff(by_listing.indptr)
+    amenities = catalog.amenity_matrix()[0].astype(np.float64)
+    sizes = amenities.sum(axis=1)
+    shown = (catalog.number("active") != 0) & (catalog.number("open_days") != 0)
+    for row in np.random.default_rng(0).choice(np.flatnonzero(catalog.located), 200):
+        shared = by_listing[row] @ by_user
+        others, both = shared.indices, shared.data
+        km = EARTH_KM * np.arccos(np.clip(catalog.points[others] @ catalog.points[row], -1, 1))
+        near = np.where(np.isnan(km), catalog.codes("market")[others] == catalog.codes("market")[row], km <= 40)
+        common = amenities[others] @ amenities[[row]].toarray()[0]
+        boost = common / np.maximum(sizes[others] + sizes[row] - common, 1)
+        boost *= 0.2 * (1 - np.exp(-0.2 * np.minimum(sizes[others], sizes[row])))
+        scores = both / (audience[others] + audience[row] - both) * (1 + boost)
+        expected = np.sort(scores[near & shown[others] & (others != row)])[::-1][:k]
+        np.testing.assert_allclose(lists.between(row, row + 1).scores, expected, rtol=1e-5)

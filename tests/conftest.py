@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from altcg_core.data.simulator import simulate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "ALTCG_TEST_DATA" not in os.environ:
+        pytest.skip("ALTCG_TEST_DATA does not name the folder of public data sets")
+    return Path(os.environ["ALTCG_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def marketplace(tmp_path_factory):
+    """300 simulated listings, with events up to 2025-10-01."""
+    folder = tmp_path_factory.mktemp("marketplace")
+    simulate(folder, 300, 9_000)
+    return folder

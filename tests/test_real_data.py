@@ -1,0 +1,32 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.builders import altcg, exported, run_json
+
+
+@pytest.mark.parametrize("name", ["hotels-rio", "tours-2018"])
+def test_recall_equals_the_referees_and_best_beats_its_rows(real_data, name, tmp_path):
+    split = json.loads((real_data / name / "validation.json").read_text())
+    window = [part for key, value in split.items() for part in (f"--{key.replace('_', '-')}", value)]
+    ours = run_json(real_data / name, *window, home=tmp_path)["metrics"]["best"]["co_session"]
+    exported(tmp_path)
+    command = [
+        sys.executable,
+        real_data.parent / "referee.py",
+        real_data / name,
+        "export.parquet",
+        "--validation",
+        "--json",
+    ]
+    theirs = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+    for k in (10, 100, 300):
+        assert ours[f"recall@{k}"] == pytest.approx(theirs["export.parquet"][f"R@{k}"], abs=1e-6)
+    assert min(theirs["export.parquet / best simple"][column] for column in ("R@10", "R@100")) > 1
+
+
+def test_inside_airbnb_files_give_every_listing_a_list(real_data, tmp_path):
+    altcg("run", real_data / "airbnb-albany-2026", home=tmp_path)
+    assert exported(tmp_path).reference_id.nunique() == 453
