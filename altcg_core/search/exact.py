@@ -1,0 +1,135 @@
+"""From approximate products to exact lists.
+
+A matrix library's products vary in their last bits with the shape of the batch. Here they only choose which
+listings are worth scoring again, by one routine that always gives the same answer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint32, uint64
+
+from altcg_core.candidates import Candidates
+from altcg_core.gate import Gate, admit
+from altcg_core.jit import kernel
+from altcg_core.search.shortlists import Scored
+from altcg_core.selection import Output, Workspace, keep_best, output, workspace
+
+_BINS = 512
+_SAMPLE_STRIDE = 8
+_MARGIN = 1.1
+
+
+class Block(NamedTuple):
+    """Some catalog rows and their vectors."""
+
+    rows: np.ndarray
+    vectors: np.ndarray
+    rounding: float
+    """Two ways of summing a product differ by at most this, times the length of the query."""
+
+
+def block_of(rows: np.ndarray, vectors: np.ndarray) -> Block:
+    return Block(rows, vectors, vectors.shape[1] * float(np.finfo(np.float32).eps) * _longest(vectors))
+
+
+def exact_lists(
+    references: np.ndarray, queries: np.ndarray, scored: Scored, block: Block, gate: Gate, k: int
+) -> tuple[Candidates, np.ndarray]:
+    """The lists, and which of them are certain. Only a shortlist can be too short to make one certain."""
+    width = scored[0].shape[1]
+    out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+    _exact_lists(references, queries, *scored, block, gate, k, workspace(width), out, certain)
+    return Candidates.of(references, out), certain
+
+
+@kernel
+def _exact_lists(
+    references: np.ndarray,
+    queries: np.ndarray,
+    products: np.ndarray,
+    places: np.ndarray,
+    block: Block,
+    gate: Gate,
+    k: int,
+    space: Workspace,
+    out: Output,
+    certain: np.ndarray,
+) -> None:
+    """Lower a floor until `k` admitted listings lie so far above it that none below it can overtake them."""
+    rows, scores, vectors = space.rows, space.scores, block.vectors
+    above, found = np.empty(_BINS, np.int64), np.empty(products.shape[1] + 1, np.uint32)
+    tried_per_kept = 1.0  # Carried from query to query. It affects speed alone.
+    for index, reference in enumerate(references):
+        query, rough, own_places = queries[index], products[index], places[index % len(places)]
+        slack = block.rounding * np.sqrt(_dot(query, query))
+        lowest, step = _tally(rough, above)
+        level, ceiling, tried, count, safe = _BINS, np.float32(np.inf), 0, 0, 0
+        while level > 0 and safe < k:
+            wanted = _MARGIN * (k - safe + 2 * _SAMPLE_STRIDE) * tried_per_kept
+            wanted += above[level] if level < _BINS else 0
+            level -= 1
+            while level > 0 and above[level] < wanted:
+                level -= 1
+            floor = np.float32(lowest + level * step if level else -np.inf)
+            fresh = _between(rough, floor, ceiling, found)
+            for i in range(fresh):
+                place = uint32(own_places[found[i]])
+                rows[count + i], scores[count + i] = block.rows[place], place  # The gate carries scores along.
+            start, count = count, admit(gate, reference, space, count, count + fresh)
+            for i in range(start, count):
+                scores[i] = _dot(query, vectors[uint32(scores[i])])
+            ceiling, tried, safe = floor, tried + fresh, _count_above(scores[:count], floor + slack)
+            tried_per_kept = (tried + 1) / (count + 1)
+        certain[index] = len(rough) == len(vectors) or _count_above(scores[:count], rough.min() + slack) >= k
+        keep_best(space, int64(count), k, out, index)
+
+
+@kernel
+def _tally(values: np.ndarray, above: np.ndarray) -> tuple[float, float]:
+    """Estimate how many values reach each of evenly spaced levels. Returns the lowest level and the spacing."""
+    low = high = values[0]
+    for i in range(0, len(values), _SAMPLE_STRIDE):
+        low, high = min(low, values[uint64(i)]), max(high, values[uint64(i)])
+    above[:] = 0
+    step = (np.float64(high) - low) / (_BINS - 1)
+    if step > 0:
+        scale = 1 / step
+        for i in range(0, len(values), _SAMPLE_STRIDE):
+            above[min(uint32((np.float64(values[uint64(i)]) - low) * scale), uint32(_BINS - 1))] += _SAMPLE_STRIDE
+    for level in range(_BINS - 2, -1, -1):
+        above[level] += above[level + 1]
+    return low, step
+
+
+@kernel
+def _between(values: np.ndarray, floor: float, ceiling: float, found: np.ndarray) -> int:
+    count = uint64(0)
+    for i in range(len(values)):
+        found[count] = i
+        count += uint64((values[i] >= floor) & (values[i] < ceiling))
+    return int64(count)
+
+
+@kernel
+def _count_above(values: np.ndarray, limit: float) -> int:
+    count = 0
+    for i in range(len(values)):
+        count += values[i] > limit
+    return count
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _longest(vectors: np.ndarray) -> float:
+    squared = 0.0
+    for i in range(len(vectors)):
+        squared = max(squared, _dot(vectors[i], vectors[i]))
+    return np.sqrt(squared)

@@ -1,0 +1,91 @@
+from functools import partial
+
+import faiss
+import numpy as np
+import pytest
+import torch
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.errors import AltcgError
+from altcg_core.parallel import in_parallel
+from altcg_core.rules import Rules
+from altcg_core.search import SearchSettings, VectorSearch, save_index, searcher
+from altcg_core.search.shortlists import faiss_shortlist, torch_shortlist
+from tests.builders import as_dicts, assert_best_of, catalog_of, everyone, plain_allowed, random_view, view_of
+
+SHORTLISTS = {"all products": None, "faiss": faiss_shortlist, "torch": partial(torch_shortlist, torch.device("cpu"))}
+
+
+@pytest.fixture(scope="module", params=[0.9, 0.0], ids=["mostly located", "no coordinates"])
+def view(request):
+    return random_view(2, listings=700, events=10, located=request.param)
+
+
+def search_of(view, vectors, folder, mode="regional"):
+    save_index(folder, vectors)
+    return VectorSearch(Work(view, {SearchSettings: SearchSettings(mode=mode)}), folder)
+
+
+def random_vectors(view, width=64, seed=0):
+    return np.random.default_rng(seed).normal(size=(len(view.catalog), width)).astype(np.float32)
+
+
+def in_order(lists):
+    return [list(scores.items()) for scores in as_dicts(lists)]
+
+
+@pytest.mark.parametrize(("k", "radius_km"), [(5, 40), (60, 15), (1_000, 40)])
+@pytest.mark.parametrize("precision", [np.float32, np.float16])
+def test_regional_search_equals_brute_force_under_the_rules(view, k, radius_km, precision, tmp_path):
+    vectors, queries = random_vectors(view).astype(precision), random_vectors(view, seed=1)
+    gate = Rules(radius_km=radius_km).gate(view.catalog)
+    lists = search_of(view, vectors, tmp_path).search(everyone(view), queries, gate, k)
+    assert_best_of(lists, queries @ vectors.T.astype(np.float64), plain_allowed(view.catalog, radius_km), k)
+
+
+@pytest.mark.parametrize("shortlist", SHORTLISTS)
+def test_lists_do_not_depend_on_the_batch_the_block_or_the_library(view, shortlist, tmp_path, monkeypatch):
+    # Near copies of a few vectors, whose order hangs on the last bits, and exact copies, which tie.
+    vectors = random_vectors(view, 200)[everyone(view) % 7] + 1e-7 * random_vectors(view, 200, 1)[everyone(view) // 2]
+    references = np.repeat(everyone(view)[::3], 3)
+    queries = np.random.default_rng(2).normal(size=(len(references), 200)).astype(np.float32)
+    queries[::5] = 0
+    search, gate = search_of(view, vectors, tmp_path), Rules().gate(view.catalog)
+    expected = search.search(references, queries, gate, 20)
+
+    search.shortlist = SHORTLISTS[shortlist]
+    monkeypatch.setattr(searcher, "BLOCK_VALUES", 200 * 150)
+    batches = np.split(np.arange(len(references)), [1, 2, 40, 41, 300])
+    parts = in_parallel(lambda some: search.search(references[some], queries[some], gate, 20), batches, 2, "search")
+    assert in_order(Candidates.join(list(parts))) == in_order(expected)
+    assert in_order(search.search(references, queries, gate, 6)) == in_order(expected.head(6))
+
+
+def test_catalog_mode_filters_the_top_of_a_flat_index(view, tmp_path):
+    vectors, allowed = random_vectors(view), plain_allowed(view.catalog)
+    lists = search_of(view, vectors, tmp_path, "catalog").search(
+        everyone(view), vectors, Rules().gate(view.catalog), 30
+    )
+    _, best = faiss.read_index(str(tmp_path / "index.faiss")).search(vectors, 31)
+    expected = [[other for other in others if allowed[row, other]] for row, others in enumerate(best)]
+    assert [list(scores) for scores in as_dicts(lists)] == expected
+
+
+def test_identical_listings_find_each_other_but_not_themselves(tmp_path):
+    view, vectors = view_of(catalog_of("abc")), np.ones((3, 64), np.float32)
+    lists = search_of(view, vectors, tmp_path).search(everyone(view), vectors, Rules().gate(view.catalog), 10)
+    assert as_dicts(lists) == [{1: 64, 2: 64}, {0: 64, 2: 64}, {0: 64, 1: 64}]
+
+
+def test_bad_vectors_and_another_catalogs_index_are_refused(tmp_path):
+    view, vectors = view_of(catalog_of("abc")), np.ones((3, 8), np.float32)
+    search, gate = search_of(view, vectors, tmp_path), Rules().gate(view.catalog)
+    with pytest.raises(AltcgError, match="query vector holds NaN"):
+        search.search(everyone(view), vectors * np.nan, gate, 2)
+    with pytest.raises(AltcgError, match="3 queries of 8 values"):
+        search.search(everyone(view), vectors[:, :4], gate, 2)
+    with pytest.raises(AltcgError, match="listing vector holds NaN"):
+        save_index(tmp_path, vectors * np.nan)
+    with pytest.raises(AltcgError, match="holds 3 listings"):
+        VectorSearch(Work(view_of(catalog_of("abcd")), {SearchSettings: SearchSettings()}), tmp_path)
