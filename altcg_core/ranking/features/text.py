@@ -1,0 +1,47 @@
+"""The text feature of the long-tail paper's ranker (3.4)."""
+
+import numpy as np
+
+from altcg_core.components import Work
+from altcg_core.jit import kernel
+from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.search.index import open_index
+from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, described, stored_vectors
+
+_PAIRS_AT_ONCE = 2**17
+
+
+class TextCosine(Family):
+    """How alike the two listings' texts are. Missing where either has none."""
+
+    name = "text"
+    needs = (TEXT_EMBEDDINGS, TEXT_INDEX)
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._index = None
+        if stored_vectors(work.folder(TEXT_EMBEDDINGS)) is not None:
+            self._index = open_index(work.folder(TEXT_INDEX), len(work.view.catalog))
+            self._described = described(work.folder(TEXT_EMBEDDINGS))
+
+    def columns(self, batch: Batch) -> Columns:
+        if self._index is None:
+            return {}
+        pairs, cosines = batch.pairs, np.empty(len(batch.pairs.rows), np.float32)
+        for first, stop in pairs.batches(_PAIRS_AT_ONCE):
+            # Neighbouring listings share most candidates, so each vector is decoded once for many pairs.
+            some = pairs.between(first, stop)
+            rows, places = np.unique(np.concatenate([some.references, some.rows]), return_inverse=True)
+            own, theirs = np.split(places, [len(some.references)])
+            vectors = self._index.reconstruct_batch(rows)
+            _products(vectors, some.each(own), theirs, cosines[pairs.offsets[first] : pairs.offsets[stop]])
+        return {"text_cosine": np.where(self._described[pairs.owners] & self._described[pairs.rows], cosines, np.nan)}
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _products(vectors: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for pair in range(len(out)):
+        first, second, total = vectors[a[pair]], vectors[b[pair]], np.float32(0)
+        for i in range(len(first)):
+            total += first[i] * second[i]
+        out[pair] = total

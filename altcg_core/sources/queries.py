@@ -1,0 +1,106 @@
+"""The LLM channel of the long-tail paper (3.1 and 3.6): search for each of a listing's queries, and merge the hits.
+
+semantic = the sum over the queries of 1 / (60 + rank), divided by the list's highest
+score    = 0.7 * semantic + 0.3 * (1 - distance / radius)
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.comparisons import distance_km
+from altcg_core.components import Step, Work
+from altcg_core.fusion import merge, reciprocal_rank
+from altcg_core.gate import Gate
+from altcg_core.parallel import in_parallel, shards
+from altcg_core.rules import Rules
+from altcg_core.search import SearchSettings, VectorSearch
+from altcg_core.sources.base import Source
+from altcg_core.sources.ibknn import Ibknn, IbknnSettings
+from altcg_core.store.artifacts import Result
+from altcg_core.text.query_table import FILE, embed_queries, vector_numbers, write_queries
+from altcg_core.text.settings import EncoderSettings, LlmSettings, QuerySettings
+from altcg_core.text.steps import TEXT_INDEX, stored_vectors, text_is_off
+
+_FULL_LIST = 1_000
+
+
+def _write_queries(work: Work, folder: Path) -> Result:
+    return text_is_off(work) or write_queries(work, folder, _within_budget(work))
+
+
+def _within_budget(work: Work) -> np.ndarray:
+    """Union shows this source only after IBKNN's list ends, so the shortest lists gain the most from the LLM."""
+    budget, everyone = work.options(QuerySettings).budget, np.arange(len(work.view.catalog), dtype=np.int32)
+    if budget is None or not work.options(LlmSettings).model:
+        return np.ones(len(everyone), bool)
+    ibknn = Ibknn(replace(work, sections={IbknnSettings: IbknnSettings()}))  # Its settings change no length.
+    gate = work.options(Rules).gate(work.view.catalog)
+    lengths = in_parallel(
+        lambda shard: ibknn.retrieve(shard, gate, _FULL_LIST).lengths, shards(everyone), work.threads, "LLM budget"
+    )
+    return np.isin(everyone, np.argsort(np.concatenate(list(lengths)), kind="stable")[:budget])
+
+
+def _embed_queries(work: Work, folder: Path) -> Result:
+    queries = work.folder(SEARCH_QUERIES)
+    return embed_queries(work, queries, folder) if (queries / FILE).exists() else Result({"rows": 0})
+
+
+SEARCH_QUERIES = Step(
+    "search_queries",
+    "Each listing's search queries, written by an LLM or made from metadata.",
+    _write_queries,
+    uses=(QuerySettings, LlmSettings, EncoderSettings, Rules),
+    resources=("llm",),
+    tool="openai",
+)
+QUERY_EMBEDDINGS = Step(
+    "query_embeddings",
+    "A vector of each distinct query.",
+    _embed_queries,
+    uses=(EncoderSettings,),
+    needs=(SEARCH_QUERIES,),
+    tool="pytorch",
+)
+
+
+class Queries(Source):
+    """Listings that searches for this one would find."""
+
+    name = "queries"
+    uses = (QuerySettings, SearchSettings)
+    needs = (TEXT_INDEX, QUERY_EMBEDDINGS)
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._settings, self._vectors = work.options(QuerySettings), stored_vectors(work.folder(QUERY_EMBEDDINGS))
+        if self._vectors is not None:
+            self._numbers = vector_numbers(work.folder(QUERY_EMBEDDINGS), len(work.view.catalog))
+            self._search = VectorSearch(work, work.folder(TEXT_INDEX))
+
+    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+        if self._vectors is None or not len(references):
+            return Candidates.empty(references)
+        numbers = self._numbers[references]
+        count = numbers.shape[1]
+        hits = self._search.search(references.repeat(count), self._vectors[numbers.ravel()], gate, self._settings.hits)
+        pool = fused(hits, count)
+        return blended(pool, distance_km(self.view.catalog, pool), gate.radius_km, self._settings).top(k)
+
+
+def fused(hits: Candidates, count: int) -> Candidates:
+    """RRF over each run of `count` lists, which are those of one listing's queries."""
+    hits = hits.with_scores(reciprocal_rank(hits))
+    return merge([hits.take(np.arange(query, len(hits.references), count)) for query in range(count)], add=True)[0]
+
+
+def blended(pool: Candidates, km: np.ndarray, radius_km: float, settings: QuerySettings) -> Candidates:
+    """An unknown distance counts as the list's mean one. Where none is known, the queries alone decide."""
+    semantic, known = pool.scores / pool.each(pool.reduce(np.maximum, pool.scores)), ~np.isnan(km)
+    with np.errstate(invalid="ignore"):
+        mean_km = pool.reduce(np.add, np.where(known, km, 0).astype(np.float64)) / pool.reduce(np.add, known)
+    closeness, weight = 1 - np.where(known, km, pool.each(mean_km)) / radius_km, settings.distance_weight
+    return pool.with_scores(np.where(np.isnan(closeness), semantic, (1 - weight) * semantic + weight * closeness))

@@ -1,0 +1,29 @@
+"""The control for `queries`: the same encoder and index, with no queries. The score is the cosine."""
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.gate import Gate
+from altcg_core.search import SearchSettings, VectorSearch
+from altcg_core.sources.base import Source
+from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, stored_vectors
+
+
+class Text(Source):
+    """Listings whose text is most like this one's."""
+
+    name = "text"
+    uses = (SearchSettings,)
+    needs = (TEXT_EMBEDDINGS, TEXT_INDEX)
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._vectors = stored_vectors(work.folder(TEXT_EMBEDDINGS))
+        if self._vectors is not None:
+            self._search = VectorSearch(work, work.folder(TEXT_INDEX))
+
+    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+        if self._vectors is None:
+            return Candidates.empty(references)
+        return self._search.search(references, self._vectors[references], gate, k)

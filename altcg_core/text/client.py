@@ -1,0 +1,111 @@
+"""One client for vLLM and every other OpenAI-compatible endpoint."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from altcg_core.errors import AltcgError
+from altcg_core.processes import LOOPBACK
+from altcg_core.text.servers import Endpoint
+from altcg_core.text.settings import LlmSettings
+from altcg_core.text.validation import Reply
+
+_CONCURRENCY = 64
+_SHOWN_CHARACTERS = 300
+
+
+class LlmClient:
+    def __init__(self, endpoint: Endpoint, settings: LlmSettings) -> None:
+        self._endpoint, self._settings = endpoint, settings
+        self._concurrency = settings.concurrency or (1 if settings.server == "transformers" else _CONCURRENCY)
+        self._request = {"model": settings.model, "temperature": settings.temperature, **settings.extra}
+        self._request[settings.max_tokens_field] = settings.max_tokens
+        self._next_turn, self._turns, self._stopped = 0.0, threading.Lock(), threading.Event()
+        if not (endpoint.key.isascii() and endpoint.key.isprintable()):
+            raise AltcgError(f"${settings.key_variable} holds a character that no key has. Copy the key again.")
+        is_local = urlsplit(endpoint.url).hostname in (LOOPBACK, "localhost")
+        self._client = openai.OpenAI(
+            base_url=endpoint.url,
+            api_key=endpoint.key or "none",  # Left empty, the library would send $OPENAI_API_KEY to this endpoint.
+            timeout=settings.timeout_seconds,
+            max_retries=settings.retries,
+            # The hook sees retries too. A proxy could not reach this machine's loopback.
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [self._wait_turn]}, trust_env=not is_local),
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def replies(self, prompts: Iterable[str]) -> Iterator[dict[str, Reply]]:
+        """Replies by prompt, as they arrive. After a failure, those in flight are still yielded before it is raised."""
+        waiting, failure = iter(prompts), None
+        running: dict[Future[Reply], str] = {}
+        self._stopped.clear()
+        with ThreadPoolExecutor(self._concurrency) as pool:
+            try:
+                while True:
+                    for prompt in islice(waiting, 0 if failure else self._concurrency - len(running)):
+                        running[pool.submit(self._ask, prompt)] = prompt
+                    if not running:
+                        break
+                    done = {running.pop(future): future for future in wait(running, None, FIRST_COMPLETED).done}
+                    failure = failure or next(filter(None, (future.exception() for future in done.values())), None)
+                    if failure:
+                        self._stopped.set()
+                    yield {prompt: future.result() for prompt, future in done.items() if not future.exception()}
+            finally:
+                self._stopped.set()
+        if isinstance(failure, openai.OpenAIError):
+            raise self._explained(failure) from None  # The library's error may quote the key.
+        if failure:
+            raise failure
+
+    def _ask(self, prompt: str) -> Reply:
+        request = self._request | {"messages": [{"role": "user", "content": prompt}]}
+        try:
+            answer: Any = self._client.post("/chat/completions", body=request, cast_to=object)
+            choice = answer["choices"][0]
+            text = (choice.get("message") or {}).get("content") or ""
+            # A reply can end in half of a character.
+            reply = Reply(text.encode(errors="ignore").decode(), choice.get("finish_reason") == "length")
+        except openai.BadRequestError as error:
+            if error.code == "content_filter":  # Azure's verdict on this one listing, which a retry would repeat.
+                return Reply("", False)
+            raise
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise openai.OpenAIError("its answer is not a chat completion") from None
+        if choice.get("finish_reason") in ("abort", "error"):
+            raise openai.OpenAIError("it gave up in the middle of a reply")
+        return reply
+
+    def _wait_turn(self, _request: object) -> None:
+        with self._turns:
+            now = time.monotonic()
+            turn = max(now, self._next_turn)
+            self._next_turn = turn + 60 / (self._settings.requests_per_minute or float("inf"))
+        if self._stopped.wait(turn - now):
+            raise openai.OpenAIError("the run is stopping")
+
+    def _explained(self, error: openai.OpenAIError) -> AltcgError:
+        settings, key = self._settings, self._endpoint.key
+        said = (str(error).replace(key, "[key]") if key else str(error))[:_SHOWN_CHARACTERS]
+        if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
+            cause = f"refused the key. Put a valid one in ${settings.key_variable}"
+        elif isinstance(error, openai.APITimeoutError):
+            cause = "did not answer in time. Raise `llm.timeout_seconds`, or lower `llm.concurrency`"
+        elif isinstance(error, openai.APIConnectionError):
+            cause = "cannot be reached. Check that it is running, and `llm.url`"
+        elif isinstance(error, openai.RateLimitError):
+            cause = "kept answering 429, too many requests. Set `llm.requests_per_minute` below its limit"
+        else:
+            cause = f"failed: {said}. Check `llm.url`, `llm.model` and the server's log"
+        return AltcgError(
+            f"The LLM server at {self._endpoint.url} {cause}. The replies so far are kept, "
+            "and the same command goes on from there."
+        )

@@ -1,0 +1,90 @@
+"""Each listing's queries: the LLM's valid ones, padded with ones made from metadata."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from altcg_core.parallel import progress
+from altcg_core.text.cache import TextCache, text_cache
+from altcg_core.text.listing import Listing, listing_text
+from altcg_core.text.metadata_queries import metadata_queries
+from altcg_core.text.prompt import prompt_for
+from altcg_core.text.servers import Endpoint
+from altcg_core.text.settings import LlmSettings, QuerySettings
+from altcg_core.text.validation import FAULTS, Reply, usable_queries
+
+if TYPE_CHECKING:
+    from altcg_core.text.client import LlmClient
+
+MODEL, METADATA = "model", "metadata"
+_COUNTED = ("llm_calls", "cut_off_replies", "empty_replies", *(f"dropped_{fault}" for fault in FAULTS))
+
+
+class Query(NamedTuple):
+    text: str
+    origin: str
+    """`model` or `metadata`."""
+
+
+class QueryWriter:
+    """Works on any listings, in the catalog or not. `connect` is called at the first reply that is not cached."""
+
+    def __init__(
+        self, settings: QuerySettings, rating_line: bool, cache: TextCache, connect: "Callable[[], LlmClient] | None"
+    ) -> None:
+        self._settings, self._rating_line, self._cache, self._connect = settings, rating_line, cache, connect
+        self._client: LlmClient | None = None
+        self.tally = Counter(dict.fromkeys(_COUNTED if connect else (), 0))
+
+    def write(self, listings: Sequence[Listing], for_model: Sequence[bool] | None = None) -> list[list[Query]]:
+        """Exactly `count` queries each. The LLM is asked only about listings that `for_model` marks."""
+        settings, prompts = self._settings, {}
+        for index, listing in enumerate(listings if self._connect else ()):
+            if (for_model is None or for_model[index]) and (text := listing_text(listing, self._rating_line)):
+                prompts[index] = prompt_for(settings.prompt, text, settings.count)
+        replies = self._replies(list(dict.fromkeys(prompts.values())))
+        written = {i: usable_queries(replies[p], listings[i], settings.count, self.tally) for i, p in prompts.items()}
+        return [self._padded(written.get(index, []), listing) for index, listing in enumerate(listings)]
+
+    def _replies(self, prompts: list[str]) -> dict[str, Reply]:
+        stored = self._cache.get(prompts)
+        missing = [prompt for prompt in prompts if prompt not in stored]
+        if missing and self._connect:
+            self._client = self._client or self._connect()
+            with progress("LLM queries", len(missing), "listing") as bar:
+                for arrived in self._client.replies(missing):
+                    self._cache.put({prompt: json.dumps(reply).encode() for prompt, reply in arrived.items()})
+                    bar.update(len(arrived))
+            self.tally["llm_calls"] += len(missing)
+            stored |= self._cache.get(missing)  # Where another run answered first, both use its answer.
+        return {prompt: Reply(*json.loads(value)) for prompt, value in stored.items()}
+
+    def _padded(self, written: list[str], listing: Listing) -> list[Query]:
+        queries, padding = {text.lower(): Query(text, MODEL) for text in written}, metadata_queries(listing)
+        while len(queries) < self._settings.count:
+            text = next(padding)
+            queries.setdefault(text, Query(text, METADATA))
+        return list(queries.values())
+
+
+@contextmanager
+def query_writer(
+    settings: QuerySettings,
+    llm: LlmSettings,
+    endpoint: Callable[[], AbstractContextManager[Endpoint]],
+    cache: Path | None,
+    rating_line: bool = False,
+) -> Iterator[QueryWriter]:
+    """Replies are cached as they came, so a change to the validator costs no call. A started server ends here."""
+    with ExitStack() as stack:
+
+        def connect() -> "LlmClient":
+            from altcg_core.text.client import LlmClient
+
+            return stack.enter_context(closing(LlmClient(stack.enter_context(endpoint()), llm)))
+
+        replies = stack.enter_context(text_cache(cache if llm.model else None, "replies", llm.identity()))
+        yield QueryWriter(settings, rating_line, replies, connect if llm.model else None)

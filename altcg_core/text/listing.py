@@ -1,0 +1,64 @@
+"""A listing as the text that the LLM and the encoder both read (long-tail paper, 3.2)."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from altcg_core.data.catalog import PLACE_LEVELS, Catalog
+from altcg_core.text.amenities import ranked
+
+Listing = Mapping[str, Any]
+"""One row of the listings table, in or out of the catalog. HTML is gone by then. Any column may be absent."""
+
+DESCRIPTION_CHARACTERS, TITLE_CHARACTERS, AMENITIES = 300, 150, 15
+CHUNK = 16_384
+_COLUMNS = (
+    *("title", "description", "property_type", *PLACE_LEVELS, "market", "bedrooms", "bathrooms", "sleeps"),
+    *("amenities", "pets_allowed", "rating", "review_count"),
+)
+# Without angle brackets, a host cannot close the prompt's <listing> or write a chat model's control tokens.
+_NO_BRACKETS = str.maketrans("<>", "  ")
+
+
+def listings_of(catalog: Catalog) -> Iterator[tuple[np.ndarray, list[Listing]]]:
+    """The catalog's rows and listings, a chunk at a time."""
+    for start in range(0, len(catalog), CHUNK):
+        rows = np.arange(start, min(start + CHUNK, len(catalog)))
+        yield rows, catalog.describe(rows, _COLUMNS).to_pylist()
+
+
+def listing_text(listing: Listing, rating_line: bool = False) -> str:
+    """A line for each of the paper's fields. Missing ones are left out."""
+    place = _joined(", ", dict.fromkeys(field(listing, level) for level in PLACE_LEVELS))
+    market, sleeps, rating = field(listing, "market"), listing.get("sleeps"), listing.get("rating")
+    rooms = (_counted(listing.get(f"{room}s"), room) for room in ("bedroom", "bathroom"))
+    amenities = [name for _, name in amenities_of(listing)]
+    reviews = (rating and f"Rated {rating:.1f} of 5", _counted(listing.get("review_count") or None, "review"))
+    lines = (
+        field(listing, "title", TITLE_CHARACTERS),
+        field(listing, "description", DESCRIPTION_CHARACTERS),
+        _joined(" in ", (field(listing, "property_type"), place)),
+        market and f"Area: {market}",
+        _joined(", ", (*rooms, sleeps and f"sleeps {sleeps:g}")),
+        amenities and "Amenities: " + ", ".join(amenities[:AMENITIES]).translate(_NO_BRACKETS),
+        rating_line and _joined(", ", reviews),
+    )
+    return _joined("\n", lines)
+
+
+def field(listing: Listing, name: str, most: int = 60) -> str:
+    """A text column on one line, so that it cannot pass for another field. Empty where it is missing."""
+    return " ".join((listing.get(name) or "").translate(_NO_BRACKETS).split())[:most].rstrip()
+
+
+def amenities_of(listing: Listing) -> list[tuple[int, str]]:
+    return ranked([*(listing.get("amenities") or ()), *["pets allowed"] * bool(listing.get("pets_allowed"))])
+
+
+def _counted(number: float | None, noun: str) -> str:
+    return "" if number is None else f"{number:g} {noun}{'s' * (number != 1)}"
+
+
+def _joined(separator: str, parts: Iterable[Any]) -> str:
+    return separator.join(filter(None, parts))

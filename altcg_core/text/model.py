@@ -1,0 +1,121 @@
+"""A sentence-transformers model, run without padding and at the precision that suits the hardware."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+from transformers.utils import logging as transformers_logging
+
+from altcg_core.devices import torch_device
+from altcg_core.errors import AltcgError
+from altcg_core.parallel import in_parallel
+from altcg_core.text.int8 import use_int8
+from altcg_core.text.settings import EncoderSettings, Precision
+
+# On a CPU, a batch's activations should stay in cache. A GPU needs large batches, so it pads to fill them.
+_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
+
+
+class TextModel:
+    def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
+        self._name, self._device = settings.model, device
+        self.precision = precision_for(settings.precision, device)
+        self._model = _load(settings, device).eval()
+        if self.precision == "int8":
+            use_int8(self._model)
+        else:
+            self._model.to(getattr(torch, self.precision))
+        own = self._model.prompts
+        query, passage = own.get("query") or "", own.get("document") or own.get("passage") or ""
+        if not (query or passage):
+            query, passage = "query: ", "passage: "  # E5 needs these, but does not declare them.
+        self._prefixes = {
+            "query": query if settings.query_prefix is None else settings.query_prefix,
+            "passage": passage if settings.passage_prefix is None else settings.passage_prefix,
+        }
+
+    def batches(self, texts: Sequence[str], role: str, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Indexes into `texts`, and their unit vectors in half precision."""
+        features = dict(self._model.preprocess(list(texts), prompt=self._prefixes[role]))
+        on_cpu, mask = self._device.type == "cpu", features.get("attention_mask")
+
+        def encode(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            torch.set_num_threads(1)  # A batch to each thread scales better than all threads on one batch.
+            return batch, self._forward(features if mask is None else _select(features, batch))
+
+        groups = [np.arange(len(texts))] if mask is None else _by_length(mask.sum(dim=1).numpy(), on_cpu)
+        try:
+            yield from in_parallel(encode, groups, threads if on_cpu else 1, f"{role} embeddings")
+        finally:
+            torch.set_num_threads(threads)
+
+    @torch.inference_mode()
+    def _forward(self, features: dict[str, Any]) -> np.ndarray:
+        moved = {name: value.to(self._device) if torch.is_tensor(value) else value for name, value in features.items()}
+        vectors = torch.nn.functional.normalize(self._model(moved)["sentence_embedding"].float(), dim=1)
+        if not vectors.isfinite().all():
+            raise AltcgError(
+                f"The encoder `{self._name}` gave NaN in {self.precision}. Set `encoder.precision` to float32."
+            )
+        return vectors.half().cpu().numpy()
+
+
+@lru_cache(maxsize=1)
+def text_model(settings: EncoderSettings, device: str, _version: str) -> TextModel:
+    """The steps and folds of one process share a loaded model, until its files change."""
+    return TextModel(settings, torch_device(device, torch.get_num_threads()))
+
+
+def precision_for(chosen: Precision, device: torch.device) -> Precision:
+    abilities = torch.cpu.get_capabilities()
+    has_int8 = device.type == "cpu" and abilities.get("avx2") and torch.backends.mkldnn.is_available()
+    if chosen == "int8" and not has_int8:
+        raise AltcgError("`encoder.precision` is int8, which needs an x86 CPU with AVX2. Set it to auto.")
+    if chosen != "auto":
+        return chosen
+    if device.type == "cuda":
+        return "float16"
+    if abilities.get("avx512_bf16") or abilities.get("amx_bf16"):
+        return "bfloat16"
+    return "int8" if has_int8 else "float32"
+
+
+def _load(settings: EncoderSettings, device: torch.device) -> SentenceTransformer:
+    """From the disk if it is there, so that only a first use contacts the hub."""
+    transformers_logging.disable_progress_bar()
+    folder = Path(settings.model).expanduser()
+    name = str(folder) if folder.is_dir() else settings.model
+    for offline in (True, False):
+        try:
+            model = SentenceTransformer(name, device=str(device), revision=settings.revision, local_files_only=offline)
+            return model.float()
+        except Exception as error:  # The hub, its HTTP library and each file format raise errors of their own.
+            failure = error
+    reason = (str(failure).strip() or type(failure).__name__).splitlines()[0]
+    raise AltcgError(
+        f"Cannot load the text encoder `{settings.model}`: {reason}\n"
+        "Set `encoder.model` to a sentence-transformers model that this machine can download, or to a folder that "
+        "holds one (`hf download NAME --local-dir FOLDER` makes it). To run without text, set `encoder.enabled=false`."
+    ) from failure
+
+
+def _by_length(lengths: np.ndarray, on_cpu: bool) -> list[np.ndarray]:
+    """Batches of one length in tokens each, the longest first."""
+    step, tokens = (1, _CPU_TOKENS) if on_cpu else (_GPU_LENGTH_STEP, _GPU_TOKENS)
+    lengths, batches = -(-lengths // step) * step, []
+    for length in np.unique(lengths)[::-1]:
+        members = np.flatnonzero(lengths == length)
+        batches += np.array_split(members, min(len(members), max(1, -(-len(members) * length // tokens))))
+    return batches
+
+
+def _select(features: dict[str, Any], batch: np.ndarray) -> dict[str, Any]:
+    """These texts' tokens, without the padding that only other texts need."""
+    mask = features["attention_mask"]
+    used = mask[batch].any(dim=0).bool()
+    per_token = {name for name, value in features.items() if torch.is_tensor(value) and value.shape == mask.shape}
+    return {name: value[batch][:, used] if name in per_token else value for name, value in features.items()}

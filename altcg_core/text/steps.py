@@ -1,0 +1,97 @@
+"""The embeddings and the index that both text sources and the text cosine read."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from altcg_core.components import Step, Work
+from altcg_core.devices import torch_device
+from altcg_core.search import save_index
+from altcg_core.store.arrays import load_arrays, save_arrays
+from altcg_core.store.artifacts import Result
+from altcg_core.text.encoder import Role, encoder
+from altcg_core.text.listing import listing_text, listings_of
+from altcg_core.text.settings import EncoderSettings
+
+_VECTORS, _TEXTS = "vectors.npy", "texts.parquet"
+_PREVIEW_TEXTS, _PREVIEW_VALUES = 8, 4
+
+
+def text_is_off(work: Work) -> Result | None:
+    """The result of a step that stores nothing, or None where there is work to do."""
+    settings, listings = work.options(EncoderSettings), len(work.view.catalog)
+    too_many = settings.max_listings is not None and listings > settings.max_listings
+    if not settings.enabled:
+        cause = "`encoder.enabled` is false"
+    elif too_many and (work.device == "cpu" or torch_device(work.device, work.threads).type == "cpu"):
+        cause = f"there is no GPU, and the catalog is larger than `encoder.max_listings` ({settings.max_listings:,})"
+    else:
+        return None if listings else Result({"rows": 0})
+    notice = f"Text is off, because {cause}. `queries` and `text` give empty lists, and rankers lack the text cosine."
+    return Result({"rows": 0}, [notice])
+
+
+def embed(work: Work, folder: Path, role: Role, chunks: Iterable[list[str]], total: int) -> Result:
+    """Store a vector for each text. They go straight to a file, so that only one chunk is ever in memory."""
+    filled, preview = 0, []
+    with encoder(work.options(EncoderSettings), role, work.cache, work.device, work.threads) as encode:
+        for texts in chunks:
+            vectors = encode.vectors(texts)
+            if not filled:
+                shape = total, vectors.shape[1]
+                preview = [
+                    {"text": text, "vector": " ".join(f"{value:.3f}" for value in vector[:_PREVIEW_VALUES]) + " …"}
+                    for text, vector in zip(texts[:_PREVIEW_TEXTS], vectors, strict=False)
+                ]
+                header = {"descr": vectors.dtype.str, "fortran_order": False, "shape": shape}
+            # Appended rather than mapped: a full disk would kill a process that writes through a map.
+            with (folder / _VECTORS).open("ab") as file:
+                if not filled:
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(vectors.tobytes())
+            filled += len(texts)
+    return Result({"rows": total, "dimensions": shape[1], "encoded": encode.encoded}, preview=preview)
+
+
+def stored_vectors(folder: Path) -> np.ndarray | None:
+    """Memory-mapped. None where text is off."""
+    return np.load(folder / _VECTORS, mmap_mode="r") if (folder / _VECTORS).exists() else None
+
+
+def described(folder: Path) -> np.ndarray:
+    """Which listings have any text."""
+    return load_arrays(folder / _TEXTS)["characters"] > 0
+
+
+def _embed_listings(work: Work, folder: Path) -> Result:
+    if off := text_is_off(work):
+        return off
+    catalog, rating_line = work.view.catalog, work.options(EncoderSettings).rating_line
+    characters = np.empty(len(catalog), np.int32)
+
+    def chunks() -> Iterable[list[str]]:
+        for rows, listings in listings_of(catalog):
+            texts = [listing_text(listing, rating_line) for listing in listings]
+            characters[rows] = list(map(len, texts))
+            yield texts
+
+    result = embed(work, folder, "passage", chunks(), len(catalog))
+    save_arrays(folder / _TEXTS, {"characters": characters})
+    return result
+
+
+def _index_listings(work: Work, folder: Path) -> Result:
+    vectors = stored_vectors(work.folder(TEXT_EMBEDDINGS))
+    if vectors is None:
+        return Result({"rows": 0})
+    summary = save_index(folder, vectors).summary
+    return Result(summary, preview=[summary])
+
+
+TEXT_EMBEDDINGS = Step(
+    "text_embeddings", "A vector of each listing's text.", _embed_listings, (EncoderSettings,), tool="pytorch"
+)
+TEXT_INDEX = Step(
+    "text_index", "The FAISS index of the listings' text.", _index_listings, needs=(TEXT_EMBEDDINGS,), tool="faiss"
+)
