@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from altcg_core.geo import squared_chord
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 from altcg_core.selection import Workspace
 
 
@@ -24,26 +24,39 @@ class Gate(NamedTuple):
     max_capacity_ratio: float
 
 
-@kernel
+@inner_kernel
 def admit(gate: Gate, reference: int, space: Workspace, start: int, stop: int) -> int:
     """Drop the workspace's candidates in `[start, stop)` that this reference may not list. Returns the new stop."""
-    rows, scores, points, eligible, sleeps = space.rows, space.scores, gate.points, gate.eligible, gate.sleeps
-    markets, cities, limit, own = gate.markets, gate.cities, gate.max_squared_chord, uint32(reference)
-    # Comparisons with NaN are false, so a missing capacity fails nothing.
-    fewest, most = sleeps[own] * gate.min_capacity_ratio, sleeps[own] * gate.max_capacity_ratio
-    sized, located, kept = not (np.isnan(fewest) and np.isnan(most)), not np.isnan(points[own, 0]), uint64(start)
-    for i in range(uint64(start), uint64(stop)):
+    rows, scores, passes = space.rows[start:stop], space.scores[start:stop], space.marks
+    points, eligible, own, unlocated = gate.points, gate.eligible, uint32(reference), False
+    # Each loop is simple and free of branches, which is several times faster than one that does it all.
+    for i in range(len(rows)):
         row = uint32(rows[i])
         squared = squared_chord(points, own, row)
-        passes = squared <= limit
-        if np.isnan(squared):
-            unlocated = row if located else own
-            if markets[unlocated] >= 0:
-                passes = markets[own] == markets[row]
-            else:
-                passes = not gate.any_located or (cities[unlocated] >= 0 and cities[own] == cities[row])
-        if sized:
-            passes &= not ((sleeps[row] < fewest) | (sleeps[row] > most))
-        rows[kept], scores[kept] = row, scores[i]
-        kept += uint64(passes & eligible[row] & (row != own))
-    return int64(kept)
+        unlocated |= np.isnan(squared)
+        passes[i] = (not squared > gate.max_squared_chord) & eligible[row] & (row != own)
+    if unlocated:
+        for i in range(len(rows)):
+            if np.isnan(points[own, 0]):
+                passes[i] &= _in_scope(gate, own, uint32(rows[i]))
+            elif np.isnan(points[uint32(rows[i]), 0]):
+                passes[i] &= _in_scope(gate, uint32(rows[i]), own)
+    # Comparisons with NaN are false, so a missing capacity fails nothing.
+    fewest, most = gate.sleeps[own] * gate.min_capacity_ratio, gate.sleeps[own] * gate.max_capacity_ratio
+    if not (np.isnan(fewest) and np.isnan(most)):
+        for i in range(len(rows)):
+            sleeps = gate.sleeps[uint32(rows[i])]
+            passes[i] &= not ((sleeps < fewest) | (sleeps > most))
+    kept = uint64(0)
+    for i in range(len(rows)):
+        row, score, passed = rows[i], scores[i], passes[i]
+        rows[kept], scores[kept] = row, score
+        kept += uint64(passed)
+    return start + int(int64(kept))
+
+
+@kernel(inline="always")
+def _in_scope(gate: Gate, unlocated: int, other: int) -> bool:
+    if gate.markets[unlocated] >= 0:
+        return gate.markets[unlocated] == gate.markets[other]
+    return not gate.any_located or (gate.cities[unlocated] >= 0 and gate.cities[unlocated] == gate.cities[other])

@@ -25,3 +25,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     finally:
         _config.CACHE_DIR = usual
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """For one that runs once a list and makes no arrays. It skips Numba's costly counting of references."""
+    return kernel(function, _nrt=False)

@@ -1,5 +1,6 @@
 """Servers that altcg starts on loopback, and always stops again."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -14,6 +15,7 @@ from altcg_core.errors import AltcgError
 
 LOOPBACK = "127.0.0.1"
 _STOP_SECONDS = 20
+_PR_SET_PDEATHSIG = 1
 
 
 @contextmanager
@@ -32,8 +34,7 @@ def local_server(
             stderr=subprocess.STDOUT,
             env=environment,
             start_new_session=True,
-            # A shell makes background jobs ignore SIGINT, which is the signal that these servers stop on.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_obey_interrupts,
         )
     try:
         deadline = time.monotonic() + patience
@@ -60,6 +61,13 @@ def exit_on_terminate() -> None:
     """Lets `finally` blocks run when the process is told to stop or loses its terminal."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+
+
+def _obey_interrupts() -> None:
+    """A shell makes background jobs ignore SIGINT, which is the signal that these servers stop on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.platform == "linux":  # The kernel sends it if altcg itself is killed.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGINT)
 
 
 def _answers(port: int) -> bool:

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint32, uint64
+from numba.cpython.unsafe.numbers import leading_zeros
 
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 
-_INSERTION_LIMIT = 20
+_SMALL_BUCKET = 20
 _MAX_BUCKET_BITS = 12
 
 
@@ -16,6 +17,7 @@ class Workspace(NamedTuple):
 
     rows: np.ndarray
     scores: np.ndarray
+    marks: np.ndarray
     keys: np.ndarray
     spare: np.ndarray
     buckets: np.ndarray
@@ -33,10 +35,11 @@ def workspace(most_candidates: int) -> Workspace:
     return Workspace(
         rows=np.empty(size, np.int32),
         scores=np.empty(size, np.float32),
+        marks=np.empty(size, np.bool_),
         keys=np.empty(size, np.uint64),
         spare=np.empty(size, np.uint64),
         buckets=np.empty(2**_MAX_BUCKET_BITS + 1, np.uint32),
-        pending=np.empty((size // _INSERTION_LIMIT + 1, 2), np.int64),
+        pending=np.empty((size // _SMALL_BUCKET + 1, 2), np.int64),
     )
 
 
@@ -44,7 +47,7 @@ def output(lists: int, most_pairs: int) -> Output:
     return Output(np.zeros(lists + 1, np.int64), np.empty(most_pairs, np.int32), np.empty(most_pairs, np.float32))
 
 
-@kernel
+@inner_kernel
 def keep_best(space: Workspace, count: int, k: int, out: Output, index: int) -> None:
     """Write the best `k` of the workspace's first `count` candidates as list number `index`."""
     keys, rows, scores = space.keys, space.rows, space.scores
@@ -54,10 +57,10 @@ def keep_best(space: Workspace, count: int, k: int, out: Output, index: int) -> 
     kept = min(count, k)
     _sort_head(space, count, kept)
     start = out.offsets[index]
-    kept_rows, kept_bits = out.rows[start:], out.scores[start:].view(np.uint32)
+    kept_rows, kept_scores = out.rows[start:], out.scores[start:]
     for i in range(kept):
         kept_rows[i] = uint32(keys[i])
-        kept_bits[i] = _flip(uint32(keys[i] >> uint64(32)))
+        kept_scores[i] = np.uint32(_flip(uint32(keys[i] >> uint64(32)))).view(np.float32)
     out.offsets[index + 1] = start + kept
 
 
@@ -67,46 +70,66 @@ def _flip(bits: np.uint32) -> np.uint32:
     return uint32(bits if bits >> 31 else bits ^ 0x7FFFFFFF)
 
 
-@kernel
+@inner_kernel
 def _sort_head(space: Workspace, count: int, wanted: int) -> None:
-    """Bucket by leading bits until every bucket is small, leaving out those past `wanted`; then insertion sort."""
-    keys, spare, buckets, pending = space.keys, space.spare, space.buckets, space.pending
-    end, waiting = count, int(count > _INSERTION_LIMIT)
+    """Bucket by leading bits until every bucket is small, leaving out those past `wanted`; then sort by insertion."""
+    keys, spare, ends, pending = space.keys, space.spare, space.buckets, space.pending
+    needed, waiting = count, int(count > _SMALL_BUCKET)
     pending[0, 0], pending[0, 1] = 0, count
     while waiting:
         waiting -= 1
         start, stop = pending[waiting, 0], pending[waiting, 1]
-        part, scattered = keys[start:stop], spare[start:stop]
+        part = keys[start:stop]
         low = high = part[0]
         for i in range(len(part)):
+            spare[i] = part[i]
             low, high = min(low, part[i]), max(high, part[i])
         if low == high:
             continue
-        shift = uint64(max(0, int(np.log2(float(high - low))) - min(int(np.log2(len(part))), _MAX_BUCKET_BITS - 2) - 1))
-        used = int((high - low) >> shift) + 1
-        buckets[:used] = 0
+        bucket_bits = min(_bit_length(uint64(len(part))), _MAX_BUCKET_BITS)
+        shift = uint64(max(0, _bit_length(high - low) - bucket_bits))
+        buckets, filled, largest = int64((high - low) >> shift) + 1, uint32(0), uint32(0)
+        for bucket in range(buckets):
+            ends[bucket] = 0
         for i in range(len(part)):
-            buckets[(part[i] - low) >> shift] += 1
-        filled = 0
-        for bucket in range(used):
-            size = int64(buckets[bucket])
-            buckets[bucket] = filled
-            if start + filled < wanted:
-                if size > _INSERTION_LIMIT:
-                    pending[waiting, 0], pending[waiting, 1] = start + filled, start + filled + size
+            ends[(spare[i] - low) >> shift] += uint32(1)
+        for bucket in range(buckets):
+            size = ends[bucket]
+            ends[bucket], filled, largest = filled, uint32(filled + size), max(largest, size)
+        for i in range(len(part)):
+            key = spare[i]
+            place = ends[(key - low) >> shift]
+            part[place], ends[(key - low) >> shift] = key, place + uint32(1)
+        if largest > _SMALL_BUCKET or stop > wanted:
+            first = start
+            for bucket in range(buckets):
+                end = start + ends[bucket]
+                if end - first > _SMALL_BUCKET:
+                    pending[waiting, 0], pending[waiting, 1] = first, end
                     waiting += 1
-                if start + filled + size >= wanted:
-                    end = start + filled + size
-            filled += size
-        for i in range(len(part)):
-            bucket_of = (part[i] - low) >> shift
-            scattered[buckets[bucket_of]] = part[i]
-            buckets[bucket_of] += 1
-        for i in range(len(part)):
-            part[i] = scattered[i]
-    for i in range(1, end):
-        key, place = keys[i], uint64(i)
-        while place and keys[place - uint64(1)] > key:
-            keys[place] = keys[place - uint64(1)]
-            place -= uint64(1)
-        keys[place] = key
+                if end >= wanted:
+                    needed = end
+                    break
+                first = end
+    _insertion_sort(keys[:needed])
+
+
+@inner_kernel
+def _insertion_sort(keys: np.ndarray) -> None:
+    """The three highest keys so far stay in registers, so a key that is nearly in place costs no branch."""
+    a = b = c = placed = uint64(0)
+    for i in range(len(keys) + 3):
+        key = keys[i] if i < len(keys) else ~uint64(0)
+        lowest, a, b, c = min(key, a), min(max(key, a), b), min(max(key, b), c), max(key, c)
+        if i >= 3:
+            place = uint64(i - 3)
+            if lowest < placed:
+                while place and keys[place - uint64(1)] > lowest:
+                    keys[place] = keys[place - uint64(1)]
+                    place -= uint64(1)
+            keys[place], placed = lowest, max(placed, lowest)
+
+
+@kernel(inline="always")
+def _bit_length(value: np.uint64) -> int:
+    return int(64 - int64(leading_zeros(value)))

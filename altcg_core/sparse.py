@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int64, uint32, uint64
 
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 from altcg_core.selection import Workspace
 
 
@@ -54,7 +54,7 @@ def _distribute(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> 
     return indexes
 
 
-@kernel
+@inner_kernel
 def spread(
     node: int,
     first: Links,
@@ -79,10 +79,10 @@ def spread(
             reached[at] = target
             at += uint64(before == 0)  # No branch: whether a row is new cannot be predicted.
             totals[target] = before + (weight if second_weights is None else weight * second_weights[edge])
-    return int64(at)
+    return int(int64(at))
 
 
-@kernel
+@inner_kernel
 def drain(totals: np.ndarray, space: Workspace, count: int) -> None:
     """Move the totals of the workspace's rows into its scores, which leaves `totals` all zero."""
     rows, scores = space.rows, space.scores

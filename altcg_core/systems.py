@@ -75,5 +75,8 @@ ENSEMBLE: dict[str, Any] = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     **{name: {"sources": [name]} for name in SOURCES},
+    "union": {"sources": ["ibknn", "queries"], "fusion": "union"},
+    "rrf": {"sources": ["ibknn", "queries"], "fusion": "rrf"},
+    "union-ranked": {"sources": ["ibknn", "queries"], "fusion": "union", "ranker": "long_tail"},
     "best": {"sources": ["ibknn", "nearest", "popular"], "fusion": "rrf", "ranker": "best", "k": 300},
 }

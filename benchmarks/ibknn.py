@@ -4,6 +4,7 @@ Everyone starts from the same user-listing matrix, in altcg's geographic row ord
 """
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse as sp
 import similaripy
 from implicit.nearest_neighbours import all_pairs_knn
@@ -25,9 +26,6 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
         everyone = np.arange(len(view.catalog), dtype=np.int32)
         audiences = view.users.audiences
         by_listing = sp.csr_matrix((np.ones(len(audiences.targets), np.float32), audiences.targets, audiences.offsets))
-        visited = by_listing[view.audience > 0]  # similaripy fails on a matrix that ends in an empty row.
-        by_user = visited.T.tocsr()
-        by_user_doubles = by_user.astype(np.float64)
 
         def ours() -> list[Candidates]:
             source, gate = Ibknn(Work(view, {IbknnSettings: IbknnSettings()})), Rules().gate(view.catalog)
@@ -35,21 +33,28 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
 
         lists = Candidates.join(ours())
         check(lists, view, by_listing, by_listing.T.tocsr(), k)
-        peers = {
-            "sparse_dot_topn (counts only)": lambda: sp_matmul_topn(
-                visited, by_user, top_n=k, sort=True, n_threads=THREADS
-            ),
-            "similaripy (Jaccard, unordered)": lambda: similaripy.jaccard(
-                visited, by_user, k=k, num_threads=THREADS, verbose=False
-            ),
-            "implicit (counts only, unordered)": lambda: all_pairs_knn(
-                by_user_doubles, k, num_threads=THREADS, show_progress=False
-            ),
-        }
-        seconds = {name: best_time(peer) for name, peer in peers.items()}
+        visited = view.audience > 0  # similaripy fails on a matrix that ends in an empty row.
+        by_id = pc.sort_indices(view.catalog.ids).to_numpy()
+        users = np.random.default_rng(0).permutation(by_listing.shape[1])  # As opaque user ids sort.
+        seconds = time_peers(by_listing[by_id[visited[by_id]]][:, users], k)
+        helped = time_peers(by_listing[visited], k)
         own = best_time(ours)
     sizes = {"listings": listings, "events": events, "k": k, "pairs": len(lists.rows), "threads": THREADS}
-    return {"ratio": min(seconds.values()) / own, "seconds": {"altcg": own, **seconds}, **sizes}
+    with_our_order = {"ratio": min(helped.values()) / own, "seconds": helped}
+    ratio = min(seconds.values()) / own
+    return {"ratio": ratio, "seconds": {"altcg": own, **seconds}, "peers_given_altcgs_order": with_our_order, **sizes}
+
+
+def time_peers(by_listing: sp.csr_matrix, k: int) -> dict[str, float]:
+    by_listing.sort_indices()
+    by_user = by_listing.T.tocsr()
+    doubles = by_user.astype(np.float64)
+    peers = {
+        "sparse_dot_topn": lambda: sp_matmul_topn(by_listing, by_user, top_n=k, sort=True, n_threads=THREADS),
+        "similaripy": lambda: similaripy.jaccard(by_listing, by_user, k=k, num_threads=THREADS, verbose=False),
+        "implicit": lambda: all_pairs_knn(doubles, k, num_threads=THREADS, show_progress=False),
+    }
+    return {name: best_time(peer) for name, peer in peers.items()}
 
 
 def check(lists: Candidates, view: AsOfView, by_listing: sp.csr_matrix, by_user: sp.csr_matrix, k: int) -> None:

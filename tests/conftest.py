@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from altcg_core.data.simulator import simulate
+from tests.tiny_encoder import tiny_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,3 +24,9 @@ def marketplace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("marketplace")
     simulate(folder, 300, 9_000)
     return folder
+
+
+@pytest.fixture(scope="session")
+def quick(tmp_path_factory):
+    """Settings under which learned sources do just enough work to be checked."""
+    return {"encoder": tiny_encoder(tmp_path_factory.mktemp("encoder"))}

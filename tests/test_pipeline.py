@@ -29,6 +29,7 @@ set = { rules = { min_rating = 4, max_per_host = 2 }, boosts = { multi_source = 
 sources = ["ibknn", "popular"]
 fusion = "union"
 ranker = "long_tail"
+set.encoder.enabled = false
 
 [rankers]
 ensemble.trees = 10

@@ -85,10 +85,10 @@ def test_segment_preferences():
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_a_pair_has_the_same_features_in_any_batch(name, tmp_path):
+def test_a_pair_has_the_same_features_in_any_batch(name, tmp_path, quick):
     view = random_view(2)
     pool = retrieve(Popular, view, 30)
-    family, keep = FAMILIES[name](work_of(FAMILIES[name], view, tmp_path)), pool.positions % 4 == 1
+    family, keep = FAMILIES[name](work_of(FAMILIES[name], view, tmp_path, **quick)), pool.positions % 4 == 1
     whole, thinned = (family.columns(Batch(pairs, {"popular": pool})) for pairs in (pool, pool.where(keep)))
     for column, values in whole.items():
         np.testing.assert_array_equal(values[keep], thinned[column], err_msg=column)

@@ -24,9 +24,6 @@ from tests.builders import (
     work_of,
 )
 
-# Learned sources train just enough to be checked.
-QUICK = {}
-
 
 @pytest.fixture(scope="module", params=[0.9, 0.0], ids=["mostly located", "no coordinates"])
 def view(request):
@@ -41,8 +38,8 @@ def audiences(view):
 
 @pytest.mark.parametrize("name", SOURCES)
 class TestEverySource:
-    def test_lists_are_sound_and_do_not_depend_on_the_request(self, name, view, tmp_path):
-        source, gate = SOURCES[name](work_of(SOURCES[name], view, tmp_path, **QUICK)), Rules().gate(view.catalog)
+    def test_lists_are_sound_and_do_not_depend_on_the_request(self, name, view, tmp_path, quick):
+        source, gate = SOURCES[name](work_of(SOURCES[name], view, tmp_path, **quick)), Rules().gate(view.catalog)
         lists = source.retrieve(everyone(view), gate, 20)
         assert lists.lengths.max() == 20
         assert not any(faults(lists, gate).values())
@@ -52,8 +49,8 @@ class TestEverySource:
             assert as_dicts(source.retrieve(some, gate, 20)) == as_dicts(lists.take(some))
 
     @pytest.mark.parametrize("events", [[], [("u", "a"), ("u", "b"), ("u", "c")]])
-    def test_three_bare_listings_have_at_most_two_neighbours(self, name, events, tmp_path):
-        lists = retrieve(SOURCES[name], view_of(catalog_of("abc"), events), 10, tmp_path, **QUICK)
+    def test_three_bare_listings_have_at_most_two_neighbours(self, name, events, tmp_path, quick):
+        lists = retrieve(SOURCES[name], view_of(catalog_of("abc"), events), 10, tmp_path, **quick)
         assert len(lists.references) == 3
         assert lists.lengths.max() <= 2
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numba import uint32, uint64
 from numba.extending import intrinsic
 
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 
 _MOST_BITS = 256
 
@@ -61,7 +61,7 @@ def _pack(offsets: np.ndarray, columns: np.ndarray, words: int) -> np.ndarray:
     return bits
 
 
-@kernel
+@inner_kernel
 def amenity_jaccard(sets: AmenitySets, reference: int, rows: np.ndarray, out: np.ndarray) -> None:
     """The Jaccard similarity of the reference's amenities to each row's, and 0 where either has none."""
     sizes, bits, offsets, rare = sets

@@ -52,6 +52,11 @@ class Graph:
         """From each listing to its groups, in the order of `edges`."""
         return Links(self.edges.offsets, self.groups[self.edges.targets])
 
+    @cached_property
+    def co_visits(self) -> np.ndarray:
+        """For each listing, the other listings of its groups, counted once a group."""
+        return np.bincount(self.rows, self.members.degrees()[self.groups] - 1, self.listings).astype(np.int64)
+
     def per_edge(self, operation: np.ufunc, per_event: np.ndarray, initial: float) -> np.ndarray:
         """Combine a value over the events behind each edge."""
         values = np.full(len(self.rows), initial, per_event.dtype)

@@ -1,6 +1,6 @@
 """The as-of view: all that a model is ever handed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY, Events, microseconds
 from altcg_core.data.graph import Graph
+from altcg_core.data.impressions import Impressions
 from altcg_core.data.windows import Window
 from altcg_core.regions import Regions
 
@@ -20,6 +21,7 @@ class AsOfView:
     window: Window
     catalog: Catalog
     events: Events
+    impressions: Impressions = field(default_factory=Impressions)
     stored_graph: Path | None = None
 
     @cached_property
@@ -42,7 +44,10 @@ class AsOfView:
     @cached_property
     def days_ago(self) -> np.ndarray:
         """How long before the cutoff each event happened."""
-        return ((microseconds(self.window.cutoff) - self.events.times) / DAY).astype(np.float32)
+        return self.age_of(self.events.times)
+
+    def age_of(self, times: np.ndarray) -> np.ndarray:
+        return ((microseconds(self.window.cutoff) - times) / DAY).astype(np.float32)
 
     def count(self, weights: np.ndarray) -> np.ndarray:
         """A sum over each listing's events."""

@@ -56,7 +56,7 @@ class Recipe(Options):
 RECIPES: dict[str, dict[str, Any]] = {
     "ensemble": {},
     "long_tail": {
-        "features": ["retrieval", "properties", "pairwise", "demand", "segments"],
+        "features": ["retrieval", "properties", "pairwise", "demand", "segments", "text"],
         "labels": "long_tail",
         "label_gain": [0, 1, 3, 7, 15],
         "negatives": "uniform",

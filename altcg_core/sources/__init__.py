@@ -2,7 +2,13 @@
 
 from altcg_core.sources.base import Source
 from altcg_core.sources.ibknn import Ibknn
+from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.nearest import Nearest
 from altcg_core.sources.popular import Popular
+from altcg_core.sources.queries import Queries
+from altcg_core.sources.text import Text
+from altcg_core.sources.walk import Walk
 
-SOURCES: dict[str, type[Source]] = {source.name: source for source in (Ibknn, Nearest, Popular)}
+SOURCES: dict[str, type[Source]] = {
+    source.name: source for source in (Ibknn, Queries, Nearest, Popular, Text, Lookalike, Walk)
+}

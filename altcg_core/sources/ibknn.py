@@ -13,7 +13,7 @@ from altcg_core.candidates import Candidates
 from altcg_core.components import Work
 from altcg_core.data.amenities import AmenitySets, amenity_jaccard
 from altcg_core.gate import Gate, admit
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel
 from altcg_core.options import Options
 from altcg_core.selection import Output, Workspace, keep_best, output, workspace
 from altcg_core.sources.base import Source
@@ -41,19 +41,21 @@ class Ibknn(Source):
         super().__init__(work)
         settings, view = work.options(IbknnSettings), work.view
         self._graph = view.users.audiences, view.users.members, view.audience
+        self._co_visits = view.users.co_visits
         self._amenities = view.catalog.amenities
         confidence = 1 - np.exp(-settings.confidence_rate * self._amenities.sizes)
         self._most_boost = (settings.amenity_boost * confidence).astype(np.float32)
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
         listings = len(self.view.catalog)
-        out, space = output(len(references), len(references) * min(k, listings)), workspace(listings)
+        most_pairs = int(np.minimum(self._co_visits[references], k).sum())
+        out, space = output(len(references), most_pairs), workspace(listings)
         scratch = np.zeros(listings, np.float32), np.empty(listings, np.float32)
         _retrieve(references, *self._graph, self._amenities, self._most_boost, gate, k, *scratch, space, out)
         return Candidates.of(references, out)
 
 
-@kernel
+@inner_kernel
 def _retrieve(
     references: np.ndarray,
     audiences: Links,

@@ -12,6 +12,7 @@ from altcg_core.data.as_of import Snapshot, catalog_as_of, snapshot_days, snapsh
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between
 from altcg_core.data.graph import Graph
+from altcg_core.data.impressions import Impressions, impressions_between
 from altcg_core.data.reading import InputReport, InputSettings, input_fingerprint, read_input
 from altcg_core.data.schema import EventType
 from altcg_core.data.truth import Truth
@@ -82,6 +83,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
     def write(folder: Path) -> Result:
         kept, counts = events_between(data.path, load_catalog(listings.path), window.start, window.cutoff)
         kept.save(folder)
+        impressions_between(data.path, load_catalog(listings.path), window.start, window.cutoff).save(folder)
         by_type = np.bincount(kept.types, minlength=len(EventType))
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
         summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
@@ -133,7 +135,9 @@ def load_view(graph_folder: Path) -> AsOfView:
     history = stored.input("events")
     start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))
     listings = load_catalog(stored.input("catalog").path)
-    return AsOfView(Window(start, cutoff, cutoff), listings, Events.load(history.path), graph_folder)
+    return AsOfView(
+        Window(start, cutoff, cutoff), listings, Events.load(history.path), Impressions.load(history.path), graph_folder
+    )
 
 
 def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:

@@ -108,7 +108,8 @@ def digest(value: Any) -> str:
 
 
 def _sizes(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in folder.iterdir() if file.name != _MANIFEST}
+    files = [file for file in folder.rglob("*") if file.is_file() and file.name != _MANIFEST]
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 
 def _is_whole(path: Path) -> bool:

@@ -8,6 +8,7 @@ import dagster as dg
 from altcg_dagster.assets.factory import AssetFactory
 from altcg_dagster.assets.folds import add_input
 from altcg_dagster.assets.systems import add_system
+from altcg_dagster.llm import LlmServer
 from altcg_dagster.resources import Altcg, Context
 from altcg_dagster.storage import HomeIOManager
 
@@ -26,7 +27,7 @@ def build_definitions(
         add_system(factory, settings, system)
     return dg.Definitions(
         assets=list(factory.assets.values()),
-        resources={"altcg": Altcg(base=context), "io_manager": HomeIOManager(context.project.home)},
+        resources={"altcg": Altcg(base=context), "llm": LlmServer(), "io_manager": HomeIOManager(context.project.home)},
         # Each step uses every core already, and steps of one process share a loaded view.
         executor=dg.in_process_executor,
     )

@@ -6,10 +6,13 @@ import numpy as np
 
 from altcg_core.components import Work
 from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.ranking.features.behaviour import Activity, Affinity, CoVisit, Walks
 from altcg_core.ranking.features.papers import Demand, Pairwise, Properties, Retrieval, Segments
+from altcg_core.ranking.features.text import TextCosine
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Retrieval, Properties, Pairwise, Demand, Segments)
+    family.name: family
+    for family in (Retrieval, Properties, Pairwise, Demand, Segments, TextCosine, CoVisit, Activity, Walks, Affinity)
 }
 
 

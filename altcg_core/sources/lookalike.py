@@ -1,0 +1,78 @@
+"""Nearby listings of the same kind, size and price."""
+
+import numpy as np
+from numba import uint32
+
+from altcg_core.candidates import Candidates
+from altcg_core.comparisons import distance_km
+from altcg_core.components import Work
+from altcg_core.data.amenities import pair_jaccard
+from altcg_core.data.catalog import PLACE_LEVELS, Catalog
+from altcg_core.gate import Gate
+from altcg_core.jit import kernel
+from altcg_core.sources.base import Source
+from altcg_core.sources.nearest import Nearest
+
+NEARBY = 500
+
+# What each difference costs, in units of log-likeness.
+_PER_LOG_RATIO = {"price": 1.0, "sleeps": 1.0, "bedrooms": 1.0}
+_PER_MISMATCH = {"property_type": 0.7, "neighborhood": 0.3, "city": 1.0, "region": 0.5, "country": 1.0}
+_FOR_NO_SHARED_AMENITY, _PER_LOG_KM, _NEXT_DOOR_KM, _UNKNOWN_KM = 2.0, 0.7, 0.2, 20.0
+
+
+class Lookalike(Source):
+    """Of the 500 nearest listings, those most alike in type, size, price, amenities and position."""
+
+    name = "lookalike"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._nearest, self._likeness = Nearest(work), Likeness(work.view.catalog)
+
+    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+        nearby = self._nearest.retrieve(references, gate, NEARBY)
+        return nearby.with_scores(self._likeness.of(nearby)).top(k)
+
+
+class Likeness:
+    """From 0 to 1, by the catalog alone. A value that either listing lacks costs half of a mismatch."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._located = catalog, bool(catalog.located.any())
+        sizes = {name: np.log1p(catalog.number(name).clip(0)) * cost for name, cost in _PER_LOG_RATIO.items()}
+        self._sizes = _stacked([v for v in sizes.values() if not np.isnan(v).all()], len(catalog), np.float32)
+        codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in _PER_MISMATCH}
+        # Coordinates say more than the names of places do.
+        used = [n for n, v in codes.items() if v.max() > 0 and not (n in PLACE_LEVELS and catalog.located.all())]
+        self._codes = _stacked([codes[name] for name in used], len(catalog), np.int32)
+        self._costs = np.array([_PER_MISMATCH[name] for name in used], np.float32)
+
+    def of(self, pairs: Candidates) -> np.ndarray:
+        cost = _differences(pairs.owners, pairs.rows, self._sizes, self._codes, self._costs)
+        shared = pair_jaccard(self._catalog.amenities, pairs.references, pairs.offsets, pairs.rows)
+        cost += _FOR_NO_SHARED_AMENITY * (1 - shared)
+        if self._located:
+            cost += _PER_LOG_KM * np.log(
+                1 + np.nan_to_num(distance_km(self._catalog, pairs), nan=_UNKNOWN_KM) / _NEXT_DOOR_KM
+            )
+        return np.exp(-cost)
+
+
+def _stacked(columns: list[np.ndarray], listings: int, kind: type) -> np.ndarray:
+    return np.ascontiguousarray(np.array(columns, kind).reshape(-1, listings).T)
+
+
+@kernel
+def _differences(a: np.ndarray, b: np.ndarray, sizes: np.ndarray, codes: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    totals = np.empty(len(a), np.float32)
+    for pair in range(len(a)):
+        first, second, total = uint32(a[pair]), uint32(b[pair]), np.float32(0)
+        for i in range(sizes.shape[1]):
+            gap = abs(sizes[first, i] - sizes[second, i])
+            total += np.float32(0.35) if np.isnan(gap) else gap
+        for i in range(len(costs)):
+            mine, theirs = codes[first, i], codes[second, i]
+            total += costs[i] * (np.float32(0.5) if min(mine, theirs) < 0 else np.float32(mine != theirs))
+        totals[pair] = total
+    return totals
