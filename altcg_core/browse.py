@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from altcg_core.candidates import Candidates
 from altcg_core.comparisons import distance_km
 from altcg_core.data.catalog import Catalog
 from altcg_core.errors import AltcgError
@@ -48,9 +49,12 @@ class FinishedLists:
             )
         return row
 
+    def list_of(self, listing_id: str, k: int) -> Candidates:
+        return self.stored.read(self.row_of(listing_id)).head(k)
+
     def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The listing itself, and its alternatives."""
-        lists = self.stored.read(self.row_of(listing_id)).head(k)
+        lists = self.list_of(listing_id, k)
         own, *others = self.catalog.describe(np.concatenate([lists.references, lists.rows]), SHOWN).to_pylist()
         ranked = as_table(lists, self.catalog, self.sources).select(["rank", "score", "source"])
         ranked = ranked.append_column("distance_km", pa.array(distance_km(self.catalog, lists), from_pandas=True))

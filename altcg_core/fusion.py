@@ -1,6 +1,7 @@
 """Rules that merge the lists of several sources into one pool."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,9 @@ Boost = Callable[[Candidates, np.ndarray], np.ndarray]
 RRF_K = 60
 
 
-def fuse(sources: Sequence[Candidates], fusion: Fusion, k: int, boost: Boost | None = None) -> Candidates:
+def fuse(
+    sources: Sequence[Candidates], fusion: Fusion, k: int, boost: Boost | None = None, weights: Sequence[float] = ()
+) -> Candidates:
     """The best `k` of the merged lists. A pair's tag is the index of the source that rated it highest.
 
     - `rank_max` (ensemble 4.5): the highest `1 - percent_rank`.
@@ -23,11 +26,14 @@ def fuse(sources: Sequence[Candidates], fusion: Fusion, k: int, boost: Boost | N
     - `rrf` (Cormack et al.): the sum of `1 / (60 + rank)`.
     - `priority` (ensemble 3.3): each source in turn, before boosts.
     - `union` (long-tail, Algorithm 1): each source in turn. Boosts never reorder it.
+
+    `weights` multiply each source's values in the first three.
     """
     if fusion in ("priority", "union"):
         values = _in_turn(sources)
     else:
         values = [{"rank_max": rank_normalized, "min_max": min_max, "rrf": reciprocal_rank}[fusion](s) for s in sources]
+        values = [weight * own for own, weight in zip_longest(values, weights, fillvalue=1)]
     pool, support = merge([s.with_scores(v) for s, v in zip(sources, values, strict=True)], add=fusion == "rrf")
     if boost and fusion != "union":
         pool = pool.with_scores(pool.scores * boost(pool, support))

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from altcg_core.fusion import Fusion
 from altcg_core.options import Options, known_name
@@ -20,18 +20,22 @@ class System(Options):
     """How many candidates each source supplies."""
     fusion: Fusion = "rank_max"
     """How the sources' lists are merged."""
+    weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """A factor for each source in `rank_max`, `min_max` and `rrf`. Unnamed sources have 1."""
     pool: int = Field(1_000, ge=1, le=MAX_LIST)
     """How many merged candidates the ranker sees."""
     ranker: str | None = None
     """The name of a recipe under `[rankers]`."""
     k: int = Field(1_000, ge=1, le=MAX_LIST)
     """The length of the finished lists. `depth` and `pool` are raised to it where they are lower."""
+    tail_share: float = Field(0.0, ge=0, le=1)
+    """The least share of every top n that goes to new and long-tail listings. Runs report its cost in recall."""
     set: dict[str, Any] = Field(default_factory=dict)
     """Any other settings, changed for this system alone, such as `rules.radius_km = 30`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in self.sources:
+        for name in (*self.sources, *self.weights):
             known_name(name, SOURCES, "source")
         if len(dict.fromkeys(self.sources)) < len(self.sources):
             raise ValueError("names a source twice")
@@ -39,7 +43,7 @@ class System(Options):
 
     @property
     def source_depth(self) -> int:
-        return max(self.depth, self.k) if self.has_pool else self.k
+        return max(self.depth, self.k)
 
     @property
     def pool_size(self) -> int:
@@ -78,5 +82,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "union": {"sources": ["ibknn", "queries"], "fusion": "union"},
     "rrf": {"sources": ["ibknn", "queries"], "fusion": "rrf"},
     "union-ranked": {"sources": ["ibknn", "queries"], "fusion": "union", "ranker": "long_tail"},
-    "best": {"sources": ["ibknn", "nearest", "popular"], "fusion": "rrf", "ranker": "best", "k": 300},
+    "best": {
+        "sources": ["walk", "ibknn", "lookalike", "nearest", "popular"],
+        "fusion": "rrf",
+        "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
+        "ranker": "best",
+        "k": 300,
+    },
 }

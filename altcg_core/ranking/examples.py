@@ -13,25 +13,47 @@ from altcg_core.ranking.recipes import Labels, Recipe
 
 HARD_SCORE, MEDIUM_SCORE = 0.7, 0.4
 HARD_SHARE, VIOLATOR_SHARE, MEDIUM_SHARE = 0.4, 0.3, 0.2
+_MOST_POSITIVES = 20
+
+Strata = list[tuple[float, np.ndarray]]
 
 
 def examples(
     pool: Candidates, truth: Candidates, catalog: Catalog, recipe: Recipe, radius_km: float, rng: np.random.Generator
 ) -> Candidates:
-    """The pool's positives and sampled negatives, with labels as tags."""
+    """A sample of each list that has a positive. Tags are labels, and scores the chances of being drawn."""
     labels = grades(look_up(truth.tags, pool.locate_in(truth), 0), recipe.labels)
-    wanted = np.ceil(pool.reduce(np.add, labels > 0) * recipe.negatives_per_positive).astype(np.int64)
-    chosen, left = labels > 0, wanted
-    if recipe.negatives == "stratified":
-        for share, stratum in strata(pool, catalog, radius_km):
-            quota = np.minimum(left, (share * wanted + rng.random(len(wanted))).astype(np.int64))
-            drawn = _draw(pool.offsets, stratum & ~chosen, quota, rng.random(len(labels)))
-            chosen, left = chosen | drawn, left - pool.reduce(np.add, drawn)
-    # Random negatives take their own share, and whatever a stratum could not supply.
-    chosen = chosen | _draw(pool.offsets, ~chosen, left, rng.random(len(labels)))
-    sampled = replace(pool, tags=labels).where(chosen)
+    positives = pool.reduce(np.add, labels > 0)
+    if recipe.negatives == "by_rank":
+        chances = np.where(
+            labels > 0, pool.each(_MOST_POSITIVES / np.maximum(positives, 1)), _chance_at(pool.positions)
+        )
+        chosen = rng.random(len(labels)) < chances
+        chosen &= pool.each(pool.reduce(np.add, chosen & (labels > 0)) > 0)
+    else:
+        wanted = np.ceil(positives * recipe.negatives_per_positive).astype(np.int64)
+        stratified = strata(pool, catalog, radius_km) if recipe.negatives == "stratified" else []
+        chosen = _with_negatives(pool, labels > 0, wanted, stratified, rng)
+        chances = np.where(labels > 0, 1, pool.each(wanted / np.maximum(pool.lengths - positives, 1)))
+    sampled = replace(pool, tags=labels).with_scores(chances.clip(max=1)).where(chosen)
     # LightGBM breaks ties by position, so position must say nothing.
-    return sampled.with_scores(rng.random(len(sampled.rows))).top(len(labels) + 1)
+    return sampled.reorder(np.lexsort((rng.random(len(sampled.rows)), sampled.owners)))
+
+
+def _chance_at(positions: np.ndarray) -> np.ndarray:
+    return 0.6 * np.minimum(1, (10 / (positions + 1)) ** 0.7)
+
+
+def _with_negatives(
+    pool: Candidates, chosen: np.ndarray, wanted: np.ndarray, stratified: Strata, rng: np.random.Generator
+) -> np.ndarray:
+    left = wanted
+    for share, stratum in stratified:
+        quota = np.minimum(left, (share * wanted + rng.random(len(wanted))).astype(np.int64))
+        drawn = _draw(pool.offsets, stratum & ~chosen, quota, rng.random(len(chosen)))
+        chosen, left = chosen | drawn, left - pool.reduce(np.add, drawn)
+    # Random negatives take their own share, and whatever a stratum could not supply.
+    return chosen | _draw(pool.offsets, ~chosen, left, rng.random(len(chosen)))
 
 
 def grades(outcomes: np.ndarray, labels: Labels) -> np.ndarray:
@@ -46,7 +68,7 @@ def grades(outcomes: np.ndarray, labels: Labels) -> np.ndarray:
     return np.where(has(Outcome.BOOKED | Outcome.BOOKED_IN_SESSION), 2, has(Outcome.CO_SESSION)).astype(np.uint8)
 
 
-def strata(pool: Candidates, catalog: Catalog, radius_km: float) -> list[tuple[float, np.ndarray]]:
+def strata(pool: Candidates, catalog: Catalog, radius_km: float) -> Strata:
     """The ensemble paper's hard, constraint-violating and medium negatives, each with its share."""
     highest = pool.each(pool.reduce(np.maximum, pool.scores))
     violators = (

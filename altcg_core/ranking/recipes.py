@@ -12,7 +12,7 @@ HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
 
 
 class Recipe(Options):
-    """A LambdaRank model, trained on the pools of earlier cutoffs."""
+    """A LightGBM model, trained on the pools of earlier cutoffs."""
 
     features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise"), min_length=1)
     """The feature families."""
@@ -21,10 +21,13 @@ class Recipe(Options):
     session, 1 for a shared session. `graded`: 2 if booked in either way, 1 for a shared session."""
     label_gain: tuple[float, ...] = (0, 3, 10)
     """The gain of each label."""
-    negatives: Literal["stratified", "uniform"] = "stratified"
-    """`stratified` draws 40% hard, 30% rule-bending, 20% middling and 10% random ones from the pool."""
+    objective: Literal["lambdarank", "softmax"] = "lambdarank"
+    """`softmax` is a listwise loss that aims at recall for every K at once."""
+    negatives: Literal["stratified", "uniform", "by_rank"] = "stratified"
+    """`stratified` draws 40% hard, 30% rule-bending, 20% middling and 10% random ones from the pool. `by_rank` draws
+    about 50 of a pool of 1,000, more often near its top, and at most about 20 positives."""
     negatives_per_positive: float = Field(5, gt=0)
-    """Within each list."""
+    """Within each list, for `stratified` and `uniform`."""
     max_pairs: int = Field(5_000_000, ge=1_000)
     """The most training pairs, over all folds."""
     folds: int = Field(1, ge=1, le=8)
@@ -38,11 +41,14 @@ class Recipe(Options):
     learning_rate: float = Field(0.05, gt=0)
     """The weight of each tree."""
     ndcg_at: tuple[int, ...] = Field((100,), min_length=1)
-    """The cutoffs of the validation NDCG. The last one stops training early, and sets the truncation level."""
-    validation_share: float = Field(0.2, gt=0, lt=1)
-    """The share of references that is held out."""
+    """The cutoffs of the validation NDCG. The last one stops training early, and sets LambdaRank's truncation."""
+    validation_share: float = Field(0.2, ge=0, lt=1)
+    """The share of references that is held out. With 0, all the trees are grown."""
     patience: int = Field(30, ge=1)
     """Training stops after this many trees without a gain."""
+
+    lightgbm: dict[str, bool | int | float] = Field(default_factory=dict)
+    """Further LightGBM parameters, such as `feature_fraction`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -63,13 +69,24 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ndcg_at": [5, 10, 50],
     },
     "best": {
-        "features": ["retrieval", "properties", "pairwise", "demand", "segments"],
+        "features": ["retrieval", "properties", "pairwise", "segments", "covisits", "activity", "walks", "affinity"],
         "labels": "graded",
         "label_gain": [0, 1, 3],
-        "negatives": "uniform",
-        "negatives_per_positive": 20,
-        "folds": 2,
-        "trees": 150,
+        "objective": "softmax",
+        "negatives": "by_rank",
+        "max_pairs": 1_000_000,
+        "folds": 4,
+        "trees": 250,
         "leaves": 15,
+        "learning_rate": 0.06,
+        "validation_share": 0,
+        "lightgbm": {
+            "extra_trees": True,
+            "feature_fraction": 0.3,
+            "max_bin": 63,
+            "min_sum_hessian_in_leaf": 5,
+            "lambda_l2": 10,
+            "max_delta_step": 2,
+        },
     },
 }

@@ -1,4 +1,4 @@
-"""Fitting the LambdaRank model."""
+"""Fitting the LightGBM model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from altcg_core.candidates import Candidates
+from altcg_core.errors import AltcgError
 from altcg_core.ranking.features import Columns, as_matrix
+from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.store.artifacts import Result
 
@@ -39,24 +41,48 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
     import lightgbm as lgb
 
     pairs = Candidates.join([part.pairs for part in parts])
-    validating = np.concatenate([np.empty(0, bool), *(part.held_out for part in parts)])[pairs.lengths > 0]
-    sizes, names = pairs.lengths[pairs.lengths > 0], _informative(parts)
-    summary = {"lists": len(sizes), "rows": len(pairs.rows), "positives": int((pairs.tags > 0).sum())}
-    if len(sizes) < MIN_LISTS or validating.all() or not validating.any() or not names:
-        notice = f"Too little history to train a ranker ({len(sizes)} labelled lists), so the fused order stands."
+    validating, names = np.concatenate([np.empty(0, bool), *(part.held_out for part in parts)]), _informative(parts)
+    lists = int((pairs.lengths > 0).sum())
+    summary = {"lists": lists, "rows": len(pairs.rows), "positives": int((pairs.tags > 0).sum())}
+    if lists < MIN_LISTS or not pairs.lengths[~validating].any() or not names:
+        notice = f"Too little history to train a ranker ({lists} labelled lists), so the fused order stands."
         return Result(summary | {"trees": 0}, [notice])
 
-    def dataset(validation: bool, reference: lgb.Dataset | None = None) -> lgb.Dataset:
-        chosen = [part.pairs.each(part.held_out == validation) for part in parts]
-        matrices = [
-            np.ascontiguousarray(as_matrix(part.columns, names, len(rows)).T[rows])
-            for part, rows in zip(parts, chosen, strict=True)
-            if rows.any()
-        ]
-        labels, groups = pairs.tags[np.concatenate(chosen)], sizes[validating == validation]
-        return lgb.Dataset(matrices, labels, group=groups, feature_name=names, reference=reference)
+    def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, Softmax]:
+        chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
+        matrices = [as_matrix(p.columns, names, len(rows)).T[rows].copy() for p, rows in chosen if rows.any()]
+        own = pairs.take(np.flatnonzero((validating == held) & (pairs.lengths > 0)))
+        data = lgb.Dataset(matrices, own.tags, group=own.lengths, feature_name=names, reference=reference)
+        return data, Softmax(own, recipe.label_gain)
 
-    parameters = {
+    training, loss = dataset(False)
+    parameters, softmax = _parameters(recipe, seed, threads), recipe.objective == "softmax"
+    if softmax:
+        parameters |= {"objective": loss.gradients, "metric": "None"}
+    history: dict[str, dict[str, list[float]]] = {}
+    watching: dict[str, Any] = {}
+    if pairs.lengths[validating].any():
+        validation, loss = dataset(True, training)
+        stop = lgb.early_stopping(recipe.patience, verbose=False)
+        watching = {"valid_sets": [validation], "valid_names": ["validation"], "feval": loss.loss if softmax else None}
+        watching["callbacks"] = [lgb.record_evaluation(history), lambda state: stop(_only_last_metric(state))]
+    try:
+        booster = lgb.train(parameters, training, recipe.trees, **watching)
+    except lgb.basic.LightGBMError as error:
+        raise AltcgError(f"LightGBM could not train the ranker: {error} Check its `lightgbm` settings.") from error
+
+    gains = booster.feature_importance("gain")
+    if not gains.any():
+        return Result(summary | {"trees": 0}, ["The ranker found nothing to learn, so the fused order stands."])
+    booster.save_model(folder / MODEL_FILE)
+    preview = [{"feature": names[i], "share_of_gain": gains[i] / gains.sum()} for i in np.argsort(-gains)[:15]]
+    summary |= {"trees": booster.best_iteration or booster.current_iteration(), "features": len(names)}
+    curves = {f"validation_{name}": curve for name, curve in history.get("validation", {}).items()}
+    return Result(summary, preview=preview, curves=curves)
+
+
+def _parameters(recipe: Recipe, seed: int, threads: int) -> dict[str, Any]:
+    return {
         "objective": "lambdarank",
         "metric": "ndcg",
         "eval_at": list(recipe.ndcg_at),
@@ -69,20 +95,10 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
         "num_threads": threads,
         "deterministic": True,
         "force_col_wise": True,
+        "feature_pre_filter": False,
         "verbosity": -1,
+        **recipe.lightgbm,
     }
-    history: dict[str, dict[str, list[float]]] = {}
-    stop = lgb.early_stopping(recipe.patience, verbose=False)
-    callbacks = [lgb.record_evaluation(history), lambda state: stop(_only_last_metric(state))]
-    training = dataset(False)
-    booster = lgb.train(
-        parameters, training, recipe.trees, [dataset(True, training)], ["validation"], callbacks=callbacks
-    )
-    booster.save_model(folder / MODEL_FILE)
-    gains = booster.feature_importance("gain")
-    preview = [{"feature": names[i], "share_of_gain": gains[i] / (gains.sum() or 1)} for i in np.argsort(-gains)[:15]]
-    summary |= {"trees": booster.best_iteration or booster.current_iteration(), "features": len(names)}
-    return Result(summary, preview=preview, curves={f"validation_{n}": v for n, v in history["validation"].items()})
 
 
 def _only_last_metric(state: Any) -> Any:

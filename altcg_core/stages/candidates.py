@@ -60,26 +60,30 @@ def retrieve(
         if not len(references):
             return store_lists(project, folder, graph, references, Candidates.empty, [name])
         source, gate = kind(work), settings.of(Rules).gate(work.view.catalog)
-        return store_lists(
-            project, folder, graph, references, lambda shard: source.retrieve(shard, gate, depth), [name]
+        result = store_lists(
+            project, folder, graph, references, lambda rows: source.retrieve(rows, gate, depth), [name]
         )
+        if not (labels or result.summary["rows"]):
+            result.notices.append(f"The source `{name}` finds no candidates in this data, so it is left out.")
+        return result
 
     return project.home.store.build(name, used, inputs, write)
 
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
-    boosts = project.settings.of(Boosts)
+    boosts, weights = project.settings.of(Boosts), [system.weights.get(name, 1) for name in system.sources]
 
     def write(folder: Path) -> Result:
         stored = [StoredLists(sources[name].path) for name in system.sources]
         boost = boosts.factors(load_view(graph.path))
 
         def fused(shard: np.ndarray) -> Candidates:
-            return fuse([lists.read(shard) for lists in stored], system.fusion, system.pool_size, boost)
+            return fuse([lists.read(shard) for lists in stored], system.fusion, system.pool_size, boost, weights)
 
         return store_lists(project, folder, graph, stored[0].references, fused, system.sources)
 
     used = {"boosts": boosts.identity(), "fusion": system.fusion, "size": system.pool_size, "order": system.sources}
+    used["weights"] = weights
     return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
 
 

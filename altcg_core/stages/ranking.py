@@ -20,7 +20,8 @@ from altcg_core.stages.candidates import Artifacts, store_lists, work_for
 from altcg_core.stages.data import load_view
 from altcg_core.store.artifacts import Artifact, Result
 from altcg_core.store.lists import StoredLists
-from altcg_core.systems import System
+from altcg_core.systems import MAX_LIST, System
+from altcg_core.tail import in_tail, reserve
 
 
 @dataclass(frozen=True)
@@ -49,25 +50,40 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
 def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
     """`pool` is the source's own lists where a system has just one source and no ranker."""
     per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
-    model_file = model.path / MODEL_FILE if model and model.result.summary["trees"] else None
-    if not (model or per_host or (system.has_pool and system.pool_size > system.k)):
+    reorders = bool(per_host or system.tail_share)
+    if not (model or reorders or (system.pool_size if system.has_pool else system.source_depth) > system.k):
         return pool
 
     def write(folder: Path) -> Result:
-        stored, catalog = StoredLists(pool.path), load_view(graph.path).catalog
-        order: Callable[[np.ndarray], Candidates] = stored.read
-        if model and model_file:
-            scorer = Ranker(model_file, features_of(project, model.settings["recipe"]["features"], graph, steps))
-            batch_of = batch_reader(pool)
-            order = lambda shard: scorer.rank(batch_of(shard), system.pool_size if per_host else system.k)  # noqa: E731
+        stored, view, scorer = (
+            StoredLists(pool.path),
+            load_view(graph.path),
+            model and ranker_of(project, model, graph, steps),
+        )
+        batch_of, tail = batch_reader(pool) if scorer else None, in_tail(view)
 
         def finished(shard: np.ndarray) -> Candidates:
-            return (cap_hosts(order(shard), catalog, per_host) if per_host else order(shard)).head(system.k)
+            # Both adjustments draw on the whole pool, so it is cut only after them.
+            lists = (
+                scorer.rank(batch_of(shard), MAX_LIST if reorders else system.k)
+                if scorer and batch_of
+                else stored.read(shard)
+            )
+            lists = reserve(lists, tail, system.tail_share) if system.tail_share else lists
+            return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
 
         return store_lists(project, folder, graph, stored.references, finished, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
-    return project.home.store.build("lists", {"k": system.k, "max_per_host": per_host}, inputs, write)
+    used = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
+    return project.home.store.build("lists", used, inputs, write)
+
+
+def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifacts) -> Ranker | None:
+    """None where there was too little history to train one."""
+    if not model.result.summary["trees"]:
+        return None
+    return Ranker(model.path / MODEL_FILE, features_of(project, model.settings["recipe"]["features"], graph, steps))
 
 
 def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> Features:

@@ -7,6 +7,7 @@ import dagster as dg
 
 from altcg_dagster.assets.factory import AssetFactory
 from altcg_dagster.assets.folds import add_input
+from altcg_dagster.assets.publishing import add_publication
 from altcg_dagster.assets.systems import add_system
 from altcg_dagster.llm import LlmServer
 from altcg_dagster.resources import Altcg, Context
@@ -25,6 +26,7 @@ def build_definitions(
     add_input(factory)
     for system in systems:
         add_system(factory, settings, system)
+        add_publication(factory, settings, system)
     return dg.Definitions(
         assets=list(factory.assets.values()),
         resources={"altcg": Altcg(base=context), "llm": LlmServer(), "io_manager": HomeIOManager(context.project.home)},

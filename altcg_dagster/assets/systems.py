@@ -1,4 +1,4 @@
-"""The assets of one system: its pools, ranker, lists, evaluation, MLflow run and publication."""
+"""The assets of one system: its pools, ranker, lists, evaluation and MLflow run."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.folds import Fold
 from altcg_dagster.tables import FINISHED, Metrics, metrics_table
 from altcg_dagster.tracking import Tracker
+
+UNRESERVED = "without_tail_share"
 
 
 def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
@@ -43,6 +45,21 @@ def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
         check_specs=list_check_specs(system_key(name, "lists")),
         kinds={"parquet"},
     )
+    if system.tail_share:
+        unreserved = system.model_copy(update={"tail_share": 0})
+        stages[UNRESERVED] = factory.add(
+            system_key(name, UNRESERVED),
+            "The lists as they would be with no share kept for the long tail, to measure what that share costs.",
+            inputs | steps,
+            lambda call: ranking.finish(
+                call.project.for_system(name),
+                unreserved,
+                call.inputs["pool"],
+                call.inputs.get("ranker"),
+                call.among(steps),
+            ),
+            kinds={"parquet"},
+        )
     _add_outcome(factory, name, present.truth, stages | {FINISHED: lists})
 
 
@@ -66,7 +83,7 @@ def _add_ranker(factory: AssetFactory, settings: Settings, name: str, ranker: st
         project = call.project.for_system(name)
         return ranking.ranker(project, project.settings.rankers[ranker], history)
 
-    description = "LambdaRank, trained on earlier pools that are labelled by what happened next."
+    description = "LightGBM, trained on earlier pools that are labelled by what happened next."
     return factory.add(system_key(name, "ranker"), description, inputs, train, kinds={"lightgbm"})
 
 
@@ -77,22 +94,16 @@ def _add_outcome(factory: AssetFactory, name: str, truth: dg.AssetKey, stages: d
         judged = {
             s: evaluation.judge(call.project, call.inputs[role], call.inputs["truth"]) for s, role in roles.items()
         }
+        if UNRESERVED in judged and (without := judged[UNRESERVED].result.summary["co_session"]):
+            kept = judged[FINISHED].result.summary["co_session"]
+            changes = [f"{m} from {without[m]:.4f} to {kept[m]:.4f}" for m in ("recall@10", "recall@100", "recall@300")]
+            call.tell(f"At {call.cutoff}, the share that {name} keeps for the long tail moves {', '.join(changes)}.")
         return metrics_table(judged)
 
     def track(call: Call) -> dict[str, Any]:
         tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
         run_id, address = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
         return {"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)}
-
-    def publish(call: Call) -> dict[str, Any]:
-        lists = call.inputs["lists"]
-        live = call.project.home.publish(name, call.cutoff, lists)
-        if live.cutoff != call.cutoff:
-            call.tell(
-                f"The live lists of {name} are from {live.cutoff}, so those of {call.cutoff} do not replace them."
-            )
-        rows = call.project.home.store.get(live.artifact).result.summary["rows"]
-        return {"dagster/row_count": rows, "live_cutoff": str(live.cutoff), "publication": live.artifact}
 
     metrics = factory.add(
         system_key(name, "evaluation"),
@@ -104,6 +115,4 @@ def _add_outcome(factory: AssetFactory, name: str, truth: dg.AssetKey, stages: d
     )
     inputs = {"lists": stages[FINISHED], "truth": truth, "metrics": metrics}
     description = "The parameters, metrics, timings and models of this system and cutoff."
-    run = factory.add(system_key(name, "mlflow_run"), description, inputs, track, kinds={"mlflow"})
-    description = "Makes the lists live, unless those of a later cutoff are."
-    factory.add(system_key(name, "published"), description, {"lists": stages[FINISHED]}, publish, deps=[run])
+    factory.add(system_key(name, "mlflow_run"), description, inputs, track, kinds={"mlflow"})

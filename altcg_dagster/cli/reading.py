@@ -34,22 +34,40 @@ def export(common: Common, file: Path, system: str | None, cutoff: date | None, 
 @system_option
 @cutoff_option
 @click.option("--k", type=POSITIVE, default=10, show_default=True, help="How many alternatives.")
+@click.option("--explain", is_flag=True, help="Say why each one is there.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @common_options
-def similar(common: Common, listing_id: str, system: str | None, cutoff: date | None, k: int, as_json: bool) -> None:
+def similar(
+    common: Common, listing_id: str, system: str | None, cutoff: date | None, k: int, explain: bool, as_json: bool
+) -> None:
     """Show one listing's alternatives."""
     from altcg_core.browse import FinishedLists
 
-    lists = FinishedLists(common.project().home, system, cutoff)
+    project = common.project()
+    lists = FinishedLists(project.home, system, cutoff)
     listing, alternatives = lists.similar(listing_id, k)
+    if explain:
+        from altcg_core.explain import Explainer
+
+        explanations = Explainer(project, lists.artifact).explain(lists.list_of(listing_id, k))
+        alternatives = [shown | {"why": vars(why)} for shown, why in zip(alternatives, explanations, strict=True)]
     about = {"system": lists.built.system, "cutoff": str(lists.built.cutoff)}
     if as_json:
         click.echo(json.dumps({"listing_id": listing_id, **about, "listing": listing, "alternatives": alternatives}))
         return
     click.echo(f"Alternatives by {about['system']} at cutoff {about['cutoff']}\n")
     click.echo(table([_row(listing | {"rank": "this"}), *map(_row, alternatives)]))
+    if explain:
+        click.echo("\n" + "\n".join(map(_why, alternatives)))
     if not alternatives:
         click.echo(f"\n{about['system']} found no alternative that passes the rules.")
+
+
+def _why(alternative: dict[str, Any]) -> str:
+    why = alternative["why"]
+    found = ", ".join(f"{source} #{rank}" for source, rank in why["sources"].items())
+    reasons = "; ".join(why["reasons"]) or "nothing about it stands out"
+    return f"{alternative['rank']:>3}. {reasons[0].upper()}{reasons[1:]}. Found by {found}."
 
 
 def _row(listing: dict[str, Any]) -> dict[str, str]:

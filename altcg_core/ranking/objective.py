@@ -1,0 +1,45 @@
+"""A listwise softmax loss that aims at recall.
+
+Recall averages `hits / truth size` over listings, so at every K the best order is by the expected value of
+`label / truth size`. That is what a softmax learns when each list's labels are scaled to sum to 1. It costs time
+in proportion to the pairs, where LambdaRank's grows with their square.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.jit import kernel
+
+
+class Softmax:
+    """For pairs whose tags are labels, and whose scores are the chances with which they were sampled."""
+
+    def __init__(self, pairs: Candidates, label_gain: Sequence[float]) -> None:
+        # A pair sampled with chance q stands for 1 / q pairs, so the sample's loss estimates the whole pool's.
+        gains = np.asarray(label_gain)[pairs.tags] / pairs.scores
+        self._targets = gains / pairs.each(np.maximum(pairs.reduce(np.add, gains), 1e-12))
+        self._offsets, self._shifts = np.unique(pairs.offsets), -np.log(pairs.scores)
+
+    def gradients(self, scores: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
+        shares = _softmax(self._offsets, scores, self._shifts)
+        return shares - self._targets, shares * (1 - shares) + 1e-9
+
+    def loss(self, scores: np.ndarray, _data: Any) -> tuple[str, float, bool]:
+        log_shares = np.log(_softmax(self._offsets, scores, self._shifts) + 1e-30) - self._shifts
+        return "cross_entropy", float(-(self._targets * log_shares).sum() / (len(self._offsets) - 1)), False
+
+
+@kernel
+def _softmax(offsets: np.ndarray, scores: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    shares = scores + shifts
+    for index in range(len(offsets) - 1):
+        own = shares[offsets[index] : offsets[index + 1]]
+        highest, total = own.max(), 0.0
+        for i in range(len(own)):
+            own[i] = np.exp(np.float32(own[i] - highest))
+            total += own[i]
+        own /= total
+    return shares
