@@ -108,19 +108,19 @@ def _between(values: np.ndarray, floor: float, ceiling: float, found: np.ndarray
     for i in range(len(values)):
         found[count] = i
         count += uint64((values[i] >= floor) & (values[i] < ceiling))
-    return int64(count)
+    return int(int64(count))
 
 
 @kernel
 def _count_above(values: np.ndarray, limit: float) -> int:
     count = 0
     for i in range(len(values)):
-        count += values[i] > limit
+        count += int(values[i] > limit)
     return count
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(a)):
         total += a[i] * b[i]

@@ -1,0 +1,128 @@
+"""Training examples: references from one district and one span of time, their targets, and shared negatives."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from altcg_core.data.catalog import Catalog
+from altcg_core.learning.sampling import Sampler, distinct, generator, uniform
+from altcg_core.learning.settings import LearningSettings
+from altcg_core.learning.visits import END, TICK_BITS
+
+MIN_PERIODS = 5
+_GOLDEN = (np.sqrt(5) - 1) / 2
+_MOST_SEEDS = 100_000
+_TARGETS_PER_VISIT = 8
+
+
+class Batch(NamedTuple):
+    anchor: int
+    """The targets, and the visits that they come from, are no earlier than this tick."""
+    references: Tensor
+    candidates: Tensor
+    """Rows in rising order: the references, their targets and the negatives."""
+    offsets: Tensor
+    """What is added to each candidate's logit."""
+    own_columns: Tensor
+    """Where each reference is among the candidates."""
+    owners: Tensor
+    """For each target, an index into the references."""
+    columns: Tensor
+    """For each target, an index into the candidates."""
+    weights: Tensor
+    """They sum to 1 for each reference that has targets."""
+    random: torch.Generator
+
+
+class Supervision(NamedTuple):
+    sampler: Sampler
+    weight: float = 1.0
+    window: int | None = None
+
+
+def period_of(days: float, logged_days: float) -> int:
+    """These days in ticks, but so few that the log holds several such periods."""
+    return max(1, int(END * min(days / logged_days, 1 / MIN_PERIODS)))
+
+
+class Examples:
+    """A batch depends only on its number, so that training can resume at any step."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        logged_days: float,
+        supervision: Sequence[Supervision],
+        settings: LearningSettings,
+        seed: int,
+    ) -> None:
+        self._supervision, self._settings, self._seed, self._listings = supervision, settings, seed, len(catalog)
+        keys = [part.sampler.entry_keys for part in supervision]
+        self.device, stride = keys[0].device, sum(map(len, keys)) // _MOST_SEEDS + 1
+        seeds = torch.cat([part[::stride] for part in keys]).cpu().numpy()
+        self._seeds = seeds[np.argsort(seeds % END, kind="stable")]
+        self._seed_ticks = self._seeds % END
+        listed = END * (1 - np.nan_to_num(catalog.number("age_days"), nan=np.inf) / logged_days)
+        self._listed = torch.from_numpy(listed).to(self.device)
+
+    def any_in(self, start: int, stop: int) -> bool:
+        return bool(np.diff(np.searchsorted(self._seed_ticks, [start, stop]))[0])
+
+    def count(self, period: int) -> int:
+        """How many pairs of a listing and a period have something to learn from."""
+        keys = (part.sampler.entry_keys for part in self._supervision)
+        return max(len(torch.unique_consecutive(part - part % END % period)) for part in keys)
+
+    def batch(self, number: int, start: int, stop: int, period: int, every_negative: bool = False) -> Batch:
+        """Targets from one period within `[start, stop)`. Successive numbers spread evenly over the visits."""
+        settings, random = self._settings, generator(self.device, self._seed, number, start, stop)
+        first, last = np.searchsorted(self._seed_ticks, [start, stop])
+        seed = int(self._seeds[first + int((number + self._seed) * _GOLDEN % 1 * (last - first))])
+        lead, side = uniform(2, random).tolist()
+        period, size = min(period, stop - start), min(settings.district, self._listings)
+        anchor = int(np.clip(seed % END - int(lead * period), start, stop - period))
+        low = int(np.clip((seed >> TICK_BITS) - int(side * size), 0, self._listings - size))
+        district, until = torch.arange(low, low + size, device=self.device), anchor + period
+
+        visits = self._visits(district, anchor, until)
+        references = _some(district[visits > 0], settings.batch_size, random)
+        owners, targets, weights = self._targets(references, anchor, until, random)
+        near = size if every_negative else min(settings.district_negatives, size)
+        anywhere = (uniform(settings.catalog_negatives, random).double() * self._listings).long()
+        negatives = torch.cat([_some(district, near, random), anywhere])
+        negatives = negatives[self._listed[negatives] < until]
+        candidates, (own_columns, columns, _) = distinct(self._listings, references, targets, negatives)
+
+        offsets = torch.zeros(len(candidates), device=self.device)
+        if settings.logq_correction:
+            inside = (candidates >= low) & (candidates < low + size)
+            linked = self._visits(candidates, anchor, until) / visits.sum() * (len(targets) + len(references))
+            missed = (1 - inside * near / size) * torch.exp(-linked - len(anywhere) / self._listings)
+            offsets = -torch.log((1 - missed).clamp(min=1 / size))
+        return Batch(anchor, references, candidates, offsets, own_columns, owners, columns, weights, random)
+
+    def _visits(self, rows: Tensor, start: int, stop: int) -> Tensor:
+        return torch.stack([part.sampler.count(rows, start, stop) for part in self._supervision]).sum(0)
+
+    def _targets(
+        self, references: Tensor, start: int, stop: int, random: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        parts = []
+        for sampler, weight, window in self._supervision:
+            most = self._settings.targets_per_reference
+            draws = sampler.draw(references, start, stop, most, _TARGETS_PER_VISIT, random, window)
+            draws = draws.where(draws.rows != references[draws.owners])
+            parts.append((draws.owners, draws.rows, weight * _shares(draws.owners, draws.choices.sqrt())))
+        owners, rows, weights = (torch.cat(values) for values in zip(*parts, strict=True))
+        return owners, rows, _shares(owners, weights)
+
+
+def _some(values: Tensor, most: int, random: torch.Generator) -> Tensor:
+    return values[torch.randperm(len(values), generator=random, device=values.device)[:most]]
+
+
+def _shares(owners: Tensor, weights: Tensor) -> Tensor:
+    return (weights / torch.bincount(owners, weights)[owners]).float()

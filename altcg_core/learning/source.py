@@ -1,0 +1,84 @@
+"""The steps from a fold to a searchable index, and the source that searches it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Step, Work
+from altcg_core.data.catalog import Catalog
+from altcg_core.devices import torch_device
+from altcg_core.gate import Gate
+from altcg_core.learning.settings import LearningSettings
+from altcg_core.learning.visits import VISIT_GRAPH, VisitGraph
+from altcg_core.search import VectorSearch, save_index
+from altcg_core.sources.base import Source
+from altcg_core.store.artifacts import Result
+
+if TYPE_CHECKING:
+    from altcg_core.learning.models import Model
+
+SIDES = ("references", "candidates")
+
+
+class Steps:
+    """`model_class` imports the model when it is needed, because that loads torch."""
+
+    def __init__(self, section: type[LearningSettings], title: str, model_class: Callable[[], type["Model"]]) -> None:
+        name, self.model_class = section.section, model_class
+        self.model = Step(
+            f"{name}_model", f"{title}, trained on the fold.", self._train, (section,), (VISIT_GRAPH,), tool="pytorch"
+        )
+        self.embeddings = Step(
+            f"{name}_embeddings",
+            f"Every listing as {title} sees it at the cutoff.",
+            self._embed,
+            needs=(VISIT_GRAPH, self.model),
+            tool="pytorch",
+        )
+        self.index = Step(
+            f"{name}_index",
+            "The candidates' embeddings, for search.",
+            self._index,
+            needs=(self.embeddings,),
+            tool="faiss",
+        )
+
+    def queries(self, work: Work) -> np.ndarray:
+        return self._stored(work, SIDES[0])
+
+    def embed_new(self, model_folder: Path, listings: Catalog) -> np.ndarray:
+        """Query vectors, from attributes alone, for listings that the model has never seen."""
+        import torch
+
+        model = self.model_class().load(model_folder, listings, VisitGraph.empty(), torch.device("cpu"))
+        return model.embeddings()[0]
+
+    def _train(self, work: Work, folder: Path) -> Result:
+        return self.model_class().untrained(work).train(folder, work.cache)
+
+    def _embed(self, work: Work, folder: Path) -> Result:
+        graph, device = VisitGraph.load(work.folder(VISIT_GRAPH)), torch_device(work.device, work.threads)
+        model = self.model_class().load(work.folder(self.model), work.view.catalog, graph, device, work.seed)
+        for side, vectors in zip(SIDES, model.embeddings(work.threads), strict=True):
+            np.save(folder / f"{side}.npy", vectors)
+        return Result({"rows": len(work.view.catalog), "dimensions": model.settings.dimensions})
+
+    def _index(self, work: Work, folder: Path) -> Result:
+        return save_index(folder, self._stored(work, SIDES[1]))
+
+    def _stored(self, work: Work, side: str) -> np.ndarray:
+        return np.load(work.folder(self.embeddings) / f"{side}.npy", mmap_mode="r")
+
+
+class LearnedSource(Source):
+    steps: ClassVar[Steps]
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._queries, self._search = self.steps.queries(work), VectorSearch(work, work.folder(self.steps.index))
+
+    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+        return self._search.search(references, np.asarray(self._queries[references]), gate, k)

@@ -1,0 +1,31 @@
+"""The heterogeneous graph network of the ensemble paper (3.2, 5.4).
+
+score(A, B) = reference(A) . candidate(B)
+
+A reference's embedding gathers messages from its label and interaction neighbours. It is trained to predict the
+listing's alternatives over the days after an anchor time, from what happened before that time.
+"""
+
+from typing import TYPE_CHECKING
+
+from altcg_core.learning.source import LearnedSource, Steps
+from altcg_core.search import SearchSettings
+from altcg_core.sources.gnn.settings import GnnSettings
+
+if TYPE_CHECKING:
+    from altcg_core.learning.models import Model
+
+
+def _model_class() -> type["Model"]:
+    from altcg_core.sources.gnn.model import GnnModel
+
+    return GnnModel
+
+
+class Gnn(LearnedSource):
+    """Listings that a graph network expects travellers to turn to next."""
+
+    name = "gnn"
+    steps = Steps(GnnSettings, "the graph network", _model_class)
+    uses = (SearchSettings,)
+    needs = (steps.embeddings, steps.index)

@@ -1,0 +1,73 @@
+"""What a listing's neighbours were at an anchor time. Nothing at or after that time is read.
+
+reference <- label <- candidate listing
+reference <- interaction <- user <- another of the user's interactions <- listing
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from altcg_core.data.schema import EventType
+from altcg_core.learning.sampling import Draws, Samplers
+from altcg_core.sources.gnn.settings import GnnSettings
+
+EDGE_TYPES = 2
+ACTIVITY_WIDTH = 6
+_AGES, _SIZES = 4, 4
+_BOOKING_LABEL, _CO_VIEW_LABEL = len(EventType), len(EventType) + 1
+PATH_KINDS = (len(EventType) + 2) * _AGES * _SIZES
+_CO_VIEWS_PER_VISIT = 8
+
+
+class Messages(NamedTuple):
+    inboxes: Tensor
+    """Twice the index of the reference, plus 0 for a label or 1 for an interaction."""
+    rows: Tensor
+    """The listing at the far end."""
+    paths: Tensor
+    """The nodes in between, as one code: the kind of label or event, its age, and how busy the session or user was."""
+    ticks: Tensor
+    """The latest time on the path."""
+
+
+def sample_messages(
+    samplers: Samplers, references: Tensor, anchor: int, period: int, settings: GnnSettings, random: torch.Generator
+) -> Messages:
+    labels, hop = settings.label_neighbours, settings.second_hop
+    bookings = samplers.bookings.draw(
+        references, 0, anchor, labels // 2 if settings.co_view_weight else labels, 1, random
+    )
+    bookings = bookings.where(bookings.choices > 0)
+    room = labels - torch.bincount(bookings.owners, minlength=len(references))
+    co_views = samplers.sessions.draw(references, 0, anchor, room, _CO_VIEWS_PER_VISIT, random)
+    co_views = co_views.where(co_views.rows != references[co_views.owners])
+    visits = samplers.users.draw(references, 0, anchor, settings.interaction_neighbours, max(hop, 1), random)
+    if not hop:
+        visits = visits._replace(rows=references[visits.owners])
+
+    def messages(draws: Draws, edge_type: int, kinds: Tensor | int) -> Messages:
+        ages = _bucket((anchor - draws.ticks) * 2 // period, _AGES)
+        paths = (kinds * _AGES + ages) * _SIZES + _bucket(draws.choices, _SIZES)
+        return Messages(draws.owners * EDGE_TYPES + edge_type, draws.rows, paths, draws.ticks)
+
+    parts = (
+        messages(bookings, 0, _BOOKING_LABEL),
+        messages(co_views, 0, _CO_VIEW_LABEL),
+        messages(visits, 1, visits.types),
+    )
+    return Messages(*(torch.cat(values) for values in zip(*parts, strict=True)))
+
+
+def activity(samplers: Samplers, rows: Tensor, anchor: int, period: int) -> Tensor:
+    """Logarithms of each listing's visits before the anchor: all, those of three recent spans, and those in labels."""
+    starts = (0, anchor - 4 * period, anchor - period, anchor - period // 4)
+    counts = [samplers.users.count(rows, start, anchor) for start in starts]
+    counts += [sampler.count(rows, 0, anchor) for sampler in (samplers.sessions, samplers.bookings)]
+    return torch.stack(counts, 1).log1p()
+
+
+def _bucket(values: Tensor, buckets: int) -> Tensor:
+    """0, then 1 to 3, 4 to 15, and so on."""
+    return torch.bucketize(values, 4 ** torch.arange(buckets - 1, device=values.device), right=True)

@@ -1,0 +1,78 @@
+"""The layers of the graph network."""
+
+import torch
+from torch import Tensor, nn
+
+from altcg_core.learning.layers import Listings, Table
+from altcg_core.learning.models import Description
+from altcg_core.sources.gnn.aggregation import aggregate
+from altcg_core.sources.gnn.neighbourhoods import ACTIVITY_WIDTH, EDGE_TYPES, PATH_KINDS, Messages
+from altcg_core.sources.gnn.settings import AGGREGATIONS, GnnSettings
+
+# Starting sizes, which make the untrained network rank by shared neighbours, place, attributes and popularity.
+_EMBEDDING_GAIN = 10.0
+_CATEGORY_DEVIATION = 0.3
+_ID_DEVIATION = 0.05
+_WAVE_GAIN = 0.4
+_ACTIVITY_GAIN = 0.3
+_HEAD_GAIN = 0.1
+
+
+class Network(nn.Module):
+    """A candidate's embedding is the leading channels of its state, and one more value for its appeal to anyone.
+
+    A reference's is a blend of its own state and its neighbours' means, plus a free term. The layer that reads all
+    the aggregations sets the blend, channel by channel.
+    """
+
+    def __init__(self, description: Description, settings: GnnSettings) -> None:
+        super().__init__()
+        encoding, hidden, width = description.encoding, settings.hidden_channels, settings.dimensions - 1
+        self._width, self._waves, self._scale = width, min(encoding.widths[1], width), (_EMBEDDING_GAIN / width) ** 0.5
+        self.aggregate = aggregate
+        self._chosen = [AGGREGATIONS.index(name) for name in settings.aggregations]
+        self._most_messages = max(settings.label_neighbours, settings.interaction_neighbours, 1)
+
+        self.ids = Table(description.ids, hidden, _ID_DEVIATION)
+        self.categories = Table(encoding.token_count, hidden, _CATEGORY_DEVIATION)
+        self.attributes = nn.Linear(sum(encoding.widths) + ACTIVITY_WIDTH, hidden, bias=False)
+        with torch.no_grad():  # The leading channels start as the position alone.
+            weights, first = self.attributes.weight, encoding.widths[0]
+            weights[: self._waves] = weights[:, first : first + self._waves] = 0
+            self.categories.vectors[:, : self._waves] = 0
+        self.paths = nn.Parameter(torch.zeros(PATH_KINDS, hidden))
+        self.update = nn.Sequential(
+            nn.Linear(hidden * (1 + EDGE_TYPES * len(self._chosen)) + ACTIVITY_WIDTH, hidden),
+            nn.LayerNorm(hidden) if settings.layer_norm else nn.Identity(),
+            nn.GELU() if settings.activation == "gelu" else nn.ReLU(),
+        )
+        self.gates = _zeroed(nn.Linear(hidden, (1 + EDGE_TYPES) * width))
+        self.head = _zeroed(nn.Linear(hidden, width + 1))
+        self.appeal = _zeroed(nn.Linear(hidden, 1))
+        self.popularity = nn.Parameter(torch.full((ACTIVITY_WIDTH, 1), 1 / ACTIVITY_WIDTH))
+
+    def states(self, listings: Listings, activity: Tensor) -> Tensor:
+        """Each listing node before any message."""
+        dense = torch.cat([listings.numbers, listings.waves, listings.amenities, activity * _ACTIVITY_GAIN], 1)
+        states = self.categories.sums(listings.tokens) + self.ids(listings.ids) + self.attributes(dense)
+        states[:, : self._waves] += listings.waves[:, : self._waves] * (_WAVE_GAIN / self._scale)
+        return states
+
+    def candidates(self, states: Tensor, activity: Tensor) -> Tensor:
+        return torch.cat([states[:, : self._width] * self._scale, self.appeal(states) + activity @ self.popularity], 1)
+
+    def references(self, own: Tensor, activity: Tensor, states: Tensor, messages: Messages, kept: Tensor) -> Tensor:
+        """`messages.rows` index `states`, and `kept` is the dropout mask of the hidden layer."""
+        combined = self.aggregate(states, self.paths, messages, len(own) * EDGE_TYPES).unbind(1)
+        total, mean, *others = (values.reshape(len(own), -1) for values in combined)
+        read = [total / self._most_messages, mean, *others]
+        hidden = self.update(torch.cat([own, activity, *(read[index] for index in self._chosen)], 1)) * kept
+        sources = torch.cat([own, mean], 1).view(len(own), 1 + EDGE_TYPES, -1)[:, :, : self._width]
+        blend = ((1 + self.gates(hidden).view(sources.shape)) * sources).sum(1) * self._scale
+        return nn.functional.pad(blend, (0, 1), value=1) + _HEAD_GAIN * self.head(hidden)
+
+
+def _zeroed(layer: nn.Linear) -> nn.Linear:
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer

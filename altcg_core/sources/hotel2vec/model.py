@@ -1,0 +1,65 @@
+"""Hotel2Vec's network, and what it is trained on."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
+from altcg_core.learning.layers import Listings, Table
+from altcg_core.learning.models import Description, Model
+from altcg_core.learning.sampling import uniform
+from altcg_core.learning.training import Plan
+from altcg_core.learning.visits import END
+from altcg_core.sources.hotel2vec.settings import Hotel2VecSettings
+
+_SUB_WIDTH = 32
+_CLICK_DEVIATION = 0.02
+_CATEGORY_DEVIATION = 0.3
+
+
+class Network(nn.Module):
+    def __init__(self, description: Description, dimensions: int) -> None:
+        super().__init__()
+        encoding = description.encoding
+        self.clicks = Table(description.ids, dimensions, _CLICK_DEVIATION)
+        self.categories = Table(encoding.token_count, dimensions, _CATEGORY_DEVIATION)
+        # A constant input stands in for a bias, and keeps a family that the catalog lacks from being empty.
+        self.dense = nn.ModuleList(nn.Linear(width + 1, _SUB_WIDTH, bias=False) for width in encoding.widths)
+        self.fusion = nn.Linear(2 * dimensions + 3 * _SUB_WIDTH, dimensions)
+
+    def parts(self, listings: Listings) -> tuple[Tensor, Tensor]:
+        """The click sub-embeddings, and all the others."""
+        dense = (listings.numbers, listings.waves, listings.amenities)
+        subs = [layer(functional.pad(values, (0, 1), value=1)) for layer, values in zip(self.dense, dense, strict=True)]
+        attributes = torch.cat([functional.gelu(torch.cat(subs, 1)), self.categories.sums(listings.tokens)], 1)
+        return self.clicks(listings.ids), attributes
+
+    def forward(self, clicks: Tensor, attributes: Tensor) -> Tensor:
+        return functional.normalize(self.fusion(torch.cat([clicks, attributes], 1)))
+
+
+class Hotel2VecModel(Model):
+    section = Hotel2VecSettings
+    settings: Hotel2VecSettings
+    network: Network
+
+    def new_network(self) -> Network:
+        return Network(self.description, self.settings.dimensions)
+
+    def plan(self) -> tuple[Plan, list[str]]:
+        contexts = Supervision(self.samplers.sessions, window=self.settings.window)
+        examples = Examples(self.catalog, self.graph.days, [contexts], self.settings, self.seed)
+        return Plan(examples, END, period_of(self.settings.held_out_days, self.graph.days)), []
+
+    def vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        clicks, attributes = self.network.parts(self.listings.take(batch.candidates))
+        contexts, own = self.network(clicks, attributes), batch.own_columns
+        if not self.network.training:
+            return contexts[own], contexts
+        remembered = uniform(len(own), batch.random) >= self.settings.history_dropout
+        centres = self.network(clicks[own] * remembered[:, None], attributes[own]) / self.settings.temperature
+        return centres, contexts
+
+    def embed(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        vectors = self.network(*self.network.parts(self.listings.take(rows)))
+        return vectors, vectors

@@ -1,0 +1,44 @@
+"""Worlds and shortcuts for the tests of the learned sources."""
+
+import numpy as np
+import torch
+
+from altcg_core.components import Work, sections_behind, steps_behind
+from altcg_core.learning.visits import END, VISIT_GRAPH
+from altcg_core.rules import Rules
+from tests.builders import catalog_of, everyone, view_of
+
+CPU = torch.device("cpu")
+KINDS = 8
+
+
+def kinds_view(described):
+    """Listing `i` is of kind `i % KINDS`, and a traveller looks at one kind. The last 16 listings have no events."""
+    rng, ids = np.random.default_rng(0), np.arange(14 * KINDS)
+    columns = {"property_type": [f"kind {i % KINDS}" for i in ids], "amenities": [[f"a{i % KINDS}"] for i in ids]}
+    events = [(user, user % KINDS + KINDS * n) for user in range(400) for n in rng.choice(12, 3, replace=False)]
+    return view_of(catalog_of(ids, **(columns if described else {})), events)
+
+
+def built(kind, view, folder, steps=None, seed=0, threads=1, **given):
+    """The work with the source's steps built, and each step's result. `given` are the source's own settings."""
+    sections = {part: part(**(given if part.section == kind.name else {})) for part in sections_behind([kind])}
+    folders = {step.name: folder / step.name for step in steps or steps_behind(kind.needs)}
+    work, results = Work(view, sections, folders, seed, threads, folder / "cache"), {}
+    for step in steps or steps_behind(kind.needs):
+        work.folder(step).mkdir(parents=True, exist_ok=True)
+        results[step.name] = step.build(work, work.folder(step))
+    return work, results
+
+
+def model_of(kind, view, folder, **given):
+    return kind.steps.model_class().untrained(built(kind, view, folder, [VISIT_GRAPH], **given)[0])
+
+
+def best_rows(kind, work, k):
+    return kind(work).retrieve(everyone(work.view), Rules().gate(work.view.catalog), k).rows.reshape(-1, k)
+
+
+def ticks_of(view):
+    times = view.events.times
+    return ((times - times.min()) * ((END - 1) / (np.ptp(times) + 1))).astype(np.int64)
