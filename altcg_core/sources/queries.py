@@ -2,15 +2,18 @@
 
 semantic = the sum over the queries of 1 / (60 + rank), divided by the list's highest
 score    = 0.7 * semantic + 0.3 * (1 - distance / radius)
+
+Encoders barely tell "sleeps 2" from "sleeps 10", or a house from a room in one, so such misfits are then scaled down.
 """
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
 from altcg_core.candidates import Candidates
-from altcg_core.comparisons import distance_km
+from altcg_core.comparisons import difference, distance_km, ratio
 from altcg_core.components import Step, Work
 from altcg_core.fusion import merge, reciprocal_rank
 from altcg_core.gate import Gate
@@ -25,6 +28,8 @@ from altcg_core.text.settings import EncoderSettings, LlmSettings, QuerySettings
 from altcg_core.text.steps import TEXT_INDEX, stored_vectors, text_is_off
 
 _FULL_LIST = 1_000
+_ROOM = r"(?i)^\s*((private|shared|hotel)[ _])?room\b"
+_FEWEST_BEDS, _MOST_BEDS = 0.7, 2.0
 
 
 def _write_queries(work: Work, folder: Path) -> Result:
@@ -80,6 +85,8 @@ class Queries(Source):
         if self._vectors is not None:
             self._numbers = vector_numbers(work.folder(QUERY_EMBEDDINGS), len(work.view.catalog))
             self._search = VectorSearch(work, work.folder(TEXT_INDEX))
+            kinds = work.view.catalog.table["property_type"]
+            self._is_room = pc.match_substring_regex(kinds, _ROOM).cast("float32").to_numpy()
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
         if self._vectors is None or not len(references):
@@ -88,19 +95,25 @@ class Queries(Source):
         count = numbers.shape[1]
         hits = self._search.search(references.repeat(count), self._vectors[numbers.ravel()], gate, self._settings.hits)
         pool = fused(hits, count)
-        return blended(pool, distance_km(self.view.catalog, pool), gate.radius_km, self._settings).top(k)
+        scores = blend(pool, distance_km(self.view.catalog, pool), gate.radius_km, self._settings.distance_weight)
+        return pool.with_scores(scores * np.where(self._misfits(pool), self._settings.misfit_factor, 1)).top(k)
+
+    def _misfits(self, pool: Candidates) -> np.ndarray:
+        beds = ratio(self.view.catalog.number("sleeps"), pool)
+        return (np.abs(difference(self._is_room, pool)) == 1) | (beds < _FEWEST_BEDS) | (beds > _MOST_BEDS)
 
 
 def fused(hits: Candidates, count: int) -> Candidates:
     """RRF over each run of `count` lists, which are those of one listing's queries."""
     hits = hits.with_scores(reciprocal_rank(hits))
-    return merge([hits.take(np.arange(query, len(hits.references), count)) for query in range(count)], add=True)[0]
+    pool, _ = merge([hits.take(np.arange(query, len(hits.references), count)) for query in range(count)], add=True)
+    return replace(pool, tags=np.zeros_like(pool.tags))  # A tag would be read as a source, not as a query.
 
 
-def blended(pool: Candidates, km: np.ndarray, radius_km: float, settings: QuerySettings) -> Candidates:
+def blend(pool: Candidates, km: np.ndarray, radius_km: float, weight: float) -> np.ndarray:
     """An unknown distance counts as the list's mean one. Where none is known, the queries alone decide."""
     semantic, known = pool.scores / pool.each(pool.reduce(np.maximum, pool.scores)), ~np.isnan(km)
     with np.errstate(invalid="ignore"):
         mean_km = pool.reduce(np.add, np.where(known, km, 0).astype(np.float64)) / pool.reduce(np.add, known)
-    closeness, weight = 1 - np.where(known, km, pool.each(mean_km)) / radius_km, settings.distance_weight
-    return pool.with_scores(np.where(np.isnan(closeness), semantic, (1 - weight) * semantic + weight * closeness))
+    closeness = 1 - np.where(known, km, pool.each(mean_km)) / radius_km
+    return np.where(np.isnan(closeness), semantic, (1 - weight) * semantic + weight * closeness)

@@ -9,30 +9,36 @@ from altcg_core.text.listing import Listing, amenities_of, field
 # For listings that say too little. There are more pairs of these than a listing can have queries.
 _PLAIN_ADJECTIVES = ("", "comfortable", "well located", "quiet", "popular", "welcoming", "convenient", "relaxing")
 _PLAIN_NOUNS = ("rental", "accommodation", "holiday stay", "lodging")
+_LOCAL_AMENITIES = 2
 
 
 def metadata_queries(listing: Listing) -> Iterator[str]:
-    """The most telling first. They are in lower case, and alike for alike listings, so that few need encoding."""
+    """The most telling first, in lower case. Some may repeat."""
     for parts in _parts(listing):
         yield " ".join(filter(None, parts)).lower()
 
 
 def _parts(listing: Listing) -> Iterator[tuple[str, ...]]:
-    levels = ("neighborhood", "city", "market", "region", "country")
-    places = [place for place in dict.fromkeys(field(listing, level) for level in levels) if place] or [""]
-    place, kind = places[0], field(listing, "property_type")
-    noun, bedrooms, bathrooms, sleeps = kind or "rental", *map(listing.get, ("bedrooms", "bathrooms", "sleeps"))
+    """Most details go with the town. With the neighborhood, they would be nearly unique and each cost an encoding."""
+    town = next(filter(None, (field(listing, level) for level in ("city", "market", "region", "country"))), "")
+    place, kind = field(listing, "neighborhood") or town, field(listing, "property_type")
+    town, noun = town or place, kind or "rental"
+    bedrooms, bathrooms, sleeps = map(listing.get, ("bedrooms", "bathrooms", "sleeps"))
     size = "" if bedrooms is None else f"{bedrooms:g} bedroom" if bedrooms else "studio"
 
     yield place, size, noun
+    yield place, noun
+    if size:
+        yield place, size, "rental"
+        yield town, size, noun
     if sleeps:
-        yield place, noun, f"sleeps {sleeps:g}"
+        yield town, noun, f"sleeps {sleeps:g}"
     if bathrooms:
-        yield place, size, f"{bathrooms:g} bathroom", noun
-    if len(places) > 1:
-        yield places[1], size, noun
-    for amenity in _varied(listing):
-        yield place, noun, "with", amenity
+        yield town, size, f"{bathrooms:g} bathroom rental"
+    for rank, amenity in enumerate(_varied(listing)):
+        if rank < _LOCAL_AMENITIES:
+            yield place, "rental with", amenity
+        yield town, noun, "with", amenity
     for adjective, plain in product(_PLAIN_ADJECTIVES, _PLAIN_NOUNS):
         yield place, adjective, kind, plain
 

@@ -17,7 +17,7 @@ from altcg_core.text.int8 import use_int8
 from altcg_core.text.settings import EncoderSettings, Precision
 
 # On a CPU, a batch's activations should stay in cache. A GPU needs large batches, so it pads to fill them.
-_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
+_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 512, 65_536, 16
 
 
 class TextModel:

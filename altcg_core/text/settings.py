@@ -58,7 +58,7 @@ class LlmSettings(Options):
     With `vllm`, the default model is the paper's Llama-3.2-3B-Instruct."""
     url: str | None = None
     """A running OpenAI-compatible endpoint, such as `http://127.0.0.1:8000/v1`."""
-    key_variable: str = Field("ALTCG_LLM_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    key_variable: str = "ALTCG_LLM_KEY"
     """The name of the environment variable that holds the endpoint's key."""
     program: str | None = None
     """The path of `vllm` or `transformers`. Unset: found beside Python, or on the PATH."""
@@ -95,6 +95,8 @@ class LlmSettings(Options):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not (self.key_variable.isidentifier() and self.key_variable.isupper()):
+            raise ValueError("`key_variable` is the name of an environment variable, in capitals, and never the key")
         if self.url:
             check_url(self.url)
         if self.url and self.server != "endpoint":
@@ -128,6 +130,9 @@ class QuerySettings(Options):
     """Listings retrieved for each query."""
     distance_weight: float = Field(0.3, ge=0, le=1)
     """The share of a score that comes from closeness. The rest comes from the queries."""
+    misfit_factor: float = Field(0.5, gt=0, le=1)
+    """Scales the score of a room offered for a whole place or the reverse, and of a place that sleeps under 0.7
+    or over 2 times as many. 1 gives the paper's order."""
 
     @field_validator("prompt")
     @classmethod

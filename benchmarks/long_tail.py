@@ -1,0 +1,67 @@
+"""What Union adds to IBKNN for listings with 1 to 5 events, on the public sets (long-tail paper, Table 2).
+
+The controls fill IBKNN's lists from `text` and from `nearest` instead. No LLM is used: the queries are made from
+metadata. The homes are kept between runs, so only the first run pays for encoding.
+"""
+
+import json
+import os
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from altcg_core.evaluation.metrics import per_listing
+from altcg_core.project import Project
+from altcg_core.settings import Settings
+from altcg_core.stages import data
+from altcg_core.store.home import Home
+from altcg_core.store.lists import StoredLists
+from altcg_dagster import runs
+from benchmarks.timing import THREADS
+
+UNIONS = {"queries": "union", "text": "union-text", "nearest": "union-nearest"}
+CONTROLS = {UNIONS[source]: {"sources": ["ibknn", source], "fusion": "union"} for source in ("text", "nearest")}
+KS = (100, 300)
+
+
+def run(validation: int = 0, threads: int = THREADS) -> dict:
+    if "ALTCG_TEST_DATA" not in os.environ:
+        raise SystemExit("Set ALTCG_TEST_DATA to the folder of public data sets.")
+    splits = Path(os.environ["ALTCG_TEST_DATA"]).glob("*/validation.json" if validation else "*/split.json")
+    return {split.parent.name: lifts(split, threads) for split in sorted(splits)}
+
+
+def lifts(split: Path, threads: int) -> dict:
+    windows = json.loads(split.read_text())
+    cutoff = date.fromisoformat(windows.pop("cutoff"))
+    home = Home(user_cache_path("altcg") / "benchmarks" / "long-tail" / split.parent.name)
+    given = {"data": str(split.parent.resolve()), "windows": windows, "systems": CONTROLS, "threads": threads}
+    project, systems = Project(home, Settings(given)), ["ibknn", *UNIONS.values()]
+    runs.run(project, systems, cutoff, lambda _notice: None)
+
+    stored = {system: home.store.get(home.find(system, cutoff).artifact) for system in systems}
+    graph = stored["ibknn"].input("graph")
+    view, catalog = data.load_view(graph.path), graph.input("catalog")
+    everyone = np.arange(len(view.catalog), dtype=np.int32)
+    truth = StoredLists(data.truth(project, catalog.input("input"), catalog, cutoff, 0).path).read(everyone)
+    lists = {system: StoredLists(artifact.path).read(everyone) for system, artifact in stored.items()}
+    ibknn, union = lists["ibknn"], lists["union"]
+    np.testing.assert_array_equal(union.rows[union.positions < union.each(ibknn.lengths)], ibknn.rows)
+
+    scores = {system: per_listing(own, truth, view.catalog) for system, own in lists.items()}
+    events, judged = np.bincount(view.events.rows, minlength=len(everyone)), ~np.isnan(_recall(scores["ibknn"], KS[0]))
+    tail = judged & (events <= 5) & (ibknn.lengths > 0)  # The shared population: both systems have a list.
+    result = {"union_starts_with_ibknn": True, "listings": int(tail.sum())}
+    result["mean_length"] = {system: own.lengths[tail].mean() for system, own in lists.items()}
+    for k in KS:
+        base = _recall(scores["ibknn"], k)[tail]
+        filled = {source: _recall(scores[system], k)[tail].mean() for source, system in UNIONS.items()}
+        result[f"recall@{k}"] = {"ibknn": base.mean(), **filled}
+        result[f"lift@{k}"] = {source: recall / base.mean() - 1 for source, recall in filled.items()}
+    return result
+
+
+def _recall(scores: dict[str, np.ndarray], k: int) -> np.ndarray:
+    return scores[f"co_session/recall@{k}"]

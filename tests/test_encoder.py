@@ -1,0 +1,116 @@
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+
+from altcg_core.errors import AltcgError
+from altcg_core.text import model
+from altcg_core.text.encoder import encoder
+from altcg_core.text.int8 import Int8Linear
+from altcg_core.text.settings import EncoderSettings
+from tests.tiny_encoder import tiny_encoder
+
+CPU = torch.device("cpu")
+TEXTS = ["A cabin by the lake", "A chalet in the woods", "Loft", "A flat in the city centre, above a bakery", ""]
+needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
+
+
+def encode(texts, role="passage", cache=None, threads=1, **settings):
+    with encoder(EncoderSettings(**settings), role, cache, threads=threads) as opened:
+        return opened.vectors(texts), opened.encoded
+
+
+@pytest.fixture(scope="module")
+def stock():
+    encode(["download the model"], precision="float32")
+    return SentenceTransformer("intfloat/e5-small-v2", device="cpu", local_files_only=True)
+
+
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 2e-4), ("bfloat16", 0.01), pytest.param("int8", 0.015, marks=needs_int8)]
+)
+def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance):
+    for role in ("query", "passage"):
+        vectors, _ = encode(TEXTS, role, precision=precision)
+        assert vectors.dtype == np.float16
+        np.testing.assert_allclose(vectors, stock.encode([f"{role}: {text}" for text in TEXTS]), atol=tolerance)
+
+
+@needs_int8
+def test_an_int8_vector_depends_on_neither_its_batch_nor_the_threads():
+    together, _ = encode(TEXTS, threads=2, precision="int8")
+    np.testing.assert_array_equal(together, [encode([text], precision="int8")[0][0] for text in TEXTS])
+
+
+@needs_int8
+def test_int8_products_stay_close_at_the_extremes():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(64, 8), torch.randn(5, 64)
+    inputs[0], inputs[1], inputs[2], inputs[3] = 0, 9, -9, inputs[3] * 1e-3
+    with torch.no_grad():
+        layer.weight[0], layer.weight[1] = 1, 0  # With row 1 of the inputs, every sum is as large as it can be.
+        error = (Int8Linear(layer)(inputs) - layer(inputs)).abs()
+    assert (error <= 1e-6 + 0.01 * inputs.abs() @ layer.weight.abs().T).all()
+
+
+def test_a_downloaded_model_loads_without_a_connection(stock, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])
+    assert model.TextModel(EncoderSettings(precision="float32"), CPU).precision == "float32"
+    assert not attempts
+
+
+def test_the_padded_batches_of_a_gpu_give_the_same_vectors(quick, monkeypatch):
+    unpadded, by_length = encode(TEXTS, precision="float32", **quick["encoder"])[0], model._by_length
+    monkeypatch.setattr(model, "_by_length", lambda lengths, _on_cpu: by_length(lengths, False))
+    np.testing.assert_allclose(encode(TEXTS, precision="float32", **quick["encoder"])[0], unpadded, atol=1e-3)
+
+
+def test_prefixes_come_from_the_settings_or_else_the_model(quick, tmp_path):
+    plain = SentenceTransformer(quick["encoder"]["model"], prompts={"query": "find: "})
+    plain.save(str(tmp_path), create_model_card=False)
+    for role, given, prefix in [("query", {}, "find: "), ("passage", {}, ""), ("query", {"query_prefix": ""}, "")]:
+        vectors, _ = encode(["hut"], role, model=str(tmp_path), precision="float32", **given)
+        np.testing.assert_allclose(vectors, plain.encode([prefix + "hut"], normalize_embeddings=True), atol=1e-3)
+
+
+def test_each_text_is_encoded_once_for_each_model_and_role(tmp_path, monkeypatch):
+    settings = tiny_encoder(tmp_path / "model") | {"cache": tmp_path / "cache"}
+    first, encoded = encode(TEXTS + TEXTS, **settings)
+    assert encoded == 5
+    assert encode([*TEXTS[1:], "A cabin by the sea"], max_listings=9, query_prefix="q", **settings)[1] == 1
+    assert encode(TEXTS, "query", **settings)[1] == 5
+    with monkeypatch.context() as patch:
+        patch.delattr(model, "text_model")
+        np.testing.assert_array_equal(encode(TEXTS, **settings)[0], first[:5])
+    tiny_encoder(tmp_path / "model", seed=1)
+    assert not np.allclose(encode(TEXTS, **settings)[0], first[:5], atol=0.01)
+
+
+def test_an_interrupted_encoding_keeps_its_batches(quick, tmp_path, monkeypatch):
+    forward = model.TextModel._forward
+
+    def fail_on_the_shortest(self, features):
+        if features["input_ids"].shape[1] == len("passage:") + 2:
+            raise KeyboardInterrupt
+        return forward(self, features)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(model.TextModel, "_forward", fail_on_the_shortest)
+        encode(TEXTS, cache=tmp_path, **quick["encoder"])
+    assert encode(TEXTS, cache=tmp_path, **quick["encoder"])[1] == 1
+
+
+def test_a_model_that_cannot_load_says_what_to_do(tmp_path):
+    with pytest.raises(AltcgError, match=r"(?s)Cannot load.*`encoder.model`.*`encoder.enabled=false`"):
+        encode(TEXTS, model=str(tmp_path))
+
+
+def test_importing_the_sources_loads_no_model_library():
+    heavy = "{'torch', 'sentence_transformers', 'openai'}"
+    script = f"import sys, altcg_core.sources, altcg_core.ranking.features; print({heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
