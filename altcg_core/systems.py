@@ -79,6 +79,8 @@ ENSEMBLE: dict[str, Any] = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     **{name: {"sources": [name]} for name in SOURCES},
+    "baseline": {"sources": ["ibknn", "hotel2vec"], "fusion": "priority", **ENSEMBLE},
+    "hybrid": {"sources": ["ibknn", "gnn"], "fusion": "rank_max", **ENSEMBLE},
     "union": {"sources": ["ibknn", "queries"], "fusion": "union"},
     "rrf": {"sources": ["ibknn", "queries"], "fusion": "rrf"},
     "union-ranked": {"sources": ["ibknn", "queries"], "fusion": "union", "ranker": "long_tail"},

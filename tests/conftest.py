@@ -29,4 +29,8 @@ def marketplace(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(tmp_path_factory):
     """Settings under which learned sources do just enough work to be checked."""
-    return {"encoder": tiny_encoder(tmp_path_factory.mktemp("encoder"))}
+    return {
+        "encoder": tiny_encoder(tmp_path_factory.mktemp("encoder")),
+        "hotel2vec": {"max_steps": 3},
+        "gnn": {"max_steps": 3},
+    }

@@ -24,7 +24,7 @@ from altcg_core.learning.settings import LearningSettings
 from altcg_core.learning.training import Learner, Plan, Trainer, mixed_precision
 from altcg_core.learning.visits import TICK_BITS, VISIT_GRAPH, VisitGraph
 from altcg_core.parallel import in_parallel
-from altcg_core.store.artifacts import Result, _code_version, digest
+from altcg_core.store.artifacts import Result, code_version, digest
 
 WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
 _CHUNK = 2_048
@@ -134,7 +134,7 @@ class Model(Learner):
     def _digest(self) -> str:
         """Of all that training depends on."""
         described = self.description.model_dump() | {"settings": self.settings.identity()}
-        recipe = [_code_version(), described, self.seed, self.device.type, self.graph.days]
+        recipe = [code_version(), described, self.seed, self.device.type, self.graph.days]
         content = hashlib.sha256(digest(recipe).encode())
         for values in (*self.listings, self.catalog.number("age_days"), *self.graph.users.members):
             content.update(np.ascontiguousarray(values.cpu() if isinstance(values, Tensor) else values).data)

@@ -1,6 +1,8 @@
 """Candidate sources. To add one, write its module and name its class here."""
 
 from altcg_core.sources.base import Source
+from altcg_core.sources.gnn import Gnn
+from altcg_core.sources.hotel2vec import Hotel2Vec
 from altcg_core.sources.ibknn import Ibknn
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.nearest import Nearest
@@ -10,5 +12,5 @@ from altcg_core.sources.text import Text
 from altcg_core.sources.walk import Walk
 
 SOURCES: dict[str, type[Source]] = {
-    source.name: source for source in (Ibknn, Queries, Nearest, Popular, Text, Lookalike, Walk)
+    source.name: source for source in (Ibknn, Hotel2Vec, Gnn, Queries, Nearest, Popular, Text, Lookalike, Walk)
 }

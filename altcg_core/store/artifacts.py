@@ -72,7 +72,7 @@ class Store:
         recipe = json.loads(
             json.dumps({"settings": settings, "inputs": {role: a.name for role, a in inputs.items()}}, default=str)
         )
-        path = self.folder / f"{kind}-{digest([_code_version(), recipe])}"
+        path = self.folder / f"{kind}-{digest([code_version(), recipe])}"
         if _is_whole(path):
             return open_artifact(path)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -120,7 +120,7 @@ def _is_whole(path: Path) -> bool:
 
 
 @cache
-def _code_version() -> str:
+def code_version() -> str:
     """Other code may give other results, so it reuses nothing."""
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
