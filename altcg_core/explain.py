@@ -70,13 +70,13 @@ TOPICS: dict[str, tuple[str, Callable[[Facts], str | None]]] = {
     "shown together": (r"shown", _always("it tends to be shown in the same result lists")),
     "co-views": (r"^ibknn_|^shared_|^jaccard|_forward$|_backward$", _co_viewed),
     "browsing paths": (
-        r"^walk_|hops|borrowed|^lent|_lent$|^common",
+        r"^walk_|hops|borrowed|^lent",
         _always("browsing from here or from look-alikes leads to it"),
     ),
     "learned similarity": (r"^gnn_|^hotel2vec_", _always("a model of travellers' browsing places it close")),
     "text": (r"^text_|^queries_", _always("its description matches this listing's")),
     "where travellers go": (
-        r"^to_|^from_|_to_|_model$|_match$",
+        r"^from_|_to_|_model$|_match$",
         _always("travellers from such listings favour its area or type"),
     ),
     "position": (r"^nearest_|^distance|^same_(neighborhood|city|region|country)", _close),

@@ -88,6 +88,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "sources": ["walk", "ibknn", "lookalike", "nearest", "popular"],
         "fusion": "rrf",
         "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
+        "pool": 1_500,
         "ranker": "best",
         "k": 300,
     },

@@ -20,7 +20,7 @@ class WindowSettings(Options):
     test_days: int | None = Field(None, ge=1, le=36_500)
     """Days of events that judge the lists. Unset: 30, or fewer when the log is shorter."""
     label_days: float | None = Field(None, gt=0, le=3_650)
-    """Days of events that label each history fold. Unset: `test_days`, but at most a quarter of the training days."""
+    """Days of events that label each history fold. Unset: `test_days`, but at most a sixth of the training days."""
     history_references: int = Field(20_000, ge=100)
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
 
@@ -75,7 +75,7 @@ class Timeline:
             test = timedelta(days=settings.test_days) if settings.test_days else left
             return Window(present - (train if settings.train_days else known), present, present + test)
         # Nothing here may depend on the end of the data, which lies after the cutoff.
-        label = min(timedelta(days=settings.test_days or TEST_DAYS), known / 4)
+        label = min(timedelta(days=settings.test_days or TEST_DAYS), known / 6)
         label = timedelta(days=settings.label_days) if settings.label_days else label
         then = present - fold * label
         return Window(min(then, max(then - train, self.first)), then, then + label)

@@ -5,14 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from altcg_core.components import Work
+from altcg_core.ranking.features.activity import Activity
+from altcg_core.ranking.features.affinity import Affinity
 from altcg_core.ranking.features.base import Batch, Columns, Family
-from altcg_core.ranking.features.behaviour import Activity, Affinity, CoVisit, Walks
+from altcg_core.ranking.features.covisits import CoVisitCounts
 from altcg_core.ranking.features.papers import Demand, Pairwise, Properties, Retrieval, Segments
 from altcg_core.ranking.features.text import TextCosine
+from altcg_core.ranking.features.walks import Walks
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
-    for family in (Retrieval, Properties, Pairwise, Demand, Segments, TextCosine, CoVisit, Activity, Walks, Affinity)
+    for family in (
+        Retrieval,
+        Properties,
+        Pairwise,
+        Demand,
+        Segments,
+        TextCosine,
+        CoVisitCounts,
+        Activity,
+        Walks,
+        Affinity,
+    )
 }
 
 

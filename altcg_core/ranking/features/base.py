@@ -38,3 +38,8 @@ def for_both(per_listing: Columns, pairs: Candidates) -> Columns:
 def known(per_listing: Columns) -> Columns:
     """Without the columns that the data lacks."""
     return {name: values for name, values in per_listing.items() if not np.isnan(values).all()}
+
+
+def relative(values: np.ndarray) -> np.ndarray:
+    """As multiples of the average listing's, so that a busy fold and a quiet one look alike."""
+    return (values / (values.mean() or np.nan)).astype(np.float32)

@@ -9,7 +9,7 @@ from altcg_core.data.catalog import PLACE_LEVELS
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.fusion import rank_normalized
-from altcg_core.ranking.features.base import Batch, Columns, Family, for_both, known
+from altcg_core.ranking.features.base import Batch, Columns, Family, for_both, known, relative
 
 
 class Retrieval(Family):
@@ -117,9 +117,7 @@ class Segments(Family):
 
 
 def _demand(view: AsOfView, days: float, kind: EventType | None) -> np.ndarray:
-    """As a multiple of the average listing's, so that a busy fold and a quiet one look alike."""
-    counts = view.count((view.days_ago <= days) & (True if kind is None else view.events.types == kind))
-    return counts / (counts.mean() or np.float32(np.nan))
+    return relative(view.count((view.days_ago <= days) & (True if kind is None else view.events.types == kind)))
 
 
 def _shares(view: AsOfView, values: np.ndarray, upper_bounds: dict[str, float]) -> Columns:

@@ -16,9 +16,8 @@ def matrix(links: Links, weights: np.ndarray) -> Candidates:
 
 
 def one_hot(codes: np.ndarray) -> Candidates:
-    """From each listing to its group, if it has one."""
-    offsets = np.concatenate([[0], np.cumsum(codes >= 0)])
-    return matrix(Links(offsets, codes[codes >= 0].astype(np.int32)), np.ones(offsets[-1]))
+    """From each listing to its group."""
+    return matrix(Links(np.arange(len(codes) + 1), codes), np.ones(len(codes)))
 
 
 def transposed(lists: Candidates, width: int) -> Candidates:
@@ -31,9 +30,8 @@ def shares(lists: Candidates) -> Candidates:
     return lists.with_scores(lists.scores / lists.each(lists.reduce(np.add, lists.scores)))
 
 
-def column_sums(lists: Candidates, width: int, row_weights: np.ndarray | None = None) -> np.ndarray:
-    weights = lists.scores if row_weights is None else lists.scores * lists.each(row_weights)
-    return np.bincount(lists.rows, weights, width).astype(np.float32)
+def column_sums(lists: Candidates, width: int, row_weights: np.ndarray) -> np.ndarray:
+    return np.bincount(lists.rows, lists.scores * lists.each(row_weights), width).astype(np.float32)
 
 
 def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.ndarray | None = None) -> Candidates:

@@ -25,7 +25,7 @@ class WalkSettings(Options):
 
     section = "walk"
 
-    neighbours: int = Field(60, ge=1, le=1_000)
+    neighbours: int = Field(100, ge=1, le=1_000)
     """How many co-visited listings a walk can step to from each listing."""
     lookalikes: int = Field(20, ge=1, le=500)
     """How many look-alikes a listing borrows behaviour from."""

@@ -1,0 +1,53 @@
+"""How much attention each listing gets, and how that is changing."""
+
+import numpy as np
+
+from altcg_core.components import Work
+from altcg_core.data.schema import EventType
+from altcg_core.data.view import AsOfView
+from altcg_core.ranking.features.base import Batch, Columns, Family, known, relative
+from altcg_core.sources.walk.covisits import exposure, recency
+
+_HALVINGS = {"overall": 0, "recent": 3, "latest": 12}
+_OF_REFERENCE = ("overall_visits", "recent_company", "returns", "idle")
+_PRIOR = 0.3  # Of the average listing's, added to both sides of a ratio.
+
+
+class Activity(Family):
+    """Visits at three time scales, as multiples of the average listing's, with trend, idle time and impressions."""
+
+    name = "activity"
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        values = known(_activity(work.view))
+        self._of_candidate = {name: column.astype(np.float32) for name, column in values.items()}
+        self._of_reference = {name: self._of_candidate[name] for name in _OF_REFERENCE if name in values}
+
+    def columns(self, batch: Batch) -> Columns:
+        pairs = batch.pairs
+        references = {f"reference_{name}": pairs.each(v[pairs.references]) for name, v in self._of_reference.items()}
+        return references | {f"candidate_{name}": v.take(pairs.rows) for name, v in self._of_candidate.items()}
+
+
+def _activity(view: AsOfView) -> Columns:
+    graph, listings, values = view.sessions, len(view.catalog), {}
+    # A listing that is browsed among others is a likelier alternative than one that is looked up alone.
+    company = np.sqrt(graph.members.degrees()[graph.groups] - 1)
+    for name, halvings in _HALVINGS.items():
+        weights = graph.per_edge(np.maximum, recency(view, view.days_ago, halvings), 0)
+        values[f"{name}_visits"] = relative(np.bincount(graph.rows, weights, listings))
+        values[f"{name}_company"] = relative(np.bincount(graph.rows, weights * company, listings))
+    for name, halvings in (("overall", 1), ("recent", 8)):
+        values[f"{name}_exposure"] = relative(np.bincount(view.impressions.rows, exposure(view, halvings), listings))
+    idle = np.full(listings, 2, np.float32)
+    np.minimum.at(idle, view.events.rows, view.days_ago / np.float32(view.window.train_days or 1))
+    return values | {
+        "audience": relative(view.audience),
+        "bookings": relative(view.count(view.events.types == EventType.BOOKING)),
+        "trend": (values["recent_visits"] + _PRIOR) / (values["overall_visits"] + _PRIOR),
+        "click_rate": (values["overall_visits"] + _PRIOR) / (values["overall_exposure"] + _PRIOR),
+        "returns": (graph.edges.degrees() + 1) / (view.audience + 1),
+        "idle": idle,
+        "amenities": view.catalog.amenities.sizes,
+    }

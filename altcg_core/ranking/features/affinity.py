@@ -1,0 +1,76 @@
+"""Where travellers go, by place and property type. Groups have behaviour even where their listings have none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.data.catalog import Catalog
+from altcg_core.geo import CURVE_BITS, curve_positions
+from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.sources.walk.algebra import multiply, one_hot, product_at, shares, transposed, value_at
+from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
+
+_CELL_BITS = 15  # About 1 km wide.
+_MOST_LISTINGS, _MOST_GROUPS = 1_000, 500
+
+
+class Affinity(Family):
+    """Co-visit steps summed over each neighborhood, city, country, map cell and property type."""
+
+    name = "affinity"
+    needs = (NEIGHBOURS,)
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        self._visited, audience = load_neighbours(work.folder(NEIGHBOURS)).visited, work.view.audience
+        flows = self._visited.with_scores(self._visited.scores * self._visited.each(np.sqrt(audience)))
+        groupings = _groupings(work.view.catalog)
+        self._groups = {name: _Groups(codes, flows, audience) for name, codes in groupings.items() if codes.max() > 0}
+
+    def columns(self, batch: Batch) -> Columns:
+        visited = self._visited.take(batch.pairs.references)
+        return {
+            pattern.format(name): values
+            for name, groups in self._groups.items()
+            for pattern, values in groups.columns(batch.pairs, visited).items()
+        }
+
+
+class _Groups:
+    def __init__(self, codes: np.ndarray, flows: Candidates, audience: np.ndarray) -> None:
+        self._codes = codes + 1  # Listings of no known group make up group 0.
+        self._members, self._sizes = one_hot(self._codes), np.bincount(self._codes).astype(np.float32)
+        listings, groups = len(codes), len(self._sizes)
+        to_listings = multiply(transposed(self._members, groups), flows, listings, listings)
+        self._to_listings = shares(to_listings).head(_MOST_LISTINGS)
+        self._to_groups = shares(multiply(to_listings, self._members, groups, _MOST_GROUPS))
+        self._share_of_group = ((audience + 0.5) / np.bincount(self._codes, audience + 0.5)[self._codes]).astype(
+            np.float32
+        )
+
+    def columns(self, pairs: Candidates, visited: Candidates) -> Columns:
+        grouped, own, groups = (
+            replace(pairs, rows=self._codes.take(pairs.rows)),
+            self._codes[pairs.references],
+            len(self._sizes),
+        )
+        from_listing = product_at(visited, self._members, groups, grouped)
+        from_group = value_at(self._to_groups.take(own), groups, grouped)
+        return {
+            "{0}_to_{0}": from_group / self._sizes.take(grouped.rows),
+            # The chance of going to the candidate's group, and then of choosing it there.
+            "{0}_model": (from_listing + from_group) * self._share_of_group.take(pairs.rows),
+            "from_{0}": value_at(self._to_listings.take(own), len(self._codes), pairs),
+        }
+
+
+def _groupings(catalog: Catalog) -> dict[str, np.ndarray]:
+    coordinates = (np.nan_to_num(catalog.table[name].to_numpy()) for name in ("latitude", "longitude"))
+    cells = np.unique(curve_positions(*coordinates) >> 2 * (CURVE_BITS - _CELL_BITS), return_inverse=True)[1]
+    places = {level: catalog.place(level) for level in ("neighborhood", "city", "country")}
+    return places | {
+        "cell": np.where(catalog.located, cells, -1).astype(np.int32),
+        "type": catalog.codes("property_type"),
+    }

@@ -1,0 +1,54 @@
+"""Longer walks and borrowed behaviour, for every pooled pair.
+
+V holds the co-visit steps, A the look-alikes, and S the listings that were shown together.
+"""
+
+import numpy as np
+
+from altcg_core.components import Work
+from altcg_core.ranking.features.base import Batch, Columns, Family, relative
+from altcg_core.sources.lookalike import Likeness
+from altcg_core.sources.walk.algebra import column_sums, multiply, overlap_at, product_at, value_at
+from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
+from altcg_core.sources.walk.source import SEEDS
+
+_PRIOR = np.float32(0.1)
+
+
+class Walks(Family):
+    """Two and three hops, walks from and to look-alikes, and likeness by the catalog alone."""
+
+    name = "walks"
+    needs = (NEIGHBOURS,)
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work)
+        graph = self._graph = load_neighbours(work.folder(NEIGHBOURS))
+        width, self._likeness = len(work.view.catalog), Likeness(work.view.catalog)
+        arrivals = np.ones(width, np.float32)
+        for _ in range(3):
+            arrivals = column_sums(graph.visited, width, arrivals)
+        self._three_hops_from_anywhere = arrivals
+        audiences = relative(work.view.audience)[graph.alike.rows]
+        self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
+
+    def columns(self, batch: Batch) -> Columns:
+        pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
+        visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
+        two_hops, borrowed = (multiply(first, graph.visited, width, width) for first in (visited, alike))
+        columns = {
+            "likeness": self._likeness.of(pairs),
+            "two_hops": value_at(two_hops, width, pairs),  # V V
+            "three_hops": product_at(two_hops.head(SEEDS), graph.visited, width, pairs),  # V V V
+            "borrowed": value_at(borrowed, width, pairs),  # A V
+            "borrowed_two_hops": product_at(borrowed.head(SEEDS), graph.visited, width, pairs),  # A V V
+            "lent": overlap_at(visited, graph.alike, width, pairs),  # V A'
+            "borrowed_and_lent": overlap_at(borrowed, graph.alike, width, pairs),  # A V A'
+            "candidate_lookalike_audience": self._audience_of_lookalikes.take(pairs.rows),
+        }
+        columns["three_hops_lift"] = columns["three_hops"] / (self._three_hops_from_anywhere.take(pairs.rows) + _PRIOR)
+        if len(graph.shown.rows):
+            columns["shown_twice"] = product_at(shown, graph.shown, width, pairs)  # S S
+            columns["shown_then_visited"] = product_at(shown, graph.visited, width, pairs)  # S V
+            columns["visited_then_shown"] = product_at(visited, graph.shown, width, pairs)  # V S
+        return columns
