@@ -13,10 +13,12 @@ from altcg_core.components import Component, Section, sections_behind
 from altcg_core.data.reading import InputSettings
 from altcg_core.data.windows import WindowSettings
 from altcg_core.errors import AltcgError
+from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.options import Options, known_name
 from altcg_core.parallel import available_threads
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.recipes import RECIPES, Recipe
+from altcg_core.references import References
 from altcg_core.rules import Rules
 from altcg_core.sources import SOURCES
 from altcg_core.systems import PRESETS, System
@@ -53,10 +55,10 @@ class TrackingSettings(Options):
     """Where a browser finds Dagster, for links from MLflow."""
 
 
-_KINDS: list[type[Options]] = [WindowSettings, Rules, Boosts]
+_KINDS: list[type[Options]] = [WindowSettings, References, Rules, Boosts, EvaluationSettings]
 _KINDS += [*sections_behind([*SOURCES.values(), *FAMILIES.values()]), TrackingSettings]
 SECTIONS: dict[str, type[Options]] = {"input": InputSettings} | {kind.section: kind for kind in _KINDS}
-_SHARED_BY_ALL_SYSTEMS = ("input", "windows", "tracking", "systems", "data", "threads")
+_SHARED_BY_ALL_SYSTEMS = ("input", "windows", "evaluation", "tracking", "systems", "data", "threads")
 
 
 class Settings:
