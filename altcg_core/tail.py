@@ -11,8 +11,7 @@ TAIL_EVENTS, NEW_DAYS = 5, 30
 
 def in_tail(view: AsOfView) -> np.ndarray:
     """Listings with at most 5 events in the training window, or listed in the last 30 days."""
-    events = np.bincount(view.events.rows, minlength=len(view.catalog))
-    return (events <= TAIL_EVENTS) | (view.catalog.number("age_days") < NEW_DAYS)
+    return (view.event_counts <= TAIL_EVENTS) | (view.catalog.number("age_days") < NEW_DAYS)
 
 
 def reserve(lists: Candidates, tail: np.ndarray, share: float) -> Candidates:

@@ -1,16 +1,18 @@
 """Materializing the asset graph from the command line."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
 import dagster as dg
 import pandas as pd
 from filelock import FileLock
 
-from altcg_core.options import known_name
 from altcg_core.project import Project
-from altcg_core.stages import data
+from altcg_core.stages import data, report
+from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets import build_definitions
 from altcg_dagster.assets.factory import system_key
 from altcg_dagster.instance import dagster_home
@@ -18,43 +20,73 @@ from altcg_dagster.resources import Context
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
+Metrics = dict[str, pd.DataFrame]
+
 
 @dataclass(frozen=True)
 class Outcome:
     cutoff: date
     """The cutoff that the metrics belong to."""
-    metrics: dict[str, pd.DataFrame]
+    metrics: Metrics
     built: date
     simulated: bool
+    report: Path
 
 
 def run(project: Project, systems: Sequence[str], cutoff: date | None, tell: Callable[[str], None]) -> Outcome:
     """With no cutoff: evaluate at the latest one that has a full test window, then publish at the end of the data."""
-    for system in systems:
-        project.for_system(known_name(system, project.settings.systems, "system"))
-    tables = data.read(project)
+    tables = _read(project, systems)
     days = data.timeline(project, tables)
-    final = cutoff or days.end.date()
-    backtest = None if cutoff else days.evaluation_cutoff()
+    final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
     if not cutoff and not backtest and days.first < days.end:
         tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
-    first = min(days.first.date(), final)
-    definitions = build_definitions(Context(project, tables, tell), systems, first, final)
-    project.remember(systems, first)
+    with _pipeline(Context(project, tables, tell), systems, [final]) as materialize:
+        # A backtest is not published, and the live cutoff has nothing to study.
+        judged = materialize(backtest, "published") if backtest else None
+        built = materialize(final, "study" if backtest else None)
+    return _outcome(project, tables, backtest or final, judged or built, final)
 
+
+def backtest(project: Project, systems: Sequence[str], cutoffs: Sequence[date], tell: Callable[[str], None]) -> Outcome:
+    """Build and judge each cutoff, and publish none. With no cutoffs: the latest that has a full test window."""
+    tables = _read(project, systems)
+    days = data.timeline(project, tables)
+    cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
+    with _pipeline(Context(project, tables, tell), systems, cutoffs) as materialize:
+        for cutoff in cutoffs:
+            tell(f"Building {cutoff}.")
+            metrics = materialize(cutoff, "published")
+    return _outcome(project, tables, cutoffs[-1], metrics, cutoffs[-1])
+
+
+def _read(project: Project, systems: Sequence[str]) -> Artifact:
+    for system in systems:
+        project.for_system(system)  # A mistyped name or setting is refused before any long work.
+    return data.read(project)
+
+
+@contextmanager
+def _pipeline(
+    context: Context, systems: Sequence[str], cutoffs: Sequence[date]
+) -> Iterator[Callable[[date, str | None], Metrics]]:
+    """A function that materializes one partition, without the assets of one name or group."""
+    project = context.project
+    first = min(data.timeline(project, context.data or data.read(project)).first.date(), *cutoffs)
+    job = build_definitions(context, systems, first, max(cutoffs)).resolve_implicit_global_asset_job_def()
+    project.remember(systems, first)
     with FileLock(project.home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
         instance = dg.DagsterInstance.from_config(str(dagster_home(project.home)))
+
+    def materialize(cutoff: date, without: str | None) -> Metrics:
+        selection = [key for key in job.asset_layer.executable_asset_keys if without not in (key.path[0], key.path[-1])]
+        result = job.execute_in_process(_QUIET, instance, partition_key=str(cutoff), asset_selection=selection)
+        return {system: result.asset_value(system_key(system, "evaluation")) for system in systems}
+
     with instance:
-        judged = _materialize(definitions, instance, systems, backtest, publish=False) if backtest else None
-        built = _materialize(definitions, instance, systems, final, publish=True)
-    return Outcome(backtest or final, judged or built, final, tables.result.summary["simulated"])
+        yield materialize
 
 
-def _materialize(
-    definitions: dg.Definitions, instance: dg.DagsterInstance, systems: Sequence[str], cutoff: date, publish: bool
-) -> dict[str, pd.DataFrame]:
-    job = definitions.resolve_implicit_global_asset_job_def()
-    unwanted = set() if publish else {system_key(system, "published") for system in systems}
-    selection = [key for key in job.asset_layer.executable_asset_keys if key not in unwanted]
-    result = job.execute_in_process(_QUIET, instance, partition_key=str(cutoff), asset_selection=selection)
-    return {system: result.asset_value(system_key(system, "evaluation")) for system in systems}
+def _outcome(project: Project, tables: Artifact, cutoff: date, metrics: Metrics, built: date) -> Outcome:
+    shown = project.home.folder / report.FILE
+    report.copy_to(shown, report.report(project, cutoff))
+    return Outcome(cutoff, metrics, built, tables.result.summary["simulated"], shown)

@@ -10,9 +10,8 @@ from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 from altcg_core.data.reading import InputReport
 from altcg_core.data.schema import TABLES
 from altcg_core.data.truth import TRUTHS
+from altcg_core.stages.evaluation import FINISHED
 from altcg_core.store.artifacts import Artifact
-
-FINISHED = "lists"
 
 # dagster-pandas warns of its own beta status on each use, which users can do nothing about.
 warnings.filterwarnings("ignore", ".*(PandasColumn|dagster_pandas|Constraint)", BetaWarning)

@@ -54,30 +54,50 @@ class Tracker:
             "mlflow.note.content": f"[The Dagster run]({link})",
         }
 
-    def record(self, lists: Artifact, truth: Artifact, metrics: pd.DataFrame) -> tuple[str, str]:
-        """Returns the run's id and address. Unchanged lists and truth keep the run that they have."""
-        from mlflow.entities import Metric, Param
+    def record(self, lists: Artifact, truth: Artifact, metrics: pd.DataFrame) -> str:
+        """Returns the run's id. Unchanged lists and truth keep the run that they have."""
+        from mlflow.entities import Param
 
-        client, experiment = self._open()
-        lineage, data = lists.lineage(truth.lineage()), truth.input("input")
+        if run_id := self.run_of(lists, truth):
+            return run_id
+        client, data = self._open()[0], truth.input("input")
+        tags = {
+            "result": digest([self._system, lists.name, truth.name]),
+            "data_fingerprint": data.settings["fingerprint"],
+        }
+        tags["data"] = "simulated" if data.result.summary["simulated"] else "real"
+        tags["judged"] = str(truth.result.summary["rows"] > 0).lower()
+        run_id, status = self._create(tags), "FAILED"
+        try:
+            points = _measurements(metrics, lists, lists.lineage(truth.lineage()))
+            points.append(("cutoff_day", (self._cutoff - date(1970, 1, 1)).days, 0))  # An axis to chart runs along.
+            parameters = [Param(name, str(v)[:_MAX_PARAMETER]) for name, v in self._parameters(lists, truth).items()]
+            client.log_batch(run_id, _as_metrics(points), parameters)
+            _log_models(client, run_id, lists)
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run_id, status)
+        return run_id
+
+    def run_of(self, lists: Artifact, truth: Artifact) -> str | None:
         result = digest([self._system, lists.name, truth.name])
-        run_id = self._find(f"tags.result = '{result}' and attributes.status = 'FINISHED'")
-        if run_id is None:
-            tags = {"result": result, "data_fingerprint": data.settings["fingerprint"]}
-            tags["data"] = "simulated" if data.result.summary["simulated"] else "real"
-            run_id, status, now = self._create(tags), "FAILED", int(time.time() * 1000)
-            try:
-                points = [
-                    Metric(name, value, now, step) for name, value, step in _measurements(metrics, lists, lineage)
-                ]
-                parameters = self._parameters(lists, truth)
-                client.log_batch(run_id, points, [Param(n, str(v)[:_MAX_PARAMETER]) for n, v in parameters.items()])
-                _log_models(client, run_id, lists)
-                status = "FINISHED"
-            finally:
-                client.set_terminated(run_id, status)
-        address = re.sub(r"//.*@", "//", self._uri) if self._uri.startswith("http") else self._settings.mlflow_url
-        return run_id, f"{address.rstrip('/')}/#/experiments/{experiment}/runs/{run_id}"
+        return self._find(f"tags.result = '{result}' and attributes.status = 'FINISHED'")
+
+    def tags_of(self, run_id: str) -> dict[str, str]:
+        return dict(self._open()[0].get_run(run_id).data.tags)
+
+    def add(self, run_id: str, metrics: dict[str, float], tags: dict[str, str], files: list[Path]) -> None:
+        from mlflow.entities import RunTag
+
+        client = self._open()[0]
+        for file in files:
+            client.log_artifact(run_id, str(file))
+        points = _as_metrics([(name, value, 0) for name, value in metrics.items()])
+        client.log_batch(run_id, points, tags=[RunTag(name, value) for name, value in tags.items()])
+
+    def address(self, run_id: str) -> str:
+        server = re.sub(r"//.*@", "//", self._uri) if self._uri.startswith("http") else self._settings.mlflow_url
+        return f"{server.rstrip('/')}/#/experiments/{self._open()[1]}/runs/{run_id}"
 
     def record_failure(self, asset: str) -> None:
         if not self._find(f"tags.dagster_run_id = '{self._tags['dagster_run_id']}' and tags.system = '{self._system}'"):
@@ -132,12 +152,19 @@ def _experiment(uri: str, name: str, artifacts: str | None) -> tuple["MlflowClie
         ) from error
 
 
+def _as_metrics(points: list[tuple[str, float, int]]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    return [Metric(name.replace("@", "_at_"), float(value), now, step) for name, value, step in points]
+
+
 def _measurements(metrics: pd.DataFrame, lists: Artifact, lineage: dict[str, Artifact]) -> list[tuple[str, float, int]]:
     """The finished lists' metrics have the same names in every system, so that runs compare side by side."""
     points = []
     for stage, truth, metric, value in metrics.itertuples(index=False):
         name = "/".join(part for part in (stage, truth, metric) if part != FINISHED)
-        points.append((name.replace("@", "_at_"), value, 0))
+        points.append((name, value, 0))
     seconds: dict[str, float] = defaultdict(float)
     for artifact in lineage.values():
         seconds[artifact.kind] += artifact.seconds
@@ -145,7 +172,7 @@ def _measurements(metrics: pd.DataFrame, lists: Artifact, lineage: dict[str, Art
     for artifact in _of_present_fold(lists):
         facts = {name: [fact] for name, fact in artifact.result.summary.items() if isinstance(fact, int | float)}
         for name, curve in (facts | artifact.result.curves).items():
-            name = f"assets/{artifact.kind}/{name.replace('@', '_at_')}"
+            name = f"assets/{artifact.kind}/{name}"
             points += [(name, float(value), step) for step, value in enumerate(curve)]
     return points + [(f"seconds/{kind}", value, 0) for kind, value in seconds.items()]
 

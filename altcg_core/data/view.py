@@ -42,6 +42,10 @@ class AsOfView:
         return np.bincount(self.users.rows, minlength=len(self.catalog)).astype(np.float32)
 
     @cached_property
+    def event_counts(self) -> np.ndarray:
+        return np.bincount(self.events.rows, minlength=len(self.catalog))
+
+    @cached_property
     def days_ago(self) -> np.ndarray:
         """How long before the cutoff each event happened."""
         return self.age_of(self.events.times)

@@ -5,6 +5,7 @@ import numpy as np
 from altcg_core.candidates import Candidates
 from altcg_core.comparisons import distance_km
 from altcg_core.data.catalog import Catalog
+from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import TRUTHS
 from altcg_core.jit import kernel
 
@@ -12,24 +13,44 @@ KS = (5, 10, 50, 100, 200, 300, 500, 1000)
 DISTANCE_KS = (5, 10)
 _DISCOUNTS = 1 / np.log2(np.arange(2, max(KS) + 2))
 RANKING_METRICS = [f"{metric}@{k}" for metric in ("recall", "ndcg") for k in KS]
+IPW_KS = (10, 100, 300)
+IPW_METRICS = [f"ipw_recall@{k}" for k in IPW_KS]
+_MOST_WEIGHT = 10
 
 PerListing = dict[str, np.ndarray]
 
 
-def per_listing(lists: Candidates, truth: Candidates, catalog: Catalog) -> PerListing:
+def per_listing(
+    lists: Candidates, truth: Candidates, catalog: Catalog, weights: np.ndarray | None = None
+) -> PerListing:
     """One value for each reference. A ranking metric is NaN where the listing has no truth, and 0 for an empty list."""
     values: PerListing = {"reference": lists.references, "length": lists.lengths}
     found = truth.locate_in(lists)
     positions = np.where(found >= 0, found - truth.each(lists.offsets[:-1]), -1)
     for name, outcome in TRUTHS.items():
-        scores = _score(truth.offsets, (truth.tags & np.uint8(outcome)) > 0, positions, np.array(KS), _DISCOUNTS)
+        relevant = (truth.tags & np.uint8(outcome)) > 0
+        scores = _score(truth.offsets, relevant, positions, np.array(KS), _DISCOUNTS)
         values |= {f"{name}/{metric}": column for metric, column in zip(RANKING_METRICS, scores, strict=True)}
+        if weights is not None:
+            worth = weights[truth.rows] * relevant
+            total = np.where(np.isnan(scores[0]), np.nan, truth.reduce(np.add, worth))
+            for k, metric in zip(IPW_KS, IPW_METRICS, strict=True):
+                values[f"{name}/{metric}"] = truth.reduce(np.add, worth * ((positions >= 0) & (positions < k))) / total
     for k in DISTANCE_KS:
         head = lists.head(k)
         km = distance_km(catalog, head)
         with np.errstate(invalid="ignore"):
             values[f"distance_km@{k}"] = head.reduce(np.add, np.nan_to_num(km)) / head.reduce(np.add, ~np.isnan(km))
     return values
+
+
+def inverse_propensities(shown: Impressions, listings: int) -> np.ndarray:
+    """A weight for each listing: 1 for those shown most, and up to 10 for those hardly shown.
+
+    The propensity is the square root of a listing's exposure, which tempers the weights' variance.
+    """
+    exposure = np.bincount(shown.rows, 1 / np.sqrt(shown.places + 1), listings)
+    return 1 / np.sqrt(exposure / exposure.max()).clip(1 / _MOST_WEIGHT)
 
 
 def averages(values: PerListing) -> dict[str, dict[str, float]]:
@@ -39,7 +60,8 @@ def averages(values: PerListing) -> dict[str, dict[str, float]]:
         judged = ~np.isnan(values[f"{name}/{RANKING_METRICS[0]}"])
         means[name] = {}
         if judged.any():
-            means[name] = {m: float(values[f"{name}/{m}"][judged].mean(dtype=np.float64)) for m in RANKING_METRICS}
+            present = [metric for metric in (*RANKING_METRICS, *IPW_METRICS) if f"{name}/{metric}" in values]
+            means[name] = {m: float(values[f"{name}/{m}"][judged].mean(dtype=np.float64)) for m in present}
             means[name]["judged"] = int(judged.sum())
     distances = {f"distance_km@{k}": values[f"distance_km@{k}"] for k in DISTANCE_KS}
     means["lists"] = {"coverage": float((values["length"] > 0).mean()), "mean_length": float(values["length"].mean())}

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from altcg_core.candidates import Candidates
 from altcg_core.errors import AltcgError
@@ -28,12 +26,6 @@ class Examples:
     columns: Columns
     held_out: np.ndarray
     """For each list, whether it is kept for validation."""
-
-
-def held_out(ids: pa.Array, share: float, seed: int) -> np.ndarray:
-    """Decided by id, so that a listing is on the same side in every fold."""
-    hashes = pd.util.hash_array(ids.to_numpy(zero_copy_only=False), hash_key=f"{seed:016d}")
-    return hashes / 2**64 < share
 
 
 def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, folder: Path) -> Result:

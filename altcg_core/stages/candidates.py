@@ -13,6 +13,7 @@ from altcg_core.components import Component, Step, Work
 from altcg_core.data.windows import WindowSettings
 from altcg_core.fusion import fuse
 from altcg_core.project import Project
+from altcg_core.references import References
 from altcg_core.rules import Rules
 from altcg_core.sources import SOURCES
 from altcg_core.stages.data import load_view
@@ -44,19 +45,17 @@ def retrieve(
 ) -> Artifact:
     """In a history fold, `labels` chooses the references: only listings with a label can teach a ranker."""
     kind, settings = SOURCES[name], project.settings
-    used = settings.identity([Rules, *kind.uses]) | {"depth": depth}
+    used = settings.identity([Rules, References, *kind.uses]) | {"depth": depth}
     inputs = {"graph": graph, **steps}
     if labels:
-        used["references"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
+        used["most"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
 
     def write(folder: Path) -> Result:
         work = work_for(project, [kind], graph, steps)
-        references = np.arange(len(work.view.catalog), dtype=np.int32)
+        references = settings.of(References).rows(work.view.catalog, work.seed)
         if labels:
-            labelled = np.flatnonzero(StoredLists(labels.path).lengths)
-            references = references[
-                np.sort(np.random.default_rng(work.seed).permutation(labelled)[: used["references"]])
-            ]
+            labelled = references[StoredLists(labels.path).lengths[references] > 0]
+            references = np.sort(np.random.default_rng(work.seed).permutation(labelled)[: used["most"]])
         if not len(references):
             return store_lists(project, folder, graph, references, Candidates.empty, [name])
         source, gate = kind(work), settings.of(Rules).gate(work.view.catalog)

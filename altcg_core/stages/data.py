@@ -19,11 +19,14 @@ from altcg_core.data.truth import Truth
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Timeline, Window, WindowSettings
 from altcg_core.errors import AltcgError
+from altcg_core.evaluation.metrics import inverse_propensities
 from altcg_core.project import Project
 from altcg_core.stages.previews import PREVIEW_ROWS, describe_lists
+from altcg_core.store.arrays import save_arrays
 from altcg_core.store.artifacts import Artifact, Result, open_artifact
 from altcg_core.store.lists import write_lists
 
+WEIGHTS = "weights.parquet"
 _REPORT = "report.json"
 
 
@@ -115,11 +118,15 @@ def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fo
         later, counts = events_between(data.path, known, window.cutoff, window.end)
         everyone = np.arange(len(known), dtype=np.int32)
         stored = write_lists(folder, everyone, Truth(known, later).of, project.settings.threads, "truth")
+        if not fold:
+            shown = impressions_between(data.path, known, window.cutoff, window.end)
+            if len(shown.rows):
+                save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
         result = describe_lists(stored, known, None)
         summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
         return Result(summary, _crawler_notices(counts, window.cutoff, window.end), result.preview)
 
-    used = {"cutoff": window.cutoff, "end": window.end}
+    used = {"cutoff": window.cutoff, "end": window.end, "judges": not fold}
     return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)
 
 

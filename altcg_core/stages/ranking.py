@@ -14,7 +14,8 @@ from altcg_core.ranking.examples import examples
 from altcg_core.ranking.features import FAMILIES, Batch, Features
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.scoring import Ranker
-from altcg_core.ranking.training import MODEL_FILE, Examples, held_out, train
+from altcg_core.ranking.training import MODEL_FILE, Examples, train
+from altcg_core.references import draw_by_id
 from altcg_core.rules import Rules, cap_hosts
 from altcg_core.stages.candidates import Artifacts, store_lists, work_for
 from altcg_core.stages.data import load_view
@@ -112,7 +113,7 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold) -> list[Examp
         shuffled = rng.permutation(len(shard))
         within = np.cumsum(pairs.lengths[shuffled])[np.argsort(shuffled)] <= allowance
         pairs = pairs.where(pairs.each(within))
-        validation = held_out(catalog.ids.take(shard), recipe.validation_share, settings.seed)
+        validation = draw_by_id(catalog.ids.take(shard), settings.seed + 1) < recipe.validation_share
         return Examples(pairs, features.columns(Batch(pairs, batch.sources)), validation)
 
     return list(in_parallel(describe, pools.shards, settings.threads, "training pairs"))

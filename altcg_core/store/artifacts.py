@@ -122,5 +122,5 @@ def _is_whole(path: Path) -> bool:
 @cache
 def code_version() -> str:
     """Other code may give other results, so it reuses nothing."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    files = sorted(file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".html"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

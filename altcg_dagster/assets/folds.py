@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from altcg_core.components import Component, Step, sections_behind
+from altcg_core.references import References
 from altcg_core.rules import Rules
 from altcg_core.settings import Settings
 from altcg_core.sources import SOURCES
@@ -109,5 +110,5 @@ class Fold:
 
     def _is_shared(self, system: str, part: type[Component] | Step) -> bool:
         """A system gets its own copy of an asset only where its settings would change the result."""
-        sections = sections_behind([part]) + ([] if isinstance(part, Step) else [Rules])
+        sections = sections_behind([part]) + ([] if isinstance(part, Step) else [Rules, References])
         return self._settings.for_system(system).identity(sections) == self._settings.identity(sections)

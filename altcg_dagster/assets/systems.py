@@ -102,8 +102,8 @@ def _add_outcome(factory: AssetFactory, name: str, truth: dg.AssetKey, stages: d
 
     def track(call: Call) -> dict[str, Any]:
         tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
-        run_id, address = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
-        return {"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)}
+        run_id = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
+        return {"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(tracker.address(run_id))}
 
     metrics = factory.add(
         system_key(name, "evaluation"),

@@ -3,6 +3,7 @@
 import json
 import shlex
 import tempfile
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,17 +13,31 @@ import click
 from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, printable, table
 
 if TYPE_CHECKING:
+    from altcg_core.project import Project
     from altcg_dagster.runs import Outcome
 
 _HEADLINE = {"recall@10": "R@10", "recall@100": "R@100", "recall@300": "R@300", "ndcg@10": "NDCG@10"}
 
+systems_option = click.option(
+    "--system", "systems", multiple=True, metavar="NAME", help="Repeat it to compare.  [default: best]"
+)
+
+
+def window_options(command: Callable[..., None]) -> Callable[..., None]:
+    train = click.option("--train-days", type=POSITIVE, help="Days before the cutoff to learn from.  [default: 90]")
+    test = click.option("--test-days", type=POSITIVE, help="Days from the cutoff to be judged on.  [default: 30]")
+    return train(test(command))
+
+
+def with_windows(project: "Project", days: dict[str, int | None]) -> "Project":
+    return project.changed({"windows": {name: value for name, value in days.items() if value}})
+
 
 @click.command()
 @click.argument("data_dir", type=FOLDER, required=False)
-@click.option("--system", "systems", multiple=True, metavar="NAME", help="Repeat it to compare.  [default: best]")
+@systems_option
 @click.option("--cutoff", type=Day(), help="Build and evaluate at this date alone.")
-@click.option("--train-days", type=POSITIVE, help="Days before the cutoff to learn from.  [default: 90]")
-@click.option("--test-days", type=POSITIVE, help="Days from the cutoff to be judged on.  [default: 30]")
+@window_options
 @click.option("--json", "as_json", is_flag=True, help="Print just the metrics, as JSON.")
 @common_options
 def run(
@@ -34,7 +49,7 @@ def run(
     **days: int | None,
 ) -> None:
     """Build, evaluate and publish lists for the files in DATA_DIR."""
-    project = common.project(data_dir).changed({"windows": {name: value for name, value in days.items() if value}})
+    project = with_windows(common.project(data_dir), days)
     from altcg_dagster import runs
     from altcg_dagster.tables import finished_metrics
 
@@ -43,9 +58,10 @@ def run(
         by_system = {name: finished_metrics(metrics) for name, metrics in outcome.metrics.items()}
         judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
         metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
+        click.echo(f"Report: {outcome.report}", err=True)
         click.echo(json.dumps({"cutoff": str(outcome.cutoff), "metrics": metrics}))
     else:
-        click.echo(_comparison(outcome))
+        click.echo(comparison(outcome))
 
 
 @click.command()
@@ -58,7 +74,7 @@ def demo(common: Common) -> None:
 
     tell = notices()
     project = with_demo_data(common.project(common.home), tell)
-    click.echo(_comparison(runs.run(project, list(project.settings.systems), None, tell)))
+    click.echo(comparison(runs.run(project, list(project.settings.systems), None, tell)))
     lists = FinishedLists(project.home)
     example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
     home = "" if common.home == Path(".altcg") else f" --home {shlex.quote(str(common.home))}"
@@ -111,7 +127,7 @@ def simulate(_common: Common, folder: Path, listings: int, events: int | None, s
     click.echo(f"Wrote simulated data to {folder}: " + ", ".join(f"{n:,} rows of {name}" for name, n in rows.items()))
 
 
-def _comparison(outcome: "Outcome") -> str:
+def comparison(outcome: "Outcome") -> str:
     from altcg_core.data.truth import TRUTHS
     from altcg_dagster.tables import finished_metrics
 
@@ -131,4 +147,5 @@ def _comparison(outcome: "Outcome") -> str:
     if not parts:
         covered = ", ".join(f"{name} {result['lists']['coverage']:.1%}" for name, result in results.items())
         parts.append(f"No later events judge the lists of {outcome.cutoff}. Listings with a list: {covered}.")
-    return "\n\n".join([*parts, f"The lists of {outcome.built} are ready for `altcg similar` and `altcg export`."])
+    ready = f"The lists of {outcome.built} are ready for `altcg similar` and `altcg export`."
+    return "\n\n".join([*parts, f"{ready}\nReport: {outcome.report}"])

@@ -1,0 +1,6 @@
+"""The report: one HTML file that opens offline."""
+
+from altcg_core.evaluation.report.page import render
+from altcg_core.evaluation.report.verdict import Subject
+
+__all__ = ["Subject", "render"]

@@ -1,0 +1,142 @@
+"""The report's charts, drawn by Plotly."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb, qualitative
+
+from altcg_core.geo import EARTH_KM
+
+MOST_DRAWN = 6
+_GREY = "#8a8f98"
+
+
+class Charts:
+    """`ranked` runs from the best system down. The first few and the reference are drawn, and a click adds others."""
+
+    def __init__(self, ranked: Sequence[str], reference: str) -> None:
+        self._ranked, self._drawn = ranked, {*ranked[: MOST_DRAWN - 1], reference}
+        self._colours = dict(zip(ranked, cycle(qualitative.D3[:7] + qualitative.Dark24))) | {reference: "#444444"}
+
+    def curves(self, table: pd.DataFrame, x: str, x_title: str, y_title: str) -> go.Figure:
+        """A line for each system, with its interval as a band."""
+        figure = (
+            _figure(x_title, y_title).update_yaxes(tickformat=".0%", rangemode="tozero").update_xaxes(type="category")
+        )
+        for name, rows in self._by_system(table):
+            shared, tint = self._style(name), "rgba({}, {}, {}, 0.15)".format(*hex_to_rgb(self._colours[name]))
+            edge = {"x": [*rows[x], *rows[x][::-1]], "y": [*rows.high, *rows.low[::-1]], "mode": "none"}
+            figure.add_scatter(**edge, fill="toself", fillcolor=tint, hoverinfo="skip", showlegend=False, **shared)
+            figure.add_scatter(
+                x=list(rows[x]), y=list(rows.value), line_color=self._colours[name], yhoverformat=".1%", **shared
+            )
+        return figure
+
+    def segments(self, table: pd.DataFrame, x_title: str, y_title: str) -> go.Figure:
+        figure = _figure(x_title, y_title).update_yaxes(tickformat=".0%").update_xaxes(type="category")
+        for name, rows in self._by_system(table):
+            errors = {
+                "array": list(rows.high - rows.value),
+                "arrayminus": list(rows.value - rows.low),
+                "thickness": 1,
+                "width": 2,
+            }
+            labels = [f"{escape(row.segment, quote=False)}<br>n = {row.judged:,}" for row in rows.itertuples()]
+            figure.add_bar(
+                x=labels,
+                y=list(rows.value),
+                error_y=errors,
+                marker_color=self._colours[name],
+                yhoverformat=".1%",
+                **self._style(name),
+            )
+        return figure
+
+    def lorenz(self, curves: pd.DataFrame) -> go.Figure:
+        figure = _figure("Listings, from least to most shown", "Share of top-10 places")
+        figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", name="equal shares", line={"color": _GREY, "dash": "dot"})
+        for name in self._ranked:
+            x = np.linspace(0, 1, len(curves)).tolist()
+            figure.add_scatter(
+                x=x, y=list(curves[name]), mode="lines", line_color=self._colours[name], **self._style(name)
+            )
+        return figure.update_xaxes(tickformat=".0%").update_yaxes(tickformat=".0%")
+
+    def _by_system(self, table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+        return [(name, table[table.system == name]) for name in self._ranked if name in table.system.array]
+
+    def _style(self, name: str) -> dict[str, str | bool]:
+        return {"name": name, "legendgroup": name, "visible": name in self._drawn or "legendonly"}
+
+
+def overlap(table: pd.DataFrame) -> go.Figure:
+    grid = table.pivot(index="source", columns="other", values="share")
+    labels = grid.map(lambda share: "" if np.isnan(share) else f"{share:.0%}").to_numpy().tolist()
+    cells = {"z": grid.to_numpy().tolist(), "x": list(grid.columns), "y": list(grid.index), "text": labels}
+    figure = _figure("is also in this source's", "This share of a source's list")
+    figure.add_heatmap(
+        **cells, texttemplate="%{text}", colorscale="Blues", zmin=0, zmax=1, showscale=False, hoverinfo="skip"
+    )
+    return figure.update_xaxes(showgrid=False).update_yaxes(showgrid=False, autorange="reversed")
+
+
+def costs(table: pd.DataFrame) -> go.Figure:
+    shared = table.kind.isin(["input", "catalog", "events", "graph", "truth"])
+    grid = table.assign(kind=table.kind.mask(shared, "reading data")).pivot_table(
+        "seconds", "system", "kind", "sum", fill_value=0
+    )
+    grid = grid.loc[grid.sum(axis=1).sort_values().index]
+    minor = grid.columns.difference(grid.max().nlargest(8).index)
+    grid = grid.drop(columns=minor).assign(**({"other": grid[minor].sum(axis=1)} if len(minor) else {}))
+    figure = _figure("Seconds to build from nothing", "").update_layout(
+        barmode="stack", height=140 + 22 * max(len(grid), 8)
+    )
+    for kind in grid:
+        figure.add_bar(y=list(grid.index), x=list(grid[kind]), name=kind, orientation="h", xhoverformat=".2f")
+    return figure
+
+
+def positions(example: pd.DataFrame) -> go.Figure | None:
+    """The first row is the listing itself. There is no map beneath, since tiles would need a connection."""
+    own, located = example.iloc[0], example.dropna(subset="latitude")
+    if pd.isna(own.latitude):
+        return None
+    north = np.radians(located.latitude - own.latitude) * EARTH_KM
+    east = (
+        np.radians((located.longitude - own.longitude + 180) % 360 - 180) * EARTH_KM * np.cos(np.radians(own.latitude))
+    )
+    is_own = located["rank"] == 0
+    figure = _figure("km east", "km north").update_yaxes(scaleanchor="x").update_layout(height=330)
+    figure.add_scatter(
+        x=list(east),
+        y=list(north),
+        mode="markers+text",
+        text=list(located["rank"].astype(str).mask(is_own, "")),
+        textfont={"color": "white", "size": 11},
+        hovertext=[escape(title, quote=False) for title in located.title.fillna(located.listing_id)],
+        hoverinfo="text",
+        marker={
+            "size": 20,
+            "color": list(np.where(is_own, "#d62728", "#1f77b4")),
+            "symbol": list(np.where(is_own, "star", "circle")),
+        },
+    )
+    return figure
+
+
+def _figure(x_title: str, y_title: str) -> go.Figure:
+    axis = {"gridcolor": "#e8eaee", "zeroline": False, "automargin": True}
+    return go.Figure(
+        layout={
+            "template": "none",
+            "height": 360,
+            "margin": {"l": 60, "r": 10, "t": 10, "b": 50},
+            "font": {"family": "system-ui, sans-serif", "size": 13},
+            "xaxis": {"title": {"text": x_title, "standoff": 12}, **axis},
+            "yaxis": {"title": {"text": y_title, "standoff": 12}, **axis},
+        }
+    )

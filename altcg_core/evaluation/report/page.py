@@ -1,0 +1,51 @@
+"""Fills the report's template. Every value is escaped, so users' text stays text."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from altcg_core.evaluation.report.verdict import TRUTH_WORDS, Subject, rows_where, verdict
+
+_AXES = {"volume": "Events in the training window", "age": "Age of the listing", "market": "Market"}
+
+
+def render(subject: Subject, found: Mapping[str, pd.DataFrame]) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+    from plotly.offline import get_plotlyjs
+
+    from altcg_core.evaluation.report import charts
+
+    tables = defaultdict(pd.DataFrame, found)
+    by_value = tables["leader"].sort_values("value", ascending=False) if len(tables["leader"]) else tables["exposure"]
+    ranked = list(by_value.system)
+    draw, recall = charts.Charts(ranked, subject.reference), f"Recall@{subject.k}"
+
+    def curve(truth: str) -> Any:
+        rows = rows_where(tables["overall"], truth=truth)
+        rows = rows[rows.metric.str.startswith("recall@")]
+        return draw.curves(rows.assign(k=rows.metric.str.removeprefix("recall@")), "k", "K", "Recall@K")
+
+    def embed(figure: Any) -> Markup:
+        config = {"displayModeBar": False, "responsive": True}
+        return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=config) if figure else "")
+
+    def segment_chart(kind: str) -> Any:
+        return draw.segments(rows_where(tables["segments"], kind=kind, metric=subject.metric), _AXES[kind], recall)
+
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters |= {"chart": embed, "records": _records, "percent": "{:.1%}".format, "count": "{:,.0f}".format}
+    environment.filters["where"] = rows_where
+    headline, sentences = verdict(subject, tables)
+    return environment.get_template("report.html").render(
+        **{"subject": subject, "tables": tables, "ranked": ranked, "headline": headline, "sentences": sentences},
+        **{"charts": charts, "draw": draw, "curve": curve, "segment_chart": segment_chart},
+        **{"truth_words": TRUTH_WORDS, "recall": recall, "plotly": Markup(get_plotlyjs())},
+    )
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for what is missing."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))

@@ -1,0 +1,188 @@
+"""From the finished lists of a run's systems to the tables that compare them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from altcg_core.browse import SHOWN
+from altcg_core.data.truth import TRUTHS
+from altcg_core.data.view import AsOfView
+from altcg_core.evaluation import findings, overlap
+from altcg_core.evaluation.exposure import EXPOSURE_K, exposure_measures, lorenz
+from altcg_core.evaluation.findings import Contest, stacked
+from altcg_core.evaluation.intervals import compare
+from altcg_core.evaluation.segments import segments
+from altcg_core.evaluation.settings import EvaluationSettings
+from altcg_core.fusion import Fusion, fuse
+from altcg_core.project import Project
+from altcg_core.stages.data import load_view
+from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
+from altcg_core.store.arrays import load_arrays
+from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.lists import StoredLists
+
+SAMPLE = 5_000
+"""The most listings whose lists are read again, for overlap and fusion."""
+
+Tables = dict[str, pd.DataFrame]
+
+
+def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) -> Artifact:
+    """The contenders are the systems, and those of their sources that are not systems of this run themselves."""
+    settings, contenders = project.settings.of(EvaluationSettings), dict(systems)
+    for lists in systems.values():
+        for name, source in _sources_of(lists).items():
+            contenders.setdefault(name, source)
+    reference = settings.reference if settings.reference in contenders else next(iter(systems))
+    judged = {name: judge(project, lists, truth) for name, lists in contenders.items()}
+
+    def write(folder: Path) -> Result:
+        view = load_view(next(iter(systems.values())).input("graph").path)
+        contest = Contest(lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k)
+        means = contest.headline.dropna().mean()[list(systems)]
+        leader = str(means.fillna(0).idxmax()) if means.notna().any() or "best" not in systems else "best"
+        tables = _comparisons(contest, leader, view) | _exposure(judged, view)
+        tables |= _from_lists(systems, truth, contest) | _stages_and_costs(project, systems, truth, contenders)
+        tables["examples"] = _examples(systems[leader], view)
+        for name, table in tables.items():
+            table.to_parquet(folder / f"{name}.parquet", index=False)
+        judged_listings = len(contest.headline.dropna())
+        summary = {
+            "rows": sum(map(len, tables.values())),
+            "judged": judged_listings,
+            "reference": reference,
+            "leader": leader,
+        }
+        shown = tables["leader"].filter(["system", "value", "low", "high", "verdict"])
+        return Result(summary, preview=shown.to_dict("records"))
+
+    used = {"systems": list(systems), "reference": reference, "truth": settings.truth, "k": settings.k}
+    return project.home.store.build(
+        "findings", used, {"truth": truth} | {f"of {n}": a for n, a in judged.items()}, write
+    )
+
+
+def tables_of(found: Artifact) -> Tables:
+    return {file.stem: pd.read_parquet(file) for file in found.path.glob("*.parquet")}
+
+
+def _sources_of(lists: Artifact) -> dict[str, Artifact]:
+    return {name.removeprefix("sources/"): a for name, a in stages_of(lists).items() if name.startswith("sources/")}
+
+
+def _column(judged: Mapping[str, Artifact], name: str, listings: int) -> pd.DataFrame:
+    values = np.full((len(judged), listings), np.nan, np.float32)
+    for own, artifact in zip(values, judged.values(), strict=True):
+        with pq.ParquetFile(artifact.path / PER_LISTING) as file:
+            if name in file.schema_arrow.names:
+                table = file.read(["reference", name], use_threads=False)
+                own[table["reference"].to_numpy()] = table[name].to_numpy()
+    return pd.DataFrame(values.T, columns=list(judged))
+
+
+def _comparisons(contest: Contest, leader: str, view: AsOfView) -> Tables:
+    splits, (counts, losers) = segments(view), findings.changes(contest)
+    if not losers.empty:
+        losers = losers.join(view.catalog.describe(losers.row.to_numpy(), ("listing_id", "title")).to_pandas())
+    return {
+        "overall": findings.overall(contest),
+        "leader": findings.against_leader(contest, leader),
+        "segments": findings.by_segment(contest, splits),
+        "shared": findings.shared_population(contest, splits["volume"]),
+        "cold_start": findings.cold_start(contest),
+        "changes": counts,
+        "losers": losers,
+        "sample_check": findings.sample_check(contest),
+    }
+
+
+def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
+    rows, curves = [], {}
+    for name, artifact in judged.items():
+        shown = load_arrays(artifact.path / EXPOSURE)["shown"]
+        rows.append({"system": name, **artifact.result.summary["lists"], **exposure_measures(shown, view)})
+        curves[name] = lorenz(shown)
+    return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
+
+
+def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Contest) -> Tables:
+    judged, k = contest.headline.dropna().index.to_numpy(np.int32), contest.k
+    if not len(judged):
+        return {}
+    sample = np.sort(np.random.default_rng(0).permutation(judged)[:SAMPLE])
+    relevant = StoredLists(truth.path).read(sample)
+    relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[contest.truth])) > 0)
+    # One version of each source, so that nothing but the source or the fusion differs between cells.
+    chosen = {name: source for lists in reversed(systems.values()) for name, source in _sources_of(lists).items()}
+    sources = {name: StoredLists(chosen[name].path).read(sample) for name in sorted(chosen)}
+    mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
+    pools = {
+        f"{' + '.join(mix)}|{fusion}": overlap.found_by(fuse([sources[name] for name in mix], fusion, k), relevant, k)
+        for mix in mixes
+        if len(mix) > 1
+        for fusion in get_args(Fusion)
+    }
+    fused = pd.DataFrame({name: overlap.recall_of(found, relevant) for name, found in pools.items()})
+    recall, unique = overlap.unique_hits(sources, relevant, k)
+    return {
+        "overlap": overlap.overlaps(sources, k),
+        "oracle": compare(recall, recall.iloc[:, :-1].mean().idxmax()),
+        "unique": compare(unique, unique.columns[0]),
+        **_one_change_at_a_time(fused),
+    }
+
+
+def _one_change_at_a_time(fused: pd.DataFrame) -> Tables:
+    """Each fusion against the first with the sources fixed, and each mix against the first with the fusion fixed."""
+    tables = {}
+    for name, fixed, varied in (("fusions", 0, 1), ("mixes", 1, 0)):
+        parts = [column.split("|") for column in fused]
+        groups = {
+            held: {"|".join(p): p[varied] for p in parts if p[fixed] == held} for held in (p[fixed] for p in parts)
+        }
+        tables[name] = stacked(
+            ({"fixed": held}, compare(fused[list(names)].rename(columns=names), next(iter(names.values()))))
+            for held, names in groups.items()
+            if len(names) > 1
+        )
+    return tables
+
+
+def _stages_and_costs(
+    project: Project, systems: Mapping[str, Artifact], truth: Artifact, contenders: Mapping[str, Artifact]
+) -> Tables:
+    settings = project.settings.of(EvaluationSettings)
+    rows: list[dict[str, Any]] = [
+        {"system": name, "stage": stage, **judge(project, artifact, truth).result.summary[settings.truth]}
+        for name, lists in systems.items()
+        for stage, artifact in stages_of(lists).items()
+        if len(stages_of(lists)) > 2
+    ]
+    costs = [
+        {"system": name, "kind": artifact.kind, "seconds": artifact.seconds}
+        for name, lists in contenders.items()
+        for artifact in lists.lineage().values()
+    ]
+    return {
+        "stages": pd.DataFrame(rows),
+        "costs": pd.DataFrame(costs).groupby(["system", "kind"], as_index=False).sum(),
+    }
+
+
+def _examples(lists: Artifact, view: AsOfView) -> pd.DataFrame:
+    """A much visited listing, a typical one and a little visited one, each followed by its top 10."""
+    stored = StoredLists(lists.path)
+    filled = stored.references[stored.lengths > 0]
+    by_volume = filled[np.argsort(-view.event_counts[filled], kind="stable")]
+    tables = []
+    for row in dict.fromkeys(
+        by_volume[[len(filled) * percent // 100 for percent in (1, 40, 95)]] if len(filled) else ()
+    ):
+        rows = np.concatenate([[row], stored.read(np.array([row])).head(EXPOSURE_K).rows])
+        table = view.catalog.describe(rows, (*SHOWN, "latitude", "longitude")).to_pandas()
+        tables.append(({"example": row}, table.assign(rank=range(len(rows)), events=view.event_counts[rows])))
+    return stacked(tables)

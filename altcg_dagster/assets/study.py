@@ -1,0 +1,42 @@
+"""The assets that compare a run's systems with each other."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dagster as dg
+
+from altcg_core.stages import report, study
+from altcg_core.store.artifacts import Artifact
+from altcg_dagster.assets.factory import AssetFactory, Call, system_key
+from altcg_dagster.tracking_study import record_findings
+
+FINDINGS, REPORT = dg.AssetKey(["study", "findings"]), dg.AssetKey(["study", "report"])
+_CONVERSION = dg.AssetKey(["study", "recall_conversion"])
+
+
+def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
+    """Call it last, since the report takes in the recall-conversion study where there is one."""
+    roles = {name: f"lists_{number}" for number, name in enumerate(systems)}
+
+    def compare(call: Call) -> Artifact:
+        return study.study(
+            call.project, {name: call.inputs[role] for name, role in roles.items()}, call.inputs["truth"]
+        )
+
+    def write(call: Call) -> dict[str, Any]:
+        found = call.inputs["findings"]
+        report.remember(call.project, call.cutoff, found, call.inputs.get("conversion"))
+        file = report.report(call.project, call.cutoff).path / report.FILE
+        address = record_findings(call.project, call.cutoff, call.dagster.run.run_id, found, file)
+        return {"file": dg.MetadataValue.path(file), "report": dg.MetadataValue.url(address)}
+
+    inputs = {"truth": dg.AssetKey(["present", "truth"])} | {role: system_key(n, "lists") for n, role in roles.items()}
+    factory.add(FINDINGS, "Every comparison between the systems, with intervals.", inputs, compare, kinds={"pandas"})
+    factory.add(
+        REPORT,
+        "The report, as one HTML file, which also goes to MLflow.",
+        {"findings": FINDINGS} | ({"conversion": _CONVERSION} if _CONVERSION in factory.assets else {}),
+        write,
+        deps=[system_key(name, "mlflow_run") for name in systems],
+        kinds={"plotly", "mlflow"},
+    )

@@ -1,0 +1,73 @@
+"""The commands that compare systems."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import click
+
+from altcg_core.errors import AltcgError
+from altcg_dagster.cli.building import comparison, systems_option, window_options, with_windows
+from altcg_dagster.cli.common import FILE, FOLDER, POSITIVE, Common, Day, common_options, notices
+
+MOST_CUTOFFS = 1_000
+
+
+@click.command()
+@click.argument("file", metavar="FILE.html", type=FILE)
+@click.option("--cutoff", type=Day(), help="[default: the last one judged]")
+@common_options
+def report(common: Common, file: Path, cutoff: date | None) -> None:
+    """Write the comparison of the last run's systems as one file that opens offline."""
+    from altcg_core.stages import report as stage
+
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise AltcgError(f"The report is a web page, so end the name {file} with .html.")
+    written = stage.report(common.project(), cutoff)
+    stage.copy_to(file, written)
+    click.echo(f"Wrote the report of {written.result.summary['cutoff']} to {file}", err=True)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("data_dir", type=FOLDER, required=False)
+@click.option("--cutoff", type=Day(), help="[default: the latest with a full test window]")
+@window_options
+@common_options
+def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None, **days: int | None) -> None:
+    """Build and compare the variants of a study: papers, gnn, or one of your own. Nothing is published."""
+    from altcg_core.evaluation.studies import with_study
+    from altcg_dagster import runs
+
+    project = with_windows(common.project(data_dir), days)
+    settings, systems = with_study(project.settings, name)
+    click.echo(
+        comparison(runs.backtest(replace(project, settings=settings), systems, [cutoff] if cutoff else [], notices()))
+    )
+
+
+@click.command()
+@click.argument("data_dir", type=FOLDER, required=False)
+@click.option("--from", "first", type=Day(), required=True, help="The first cutoff.")
+@click.option("--to", "last", type=Day(), required=True, help="No cutoff is later than this.")
+@click.option("--every", type=POSITIVE, default=30, show_default=True, metavar="DAYS")
+@systems_option
+@window_options
+@common_options
+def backfill(
+    common: Common,
+    data_dir: Path | None,
+    first: date,
+    last: date,
+    every: int,
+    systems: tuple[str, ...],
+    **days: int | None,
+) -> None:
+    """Build and judge a range of cutoffs, for the report's trend. Finished work is reused, and nothing is published."""
+    steps = range(0, (last - first).days + 1, every)
+    if not 0 < len(steps) <= MOST_CUTOFFS:
+        raise AltcgError(f"From {first} to {last} are {len(steps):,} cutoffs. A backfill takes 1 to {MOST_CUTOFFS:,}.")
+    from altcg_dagster import runs
+
+    cutoffs, project = [first + timedelta(days=step) for step in steps], with_windows(common.project(data_dir), days)
+    click.echo(comparison(runs.backtest(project, list(dict.fromkeys(systems)) or ["best"], cutoffs, notices())))
