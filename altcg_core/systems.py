@@ -1,5 +1,6 @@
 """A system is data: it names sources, rules, a fusion and a ranker."""
 
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -93,3 +94,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "k": 300,
     },
 }
+
+
+def usual(systems: Iterable[str], requested: Collection[str] = ()) -> list[str]:
+    """Without the single sources that run only on request."""
+    return [name for name in systems if name in requested or not (name in SOURCES and SOURCES[name].on_request)]

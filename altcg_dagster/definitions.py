@@ -10,6 +10,7 @@ import dagster as dg
 from altcg_core.project import DEFAULT_HOME, Project
 from altcg_core.settings import Settings
 from altcg_core.store.home import Home
+from altcg_core.systems import usual
 from altcg_dagster.assets import build_definitions
 from altcg_dagster.resources import Context
 
@@ -22,4 +23,6 @@ def defs() -> dg.Definitions:
     first = date(2000, 1, 1) if project.settings.data else date.today() - timedelta(days=180)
     if first_cutoff := project.home.last_run().get("first_cutoff"):
         first = date.fromisoformat(first_cutoff)
-    return build_definitions(Context(project), list(project.settings.systems), first)
+    return build_definitions(
+        Context(project), usual(project.settings.systems, project.home.last_run().get("systems", ())), first
+    )

@@ -10,6 +10,7 @@ import dagster as dg
 import pandas as pd
 from filelock import FileLock
 
+from altcg_core.estimate import estimated_seconds
 from altcg_core.project import Project
 from altcg_core.stages import data, report
 from altcg_core.store.artifacts import Artifact
@@ -18,6 +19,7 @@ from altcg_dagster.assets.factory import system_key
 from altcg_dagster.instance import dagster_home
 from altcg_dagster.resources import Context
 
+_LONG_MINUTES = 2
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 Metrics = dict[str, pd.DataFrame]
@@ -40,6 +42,7 @@ def run(project: Project, systems: Sequence[str], cutoff: date | None, tell: Cal
     final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
     if not cutoff and not backtest and days.first < days.end:
         tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
+    _announce(project, tables, systems, 2 if backtest else 1, tell)
     with _pipeline(Context(project, tables, tell), systems, [final]) as materialize:
         # A backtest is not published, and the live cutoff has nothing to study.
         judged = materialize(backtest, "published") if backtest else None
@@ -52,6 +55,7 @@ def backtest(project: Project, systems: Sequence[str], cutoffs: Sequence[date], 
     tables = _read(project, systems)
     days = data.timeline(project, tables)
     cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
+    _announce(project, tables, systems, len(cutoffs), tell)
     with _pipeline(Context(project, tables, tell), systems, cutoffs) as materialize:
         for cutoff in cutoffs:
             tell(f"Building {cutoff}.")
@@ -63,6 +67,16 @@ def _read(project: Project, systems: Sequence[str]) -> Artifact:
     for system in systems:
         project.for_system(system)  # A mistyped name or setting is refused before any long work.
     return data.read(project)
+
+
+def _announce(
+    project: Project, tables: Artifact, systems: Sequence[str], cutoffs: int, tell: Callable[[str], None]
+) -> None:
+    listings, events = (tables.result.summary[name] for name in ("distinct_listings", "events"))
+    minutes = estimated_seconds(project.settings, systems, listings, events, cutoffs) / 60
+    if minutes >= _LONG_MINUTES:
+        about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
+        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")
 
 
 @contextmanager

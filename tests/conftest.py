@@ -32,5 +32,5 @@ def quick(tmp_path_factory):
     return {
         "encoder": tiny_encoder(tmp_path_factory.mktemp("encoder")),
         "hotel2vec": {"max_steps": 3},
-        "gnn": {"max_steps": 3},
+        **{name: {"max_steps": 3} for name in ("gnn", "lightgcn", "graphsage")},
     }

@@ -6,21 +6,18 @@ from altcg_core.evaluation.settings import EvaluationSettings, Study
 from altcg_core.options import known_name
 from altcg_core.settings import Settings, merged
 
+_ENSEMBLE, _LONG_TAIL = ["hotel2vec", "gnn", "baseline", "hybrid"], ["queries", "union", "rrf", "union-ranked"]
 BUILT_IN: dict[str, dict[str, Any]] = {
-    "papers": {
-        "systems": ["ibknn"],
-        "beside": [
-            "hotel2vec",
-            "gnn",
-            "baseline",
-            "hybrid",
-            "queries",
-            "union",
-            "rrf",
-            "union-ranked",
-            "text",
-            "nearest",
-        ],
+    "papers": {"systems": ["ibknn", *_ENSEMBLE, *_LONG_TAIL, "text", "nearest"]},
+    "gnn": {
+        "systems": ["gnn"],
+        "variants": {
+            "32-dimensions": {"gnn": {"dimensions": 32}},
+            "24-labels": {"gnn": {"label_neighbours": 24}},
+            "structural": {"gnn": {"features": ["structure", "location", "policies"]}},
+            "two-tower": {"gnn": {"message_passing": False}},
+        },
+        "beside": ["lightgcn", "graphsage"],
     },
 }
 

@@ -2,6 +2,7 @@
 
 from altcg_core.sources.base import Source
 from altcg_core.sources.gnn import Gnn
+from altcg_core.sources.graph_controls import GraphSage, LightGcn
 from altcg_core.sources.hotel2vec import Hotel2Vec
 from altcg_core.sources.ibknn import Ibknn
 from altcg_core.sources.lookalike import Lookalike
@@ -12,5 +13,6 @@ from altcg_core.sources.text import Text
 from altcg_core.sources.walk import Walk
 
 SOURCES: dict[str, type[Source]] = {
-    source.name: source for source in (Ibknn, Hotel2Vec, Gnn, Queries, Nearest, Popular, Text, Lookalike, Walk)
+    source.name: source
+    for source in (Ibknn, Hotel2Vec, Gnn, Queries, Nearest, Popular, Text, Lookalike, Walk, LightGcn, GraphSage)
 }

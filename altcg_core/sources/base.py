@@ -1,6 +1,7 @@
 """The contract of a candidate source."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from altcg_core.gate import Gate
 
 class Source(Component, ABC):
     """The first line of a source's docstring describes its assets. Several threads call one instance at once."""
+
+    on_request: ClassVar[bool] = False
+    """Left out of the demo and of Dagster's default graph, until a run names it."""
 
     @abstractmethod
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:

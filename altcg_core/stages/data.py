@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from altcg_core.data import catalog as catalog_file
@@ -38,7 +39,9 @@ def read(project: Project) -> Artifact:
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         encode_log(folder)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
-        return Result({"rows": sum(rows.values()), **rows, "simulated": report.simulated}, report.notices)
+        distinct = pc.count_distinct(pq.read_table(folder / "listings.parquet", columns=["listing_id"])[0]).as_py()
+        summary = {"rows": sum(rows.values()), **rows, "distinct_listings": distinct, "simulated": report.simulated}
+        return Result(summary, report.notices)
 
     data = project.home.store.build("input", {"fingerprint": input_fingerprint(project.data, settings)}, {}, write)
     if not snapshot_days(data.path / "listings.parquet"):

@@ -69,12 +69,13 @@ def run(
 def demo(common: Common) -> None:
     """Simulate a marketplace, run every system, and compare them."""
     from altcg_core.browse import FinishedLists
+    from altcg_core.systems import usual
     from altcg_dagster import runs
     from altcg_dagster.demo_data import with_demo_data
 
     tell = notices()
     project = with_demo_data(common.project(common.home), tell)
-    click.echo(comparison(runs.run(project, list(project.settings.systems), None, tell)))
+    click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell)))
     lists = FinishedLists(project.home)
     example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
     home = "" if common.home == Path(".altcg") else f" --home {shlex.quote(str(common.home))}"
