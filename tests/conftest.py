@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,16 @@ def quick(tmp_path_factory):
         "hotel2vec": {"max_steps": 3},
         **{name: {"max_steps": 3} for name in ("gnn", "lightgcn", "graphsage")},
     }
+
+
+@pytest.fixture
+def page():
+    """A page of a real browser that makes no connections of its own."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=program, args=quiet) as browser:
+        yield browser.new_page()
