@@ -1,7 +1,6 @@
 """Rules that merge the lists of several sources into one pool."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
@@ -33,7 +32,7 @@ def fuse(
         values = _in_turn(sources)
     else:
         values = [{"rank_max": rank_normalized, "min_max": min_max, "rrf": reciprocal_rank}[fusion](s) for s in sources]
-        values = [weight * own for own, weight in zip_longest(values, weights, fillvalue=1)]
+        values = [weight * own for own, weight in zip(values, weights or [1] * len(values), strict=True)]
     pool, support = merge([s.with_scores(v) for s, v in zip(sources, values, strict=True)], add=fusion == "rrf")
     if boost and fusion != "union":
         pool = pool.with_scores(pool.scores * boost(pool, support))

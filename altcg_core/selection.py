@@ -132,4 +132,4 @@ def _insertion_sort(keys: np.ndarray) -> None:
 
 @kernel(inline="always")
 def _bit_length(value: np.uint64) -> int:
-    return int(64 - int64(leading_zeros(value)))
+    return 64 - int(np.int64(leading_zeros(value)))  # type: ignore[call-arg]

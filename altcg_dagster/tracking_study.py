@@ -43,7 +43,7 @@ def _metrics(tables: dict[str, pd.DataFrame], system: str, truth: str) -> dict[s
         table = tables[name]
         return [] if table.empty else list(table[(table.system == system) & table.metric.isin(_CHARTED)].itertuples())
 
-    metrics = {}
+    metrics: dict[str, float] = {}
     for row in own("overall"):
         bounds = ("low", "high", "difference", "difference_low", "difference_high")
         metrics |= {f"intervals/{row.truth}/{row.metric}/{name}": getattr(row, name) for name in bounds}

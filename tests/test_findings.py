@@ -52,7 +52,7 @@ def test_verdicts():
 
 
 def test_segments_by_volume_age_and_market():
-    catalog = catalog_of("abcdef", age_days=[0, 29.9, 30, 364, 365, None], market=list("xxxyy") + [None])
+    catalog = catalog_of("abcdef", age_days=[0, 29.9, 30, 364, 365, None], market=[*list("xxxyy"), None])
     counts = dict(zip("abcdef", (0, 5, 6, 21, 100, 101), strict=True))
     found = segments(view_of(catalog, [(1, name) for name, count in counts.items() for _ in range(count)]))
     assert list(found["volume"]) == ["0", "1-5", "6-20", "21-100", "21-100", "101+"]

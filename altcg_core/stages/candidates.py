@@ -82,8 +82,7 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
         return store_lists(project, folder, graph, stored[0].references, fused, system.sources)
 
     used = {"boosts": boosts.identity(), "fusion": system.fusion, "size": system.pool_size, "order": system.sources}
-    used["weights"] = weights
-    return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
+    return project.home.store.build("pool", used | {"weights": weights}, {"graph": graph, **sources}, write)
 
 
 def store_lists(

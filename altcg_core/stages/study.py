@@ -117,7 +117,7 @@ def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Conte
     relevant = StoredLists(truth.path).read(sample)
     relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[contest.truth])) > 0)
     # One version of each source, so that nothing but the source or the fusion differs between cells.
-    chosen = {name: source for lists in reversed(systems.values()) for name, source in _sources_of(lists).items()}
+    chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}
     sources = {name: StoredLists(chosen[name].path).read(sample) for name in sorted(chosen)}
     mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
     pools = {

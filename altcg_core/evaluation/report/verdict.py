@@ -87,7 +87,8 @@ def _who_gains(subject: Subject, tables: Mapping[str, pd.DataFrame]) -> list[str
     ]
     if cold.without_list:
         said.append(
-            f"{subject.reference} has no list for {cold.without_list:,} listings; {subject.leader} serves {cold.served:,} of them."
+            f"{subject.reference} has no list for {cold.without_list:,} listings; "
+            f"{subject.leader} serves {cold.served:,} of them."
         )
     tail = tables["exposure"].set_index("system").get("long_tail_exposure", pd.Series()).dropna()
     if {subject.leader, subject.reference} <= set(tail.index):
