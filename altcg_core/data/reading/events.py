@@ -1,7 +1,7 @@
 """Reads the event log: one sort in DuckDB, then duplicates and sessions from neighbouring rows."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from altcg_core.data.reading.columns import name_key
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.raw import Column, RawTable
 from altcg_core.data.reading.settings import InputSettings
+from altcg_core.data.reading.times import with_plausible_times
 from altcg_core.data.reading.values import never_empty, typed_columns
 from altcg_core.data.reading.writing import batches_of, select_list, write_table
 from altcg_core.data.schema import EventType
@@ -41,22 +42,11 @@ def read_events(
             ignored = raw.rows - first_row(db, f"SELECT count(*) FROM {rows}")[0]
     # Absent columns stay out of the sort, which they would only widen.
     columns = {name: typed[name] for name in SORT_ORDER if name in typed}
-    query = f"""SELECT * REPLACE ({plausible_time(raw.columns["timestamp"], settings)} AS "timestamp")
-        FROM (SELECT {select_list(columns)} FROM {rows})
-        WHERE user_id IS NOT NULL AND listing_id IS NOT NULL ORDER BY ALL"""
+    checked = with_plausible_times(select_list(columns), rows, raw.columns["timestamp"], settings)
+    query = f"FROM ({checked}) WHERE user_id IS NOT NULL AND listing_id IS NOT NULL ORDER BY ALL"
     sessions = _Sessions(idle=None if are_reviews else timedelta(minutes=settings.session_idle_minutes))
     kept = write_table("events", map(sessions.number, filter(len, batches_of(db, query))), target)
     return SkippedEvents(ignored, incomplete=raw.rows - ignored - sessions.rows, duplicates=sessions.rows - kept)
-
-
-def plausible_time(column: Column, settings: InputSettings) -> str:
-    """SQL for a typed time. One stray year would otherwise move every window."""
-    first = settings.earliest_event
-    last = settings.latest_event or datetime.now(UTC).date() + timedelta(weeks=1)
-    too_old = column.reject(f"is before {first}. Correct or remove such rows, or lower input.earliest_event.")
-    too_new = column.reject(f"is in the future, after {last}. Correct or remove such rows, or set input.latest_event.")
-    return f"""CASE WHEN {column.sql} < TIMESTAMP '{first}' THEN {too_old}
-        WHEN {column.sql} >= TIMESTAMP '{last}' + INTERVAL 1 DAY THEN {too_new} ELSE {column.sql} END"""
 
 
 def _event_type(db: Connection, column: Column, settings: InputSettings) -> str:

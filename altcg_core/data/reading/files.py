@@ -38,6 +38,7 @@ class InputFiles:
     layout: Layout
     sources: dict[str, Source]
     simulated: bool
+    notices: list[str]
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def input_fingerprint(data_dir: Path, settings: InputSettings) -> str:
             for table, source in files.sources.items()
             for part in source.parts
         ]
-    state = [settings.model_dump(mode="json", exclude={"memory_gb"}), files.simulated, contents]
+    state = [settings.model_dump(mode="json", exclude={"memory_gb"}), files.simulated, files.notices, contents]
     return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
@@ -80,7 +81,14 @@ def find_files(data_dir: Path, settings: InputSettings) -> InputFiles:
             names = " and ".join(source.path.name for source in sources)
             raise AltcgError(f"{data_dir} has {names}. Keep one of them, or choose one in input.{table}.path.")
     chosen = {table: sources[0] for table, sources in found.items() if sources}
-    return InputFiles(layout, chosen, simulated=(data_dir / "simulated.json").is_file())
+    notices = []
+    if (
+        layout == "inside_airbnb"
+        and "events" in chosen
+        and _first_names(chosen["events"], settings) == ["listing_id", "date"]
+    ):
+        notices.append(f"Skipped {chosen.pop('events').path.name}, a summary with no guests. Download reviews.csv.gz.")
+    return InputFiles(layout, chosen, simulated=(data_dir / "simulated.json").is_file(), notices=notices)
 
 
 def _digest(path: Path) -> str:
@@ -132,12 +140,12 @@ def _without_summary(sources: list[Source]) -> list[Source]:
     return [source for source in sources if f"{source.path.name}.gz" not in names]
 
 
-def _first_names(catalog: Source, settings: InputSettings) -> list[str]:
-    """Enough of the catalog's column names to tell its layout. A damaged file is reported when it is read."""
-    part = catalog.parts[0]
-    if catalog.format == "csv":
+def _first_names(source: Source, settings: InputSettings) -> list[str]:
+    """Enough of a table's column names to tell its layout. A damaged file is reported when it is read."""
+    part = source.parts[0]
+    if source.format == "csv":
         return find_header(part, settings.encoding, [*COLUMNS["listings"], *airbnb.SIGNATURE]).names
-    if catalog.format == "json":
+    if source.format == "json":
         return re.findall(r'"(\w+)"\s*:', "".join(first_lines(part, settings.encoding)))
     import pyarrow as pa
     import pyarrow.parquet as pq

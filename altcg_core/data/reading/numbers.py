@@ -12,7 +12,8 @@ GROUPED = ("price", "review_count")
 
 CURRENCY = r"[A-Z]{0,3}\p{Sc}(?:\s?[A-Z]{3})?|[A-Z]{3}|(?i:kr|fr|rs)\.?|zł|Kč|Ft|lei|Rp|RM|R|円|元"
 SAME_CURRENCY = {"$": "USD", "US$": "USD", "$USD": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
-SPACES = r"[\s\p{Zs}'\x{2019}]"
+SPACE = r"[\s\p{Zs}]"
+GROUPING_SPACE = r"[\p{Zs}'\x{2019}](\d{3})\b"
 AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -53,8 +54,11 @@ def currency(price: Column) -> str:
 
 def _bare(column: Column) -> str:
     """The number without its currency sign, or the spaces and apostrophes that group its digits."""
-    signs = f"^(?:{CURRENCY})|(?:{CURRENCY})$|[.,]-$|" if column.name == "price" else ""
-    return f"regexp_replace({column.sql}::VARCHAR, {literal(signs + SPACES)}, '', 'g')"
+    text = f"{column.sql}::VARCHAR"
+    if column.name == "price":
+        signs = f"^(?:{CURRENCY}){SPACE}*|{SPACE}*(?:{CURRENCY})$|[.,]-$"
+        text = f"regexp_replace({text}, {literal(signs)}, '', 'g')"
+    return rf"regexp_replace({text}, {literal(GROUPING_SPACE)}, '\1', 'g')"
 
 
 def _written_with(mark: str, text: str) -> str:

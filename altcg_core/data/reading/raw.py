@@ -14,12 +14,6 @@ from altcg_core.data.reading.text_files import find_header, write_plain_copy
 from altcg_core.errors import AltcgError
 
 
-class MissingColumnError(AltcgError):
-    def __init__(self, message: str, column: str) -> None:
-        super().__init__(message)
-        self.column = column
-
-
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -89,7 +83,7 @@ class Matcher:
         self.unused |= dict.fromkeys(header for header in headers if header and header not in self.found.values())
         return positions
 
-    def _missing(self, path: Path, ours: str, headers: list[str]) -> MissingColumnError:
+    def _missing(self, path: Path, ours: str, headers: list[str]) -> AltcgError:
         name = self.mapped.get(ours) or ours
         # Without a header the first row is data, and may hold a user's id.
         is_header = {*map(name_key, headers)} & {*map(name_key, self.expected)} or not any(
@@ -100,10 +94,9 @@ class Matcher:
             if is_header
             else "It seems to have no header row."
         )
-        return MissingColumnError(
+        return AltcgError(
             f"{path} has no {name!r} column. {seen} Add the column, or give its name in "
-            f"input.{self.table}.columns.{ours}.",
-            ours,
+            f"input.{self.table}.columns.{ours}."
         )
 
 
@@ -159,10 +152,19 @@ def _append(db: Connection, columns: dict[str, tuple[str, str]], rest_of_query: 
 def _load_json(db: Connection, path: Path, matcher: Matcher, encoding: str, copy: Path) -> None:
     write_plain_copy(path, encoding, 0, copy)
     options = f"{path_literal(copy)}, format = 'newline_delimited', hive_partitioning = false"
-    query = f"SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects({options}) ORDER BY 1"
+    # A line that is not JSON comes back as null.
+    lines = f"read_json_objects({options}, ignore_errors = true)"
+    is_object = "coalesce(starts_with(json, '{'), false)"
+    query = (
+        f"SELECT DISTINCT unnest(CASE WHEN {is_object} THEN json_keys(json) ELSE [NULL] END) FROM {lines} ORDER BY 1"
+    )
     keys = [key for (key,) in db.execute(query).fetchall()]
-    if not keys:
-        raise AltcgError(f"{path} holds no JSON Lines. Write one object on each line, with no array around them.")
+    if not keys or None in keys:
+        numbered = f"SELECT json, row_number() OVER () AS number FROM {lines}"
+        (number,) = first_row(db, f"SELECT coalesce(min(number), 1) FROM ({numbered}) WHERE NOT {is_object}")
+        raise AltcgError(
+            f"{path}: row {number} is not a whole JSON object. Write one object on each line, with no array around them."
+        )
     positions = matcher.match(path, keys)
     # An id stays JSON for now, which tells the string "7.0" from the number 7.0.
     types = {

@@ -9,7 +9,7 @@ from altcg_core.data.reading.events import read_events
 from altcg_core.data.reading.files import Source, explained_os_errors, find_files
 from altcg_core.data.reading.listings import read_listings
 from altcg_core.data.reading.optional_tables import read_calendar, read_impressions
-from altcg_core.data.reading.raw import Matcher, MissingColumnError, RawTable, load_raw, path_literal
+from altcg_core.data.reading.raw import Matcher, RawTable, load_raw, path_literal
 from altcg_core.data.reading.report import InputReport, TableReport, counted, switched_off
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.values import create_cells
@@ -24,6 +24,7 @@ def read_folder(data_dir: Path, settings: InputSettings, out: Path, threads: int
         report = InputReport(
             layout=files.layout, simulated=files.simulated, tables={table: TableReport() for table in TABLES}
         )
+        report.notices += files.notices
         reader = _Reader(settings, out, Path(scratch), report)
         for table in TABLES:
             if source := files.sources.get(table):
@@ -45,13 +46,7 @@ class _Reader:
 
     def read(self, db: Connection, table: str, source: Source) -> None:
         settings, report, target = self.settings, self.report, self.target(table)
-        try:
-            raw = load_raw(db, source, Matcher(table, report.layout, settings), settings.encoding, self.scratch)
-        except MissingColumnError as error:
-            if report.layout == "inside_airbnb" and error.column == "user_id" and source.path.name == "reviews.csv":
-                report.notices.append("Skipped reviews.csv, a summary that names no guests. Download reviews.csv.gz.")
-                return
-            raise
+        raw = load_raw(db, source, Matcher(table, report.layout, settings), settings.encoding, self.scratch)
         create_cells(db, raw)
         if table == "listings":
             report.notices += read_listings(db, raw, report.layout, settings, target)
@@ -86,7 +81,7 @@ class _Reader:
         reasons = {
             "of an ignored type": skipped.ignored,
             "with no user_id or no listing_id": skipped.incomplete,
-            "as exact duplicates": skipped.duplicates,
+            "that exactly repeated another": skipped.duplicates,
         }
         if counts := [f"{counted(count, 'event')} {reason}" for reason, count in reasons.items() if count]:
             report.notices.append(f"Skipped {', and '.join(counts)}.")

@@ -26,7 +26,7 @@ SWITCHED_OFF = {
         ("snapshot_date",): "ratings, review counts and status in backtests",
     },
     "events": {
-        ("event_type",): "the booking funnel: every event is a view",
+        ("event_type",): "telling views from bookings",
         ("check_in", "check_out"): "length-of-stay preferences",
         ("guests",): "party-size preferences",
     },
@@ -70,7 +70,8 @@ class InputReport(BaseModel):
             lines += textwrap.wrap(", ".join(table.columns), 100, initial_indent=" " * 13, subsequent_indent=" " * 13)
         if self.first_event and self.last_event:
             lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
-        return "\n".join([*lines, "", *(f"- {notice}" for notice in self.notices)]).rstrip()
+        notices = [textwrap.fill(notice, 100, initial_indent="- ", subsequent_indent="  ") for notice in self.notices]
+        return "\n".join([*lines, "", *notices]).rstrip()
 
 
 def counted(count: int, noun: str) -> str:
@@ -80,11 +81,15 @@ def counted(count: int, noun: str) -> str:
 def switched_off(tables: dict[str, TableReport]) -> list[str]:
     notices = []
     for name, groups in SWITCHED_OFF.items():
-        losses = []
+        table, losses, others = tables[name], [], []
         for group, loss in groups.items():
-            missing = [column for column in group if column not in tables[name].columns]
-            if missing:
-                losses.append(f"{', '.join(missing)} ({'' if len(missing) == len(group) else 'part of '}{loss})")
-        if losses and tables[name].rows_kept:
-            notices.append(f"Missing or empty in {name}, and what that switches off: {'; '.join(losses)}.")
+            missing = [column for column in group if column not in table.columns]
+            if len(missing) == len(group):
+                losses.append(f"{loss} ({', '.join(missing)})")
+            else:
+                others += missing
+        if table.rows_kept and losses:
+            notices.append(f"Off, because these columns of {name} are missing or empty: {'; '.join(losses)}.")
+        if table.rows_kept and others:
+            notices.append(f"Comparisons go without these missing or empty columns of {name}: {', '.join(others)}.")
     return notices + [notice for name, notice in WITHOUT_TABLE.items() if not tables[name].rows_kept]

@@ -1,17 +1,21 @@
 """SQL that reads times and dates: ISO, epoch numbers, and the local forms that spreadsheets write."""
 
+from datetime import UTC, datetime, timedelta
+
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.numbers import is_numeric
 from altcg_core.data.reading.raw import Column, RawTable
+from altcg_core.data.reading.settings import InputSettings
 from altcg_core.errors import AltcgError
 
 # DuckDB's own cast takes 01/02/24 as the year 1, and ignores "PM", so only text of a known shape is handed to it.
 OFFSET = r"(Z| UTC| GMT|[-+]\d\d(:?\d\d)?)?"
 ISO = rf"\d{{4}}-\d\d?-\d\d?([T ]\d\d?:\d\d(:\d\d(\.\d+)?)?{OFFSET})?"
 LOCAL_DATE = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
-NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%Y-%m-%d")
-CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%z", " %H:%M:%S GMT")
-FORMATS = [date + clock for date in reversed(NAMED_DATES) for clock in CLOCKS]
+TRAILING_OFFSET = r"^(.*:\d\d(?: ?[AaPp][Mm])?)(Z| UTC| GMT|[-+]\d\d(?::?\d\d)?)$"
+DATES = ("%Y-%m-%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y")
+CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+FORMATS = [date + clock for date in DATES for clock in CLOCKS]
 # Microseconds in an epoch unit, by the size of the number. Each range spans the years 1973 to 2286.
 EPOCH_UNITS = {1e8: 1e6, 1e11: 1e3, 1e14: 1.0, 1e17: 1e-3}
 
@@ -34,6 +38,19 @@ def time(column: Column, date_order: str | None) -> str:
         f"is not a date or time{hint}. Write 2024-03-31, 2024-03-31T14:05:00Z, or epoch seconds or milliseconds."
     )
     return f"coalesce({parsed}, {unreadable})::{'DATE' if as_written else 'TIMESTAMP'}"
+
+
+def with_plausible_times(columns: str, rows: str, column: Column, settings: InputSettings) -> str:
+    """A query for the typed `columns` of `rows` that checks the time `column`. A stray year moves every window."""
+    first = settings.earliest_event
+    last = settings.latest_event or datetime.now(UTC).date() + timedelta(weeks=1)
+    fix = "Correct or remove such rows, or change input."
+    too_old = column.reject(f"is before {first}. {fix}earliest_event.", "written")
+    too_new = column.reject(f"is in the future, after {last}. {fix}latest_event.", "written")
+    return f"""SELECT * EXCLUDE (written) REPLACE (CASE WHEN {column.sql} < TIMESTAMP '{first}' THEN {too_old}
+            WHEN {column.sql} >= TIMESTAMP '{last}' + INTERVAL 1 DAY THEN {too_new}
+            ELSE {column.sql} END AS {column.sql})
+        FROM (SELECT {column.sql} AS written, {columns} FROM {rows})"""
 
 
 def infer_date_order(db: Connection, raw: RawTable) -> str | None:
@@ -84,6 +101,7 @@ def _from_text(column: Column, date_order: str | None, as_written: bool) -> str:
         (LOCAL_DATE, rf"\3-{month_and_day}"),
         (r"^(\d\d-\d\d?-\d\d?)\b", r"20\1"),
         (r"^(\d{4})[/.](\d\d?)[/.](\d)", r"\1-\2-\3"),
+        (r"^(\d\d?)-([A-Za-z]{3})-(?:20)?(\d\d)\b", r"\1 \2 20\3"),
         (r"(:\d\d),(\d)", r"\1.\2"),
         (r"[,\s\p{Zs}]+", " "),
         (r" (?:UTC|GMT)?([-+]\d\d:?\d\d|[-+]\d\d|Z)$", r"\1"),
@@ -91,10 +109,13 @@ def _from_text(column: Column, date_order: str | None, as_written: bool) -> str:
     tidy = text
     for pattern, replacement in rewrites:
         tidy = f"regexp_replace({tidy}, '{pattern}', '{replacement}', 'g')"
-    named = f"make_timestamp(epoch_us(try_strptime({tidy}, [{', '.join(map(literal, FORMATS))}])))"
+    # strptime sees no offset, because with several formats it carries one row's offset over to the next.
+    local = rf"regexp_replace({tidy}, '{TRAILING_OFFSET}', '\1')"
+    offset = f"regexp_extract({tidy}, '{TRAILING_OFFSET}', 2)"
+    named = _from_iso(f"try_strptime({local}, [{', '.join(map(literal, FORMATS))}])::VARCHAR || {offset}", as_written)
     unsure = column.reject('could be day-first or month-first. Set input.date_order to "day_first" or "month_first".')
     return rf"""CASE WHEN regexp_full_match({text}, '{ISO}') THEN {_from_iso(text, as_written)}
         WHEN regexp_full_match({text}, '\d+([.,]\d+)?') THEN {_from_number(f"replace({text}, ',', '.')::DOUBLE")}
         WHEN {date_order is None} AND regexp_matches({text}, '{LOCAL_DATE}') THEN {unsure}
         WHEN regexp_full_match({tidy}, '{ISO}') THEN {_from_iso(tidy, as_written)}
-        WHEN regexp_matches({tidy}, '\d{{4}}|-[A-Za-z]{{3}}-') THEN {named} END"""
+        WHEN regexp_matches({tidy}, '\d{{4}}') THEN {named} END"""

@@ -32,7 +32,7 @@ def create_cells(db: Connection, raw: RawTable) -> None:
         if is_text:
             value = f"CASE WHEN {_is_one_of(value, missing)} THEN NULL ELSE {value} END"
         elif column.type in LARGEST_EXACT:
-            value = f"nullif({value}, 'NaN')"
+            value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
         nulled.append(f"{value} AS {column.sql}")
     db.execute(f"CREATE VIEW cells AS SELECT {', '.join(nulled)} FROM (SELECT {', '.join(tidy)} FROM raw)")
 

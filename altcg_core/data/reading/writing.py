@@ -10,6 +10,18 @@ from altcg_core.data.reading.database import Connection, identifier
 from altcg_core.data.schema import TABLES
 
 BATCH_ROWS = 125_000
+# Trying a dictionary on these doubles the time to write, and saves nothing.
+MOSTLY_DISTINCT = {
+    "listing_id",
+    "user_id",
+    "host_id",
+    "session",
+    "timestamp",
+    "latitude",
+    "longitude",
+    "title",
+    "description",
+}
 
 
 def select_list(columns: dict[str, str]) -> str:
@@ -29,7 +41,8 @@ def batches_of(db: Connection, query: str) -> Iterable[pa.RecordBatch]:
 def write_table(table: str, batches: Iterable[pa.RecordBatch], target: Path) -> int:
     """Returns the number of rows. Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL."""
     schema, rows = TABLES[table], 0
-    with pq.ParquetWriter(target, schema) as writer:
+    repetitive = [*(name for name in schema.names if name not in MOSTLY_DISTINCT), "amenities.list.element"]
+    with pq.ParquetWriter(target, schema, use_dictionary=repetitive) as writer:
         for batch in batches:
             arrays = [
                 batch[field.name].cast(field.type)
