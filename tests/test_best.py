@@ -67,8 +67,7 @@ def test_a_walk_goes_several_hops_and_a_new_listing_borrows_its_look_alikes_path
     view = view_of(catalog, [(1, "twin"), (1, "next"), (2, "next"), (2, "beyond")])
     found = by_id(retrieve(Walk, view, 10, tmp_path, walk={"lookalikes": 1}), catalog)
     assert {"twin", "next", "beyond"} <= set(found["new"])
-    assert next(iter(found["twin"])) == "next"
-    assert found["twin"]["beyond"] > found["twin"].get("unrelated", 0)
+    assert found["twin"]["next"] > found["twin"]["beyond"] > found["twin"].get("unrelated", 0)
     assert "new" in found["twin"]
 
 

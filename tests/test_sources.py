@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -16,6 +18,7 @@ from tests.builders import (
     by_id,
     catalog_of,
     everyone,
+    lists_of,
     plain_allowed,
     plain_distances,
     random_view,
@@ -27,7 +30,8 @@ from tests.builders import (
 
 @pytest.fixture(scope="module", params=[0.9, 0.0], ids=["mostly located", "no coordinates"])
 def view(request):
-    return random_view(1, located=request.param)
+    view = random_view(1, located=request.param)
+    return replace(view, production=lists_of(*[{row: -row for row in range(0, 400, 3)}] * 400))
 
 
 def audiences(view):

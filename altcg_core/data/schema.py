@@ -1,4 +1,4 @@
-"""The four tables as they are stored once read. Times are UTC, and a missing value is null."""
+"""The tables as they are stored once read. Times are UTC, and a missing value is null."""
 
 from enum import IntEnum
 
@@ -82,4 +82,9 @@ IMPRESSIONS = pa.schema(
 
 CALENDAR = pa.schema({"listing_id": pa.string(), "date": pa.date32(), "available": pa.bool_()})
 
-TABLES = {"listings": LISTINGS, "events": EVENTS, "impressions": IMPRESSIONS, "calendar": CALENDAR}
+PRODUCTION = pa.schema(
+    {"reference_id": pa.string(), "candidate_id": pa.string(), "rank": pa.float64(), "snapshot_date": pa.date32()}
+)
+
+MARKETPLACE_TABLES = {"listings": LISTINGS, "events": EVENTS, "impressions": IMPRESSIONS, "calendar": CALENDAR}
+TABLES = MARKETPLACE_TABLES | {"production": PRODUCTION}

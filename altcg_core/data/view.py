@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from altcg_core.candidates import Candidates
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY, Events, microseconds
 from altcg_core.data.graph import Graph
@@ -23,6 +24,7 @@ class AsOfView:
     events: Events
     impressions: Impressions = field(default_factory=Impressions)
     stored_graph: Path | None = None
+    production: Candidates | None = None
 
     @cached_property
     def users(self) -> Graph:

@@ -8,11 +8,25 @@ from altcg_core.sources.ibknn import Ibknn
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.nearest import Nearest
 from altcg_core.sources.popular import Popular
+from altcg_core.sources.production import Production
 from altcg_core.sources.queries import Queries
 from altcg_core.sources.text import Text
 from altcg_core.sources.walk import Walk
 
 SOURCES: dict[str, type[Source]] = {
     source.name: source
-    for source in (Ibknn, Hotel2Vec, Gnn, Queries, Nearest, Popular, Text, Lookalike, Walk, LightGcn, GraphSage)
+    for source in (
+        Ibknn,
+        Hotel2Vec,
+        Gnn,
+        Queries,
+        Nearest,
+        Popular,
+        Text,
+        Lookalike,
+        Walk,
+        Production,
+        LightGcn,
+        GraphSage,
+    )
 }

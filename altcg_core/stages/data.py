@@ -14,6 +14,7 @@ from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions, impressions_between
+from altcg_core.data.production import load_production, store_production
 from altcg_core.data.reading import InputReport, InputSettings, input_fingerprint, read_input
 from altcg_core.data.schema import EventType
 from altcg_core.data.truth import Truth
@@ -84,18 +85,20 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
 
 
 def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
-    window = timeline(project, data).window(cutoff, fold)
+    window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
 
     def write(folder: Path) -> Result:
         kept, counts = events_between(data.path, load_catalog(listings.path), window.start, window.cutoff)
         kept.save(folder)
         impressions_between(data.path, load_catalog(listings.path), window.start, window.cutoff).save(folder)
+        if has_production:
+            store_production(data.path, folder, load_catalog(listings.path), window.cutoff, undated_too=not fold)
         by_type = np.bincount(kept.types, minlength=len(EventType))
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
         summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
         return Result(summary, _crawler_notices(counts, window.start, window.cutoff), preview)
 
-    used = {"start": window.start, "cutoff": window.cutoff}
+    used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}
     return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
 
 
@@ -145,9 +148,9 @@ def load_view(graph_folder: Path) -> AsOfView:
     history = stored.input("events")
     start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))
     listings = load_catalog(stored.input("catalog").path)
-    return AsOfView(
-        Window(start, cutoff, cutoff), listings, Events.load(history.path), Impressions.load(history.path), graph_folder
-    )
+    production = load_production(history.path, len(listings)) if history.settings["production"] else None
+    log, shown = Events.load(history.path), Impressions.load(history.path)
+    return AsOfView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production)
 
 
 def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:

@@ -1,4 +1,4 @@
-"""Turns a folder of exports into the four typed Parquet tables, or says what is wrong with it."""
+"""Turns a folder of exports into typed Parquet tables, or says what is wrong with it."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ __all__ = ["InputReport", "InputSettings", "TableReport", "TableSettings", "inpu
 
 
 def read_input(data_dir: Path, settings: InputSettings, out: Path, threads: int) -> InputReport:
-    """Write the four tables of `data.schema` into the existing folder `out`. A table with no file is written empty."""
+    """Write the tables of `data.schema` into the existing folder `out`. A table with no file is written empty."""
     # DuckDB and Arrow load only now, so that importing the settings stays quick.
     from altcg_core.data.reading.reader import read_folder
 

@@ -25,6 +25,7 @@ COLUMNS: dict[str, dict[str, Kind]] = {
         "listing_id": "id", "position": "number",
     },
     "calendar": {"listing_id": "id", "date": "date", "available": "flag"},
+    "production": {"reference_id": "id", "candidate_id": "id", "rank": "number", "snapshot_date": "date"},
 }  # fmt: skip
 
 REQUIRED = {
@@ -32,6 +33,7 @@ REQUIRED = {
     "events": ("user_id", "listing_id", "timestamp"),
     "impressions": ("list_id", "user_id", "timestamp", "listing_id", "position"),
     "calendar": ("listing_id", "date", "available"),
+    "production": ("reference_id", "candidate_id", "rank"),
 }
 
 # Their values identify people, so no message quotes them.

@@ -7,7 +7,8 @@ from altcg_core.data.reading.database import Connection
 ENTITY = r"&#?\w{1,32};"
 HIDDEN = r"(?is)<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>"
 INLINE_TAG = r"(?i)</?(a|b|i|u|em|strong|span|font|sup|sub)(\s[^<>]*)?>"
-TAG = r"</?[a-zA-Z][a-zA-Z0-9:]*(\s[^<>]*)?/?>"
+# Exports that cut descriptions to a length often end one in the middle of a line break.
+TAG = r"</?[a-zA-Z][a-zA-Z0-9:]*(\s[^<>]*)?/?>|<br ?/?$"
 
 
 def plain_text(db: Connection, text: str, relation: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads impressions and the calendar."""
+"""Reads impressions, the calendar and production lists."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from altcg_core.data.reading.database import Connection, failure, identifier
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.times import with_plausible_times
-from altcg_core.data.reading.values import typed_columns
+from altcg_core.data.reading.values import never_empty, typed_columns
 from altcg_core.data.reading.writing import batches_of, select_list, write_table
 
 
@@ -31,6 +31,18 @@ def read_calendar(db: Connection, raw: RawTable, settings: InputSettings, target
         FROM (SELECT {select_list(typed_columns(db, raw, settings))} FROM cells) WHERE {_is_complete(raw)}
         GROUP BY listing_id, date ORDER BY listing_id, date"""
     write_table("calendar", batches_of(db, query), target)
+
+
+def read_production(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
+    typed = typed_columns(db, raw, settings)
+    if "snapshot_date" in typed:
+        typed["snapshot_date"] = never_empty(raw.columns["snapshot_date"], typed["snapshot_date"])
+    query = f"""SELECT * EXCLUDE (rank), min(rank) AS rank FROM (SELECT {select_list(typed)} FROM cells)
+        WHERE {_is_complete(raw)} GROUP BY ALL ORDER BY ALL"""
+    write_table("production", batches_of(db, query), target)
+
+
+READERS = {"impressions": read_impressions, "calendar": read_calendar, "production": read_production}
 
 
 def _is_complete(raw: RawTable) -> str:

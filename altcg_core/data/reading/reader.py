@@ -8,7 +8,7 @@ from altcg_core.data.reading.database import Connection, connect, explained_erro
 from altcg_core.data.reading.events import read_events
 from altcg_core.data.reading.files import Source, explained_os_errors, find_files
 from altcg_core.data.reading.listings import read_listings
-from altcg_core.data.reading.optional_tables import read_calendar, read_impressions
+from altcg_core.data.reading.optional_tables import READERS
 from altcg_core.data.reading.raw import Matcher, RawTable, load_raw, path_literal
 from altcg_core.data.reading.report import InputReport, TableReport, counted, switched_off
 from altcg_core.data.reading.settings import InputSettings
@@ -53,7 +53,7 @@ class _Reader:
         elif table == "events":
             self._read_events(db, raw)
         else:
-            (read_impressions if table == "impressions" else read_calendar)(db, raw, settings, target)
+            READERS[table](db, raw, settings, target)
         report.tables[table] = self._summary(db, raw, source)
         if table != "listings":
             self._check_against_catalog(db, raw)
@@ -119,10 +119,11 @@ class _Reader:
         if raw.name != "events" and kept < raw.rows:
             skipped = counted(raw.rows - kept, "row")
             report.notices.append(f"Skipped {skipped} of {raw.path.name}: duplicates, or lacking a required value.")
+        named = "reference_id" if raw.name == "production" else "listing_id"
         unknown, example = first_row(
             db,
             f"""SELECT coalesce(sum(size), 0), arg_max(listing_id, (size, listing_id))
-            FROM (SELECT listing_id, count(*) AS size FROM {self._scan(raw.name)} GROUP BY listing_id)
+            FROM (SELECT {named} AS listing_id, count(*) AS size FROM {self._scan(raw.name)} GROUP BY ALL)
             ANTI JOIN {self._scan("listings")} USING (listing_id)""",
         )
         if raw.name == "events":

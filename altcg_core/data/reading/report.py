@@ -63,7 +63,7 @@ class InputReport(BaseModel):
             lines[0] += " (simulated data)"
         for name, table in self.tables.items():
             if not table.files:
-                lines.append(f"{name:<12} none")
+                lines += [f"{name:<12} none"] if name in WITHOUT_TABLE else []
                 continue
             files = table.files[0] + (f" and {len(table.files) - 1:,} more" if len(table.files) > 1 else "")
             lines.append(f"{name:<12} {files}: {counted(table.rows_read, 'row')} read, {table.rows_kept:,} kept")
@@ -92,4 +92,9 @@ def switched_off(tables: dict[str, TableReport]) -> list[str]:
             notices.append(f"Off, because these columns of {name} are missing or empty: {'; '.join(losses)}.")
         if table.rows_kept and others:
             notices.append(f"Comparisons go without these missing or empty columns of {name}: {', '.join(others)}.")
+    if tables["production"].rows_kept and "snapshot_date" not in tables["production"].columns:
+        notices.append(
+            "The production lists have no snapshot_date. If they were made after a cutoff, they have seen its test "
+            "window and score too well there. Rankers do not learn from them."
+        )
     return notices + [notice for name, notice in WITHOUT_TABLE.items() if not tables[name].rows_kept]

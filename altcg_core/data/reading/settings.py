@@ -28,6 +28,8 @@ class InputSettings(Options):
     """Where the shown lists are, and what their columns are called."""
     calendar: TableSettings = TableSettings()
     """Where the calendar is, and what its columns are called."""
+    production: TableSettings = TableSettings()
+    """Where the lists that your site shows today are, and what their columns are called."""
     layout: Layout | None = None
     """Whose file and column names to expect. By default the catalog's header decides."""
     event_types: dict[str, EventName] = Field(default_factory=dict)

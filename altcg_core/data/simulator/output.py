@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from altcg_core.data.schema import TABLES
+from altcg_core.data.schema import MARKETPLACE_TABLES
 from altcg_core.data.simulator.browsing import browse, open_site
 from altcg_core.data.simulator.geography import draw_markets, draw_neighborhoods
 from altcg_core.data.simulator.homes import draw_homes
@@ -49,7 +49,7 @@ def simulate(
         with TemporaryDirectory(prefix=".simulating-", dir=folder) as staging:
             rows = _write_parts(Path(staging), _generate(listings, events, seed, end, days))
             (folder / MARKER).write_text(json.dumps({"simulated": True, **parameters, "rows": rows}, indent=2) + "\n")
-            for name in TABLES:
+            for name in MARKETPLACE_TABLES:
                 if (folder / name).exists():
                     shutil.rmtree(folder / name)
                 (Path(staging) / name).rename(folder / name)
@@ -66,9 +66,12 @@ def _require_between(name: str, value: int, lowest: int, highest: int) -> None:
 def _refuse_other_data(folder: Path) -> None:
     """Allow an empty folder, or an earlier simulation whose tables nobody has added to."""
     if (folder / MARKER).is_file():
-        others = [path for name in TABLES for path in folder.glob(f"{name}.*")]
+        others = [path for name in MARKETPLACE_TABLES for path in folder.glob(f"{name}.*")]
         others += [
-            path for name in TABLES for path in folder.glob(f"{name}/*") if not path.match("simulated-*.parquet")
+            path
+            for name in MARKETPLACE_TABLES
+            for path in folder.glob(f"{name}/*")
+            if not path.match("simulated-*.parquet")
         ]
     else:
         others = list(folder.glob("*"))
@@ -79,7 +82,7 @@ def _refuse_other_data(folder: Path) -> None:
 
 
 def _write_parts(folder: Path, parts: Iterator[tuple[str, pa.Table]]) -> dict[str, int]:
-    rows = dict.fromkeys(TABLES, 0)
+    rows = dict.fromkeys(MARKETPLACE_TABLES, 0)
     for number, (name, table) in enumerate(parts):
         (folder / name).mkdir(exist_ok=True)
         # Without Arrow's own schema, dictionary columns read back as plain strings.
