@@ -90,6 +90,11 @@ def test_amenity_spellings(read):
     assert read({"listings.parquet": typed})["amenities"] == [["TV", "Wifi"], None]
 
 
+def test_no_break_spaces_do_not_split_names(read):
+    result = read(catalog(city=["Le\xa0Havre\xa0"], amenities=["Hot\xa0tub|Hot tub"]))
+    assert (result["city"], result["amenities"]) == (["Le Havre"], [["Hot tub"]])
+
+
 def test_a_later_snapshot_does_not_change_the_separator(read):
     result = read(catalog(amenities=["a, b", "a, b|c"], snapshot_date=["2024-01-01", "2024-02-01"]))
     assert result["amenities"] == [["a", "b"], ["a, b", "c"]]
@@ -97,7 +102,7 @@ def test_a_later_snapshot_does_not_change_the_separator(read):
 
 def test_descriptions_lose_their_html_and_titles_keep_it(read):
     texts = {
-        "<p>Sea&nbsp;<b>view</b>s &amp; caf&#233;</p><br/>Quiet<!-- x --><script>a<b</script>": "Sea views & café Quiet",
+        "<p>Sea&nbsp;<b>view</b>s &amp; caf&#233;</p><br/>Spa<!-- x --><script>a<b</script>": "Sea views & café Spa",
         "B&B, < 5 min  >2 km": "B&B, < 5 min >2 km",
         "&lt;b&gt; &amp;amp; &made_up;": "<b> &amp; &made_up;",
         "<br>": None,
@@ -135,6 +140,7 @@ def test_a_bare_catalog_says_what_is_off(read):
         ({"listing_id": ["a", ""], "price": [1, 2]}, ["'listing_id'", "every row"]),
         ({"snapshot_date": ["2024-01-01", ""]}, ["'snapshot_date'", "'1'"]),
         ({"rating": [4, 4.5, 45]}, ["45", "input.rating_scale"]),
+        ({"listing_id": ["a", "Total"], "price": [1, 1]}, ["row of totals"]),
         ({"rating": [900]}, ["900", "input.rating_scale"]),
         ({"price": ["100 to 200"]}, ["'price'", "100 to 200", "not a number"]),
         ({"price": ["100 20"]}, ["'price'", "not a number"]),

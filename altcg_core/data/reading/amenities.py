@@ -2,7 +2,7 @@
 
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.raw import Column
-from altcg_core.data.reading.values import trimmed
+from altcg_core.data.reading.values import trimmed, with_plain_spaces
 
 # An item of Postgres's {TV,"Hot tub"}, or of Python's ['TV', "Chef's kitchen"].
 ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\s][^,]*"""
@@ -28,7 +28,7 @@ def amenity_list(db: Connection, column: Column, snapshot: str, separator: str |
 
 
 def tidy_names(names: str) -> str:
-    return f"list_transform({names}, lambda name: {trimmed('name')})"
+    return f"list_transform({names}, lambda name: {with_plain_spaces(trimmed('name'))})"
 
 
 def distinct_names(names: str) -> str:

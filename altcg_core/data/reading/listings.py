@@ -52,7 +52,10 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
 
 def _create_typed(db: Connection, raw: RawTable, settings: InputSettings) -> None:
     typed = typed_columns(db, raw, settings)
-    typed["listing_id"] = never_empty(raw.columns["listing_id"], typed["listing_id"])
+    ids = raw.columns["listing_id"]
+    totals = ids.reject("marks a spreadsheet's row of totals. Remove that row.")
+    typed["listing_id"] = f"""CASE WHEN {ids.sql}::VARCHAR IN ('Total', 'TOTAL', 'Totals', 'Grand Total') THEN {totals}
+        ELSE {never_empty(ids, typed["listing_id"])} END"""
     if column := raw.columns.get("amenities"):
         snapshot = typed.get("snapshot_date", "NULL::DATE")
         typed["amenities"] = amenities.tidy_names(

@@ -21,6 +21,11 @@ def trimmed(text: str) -> str:
     return f"CASE WHEN {is_tidy} THEN {text} ELSE trim({text}, {literal(BLANKS)}) END"
 
 
+def with_plain_spaces(text: str) -> str:
+    """Names are compared for equality, and a pasted no-break space would make "Hot tub" a second amenity."""
+    return f"replace({text}, chr(160), ' ')"
+
+
 def create_cells(db: Connection, raw: RawTable) -> None:
     """The view `cells`: `raw` with its text trimmed, and null for every spelling of a missing value."""
     tidy, nulled = [], []
@@ -52,7 +57,7 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dic
             case "time" | "date":
                 sql = times.time(column, date_order)
             case "text":
-                sql = f"{column.sql}::VARCHAR"
+                sql = f"{column.sql}::VARCHAR" if name == "title" else with_plain_spaces(f"{column.sql}::VARCHAR")
             case "list":
                 sql = column.sql
         typed[name] = f"CASE WHEN {column.sql} IS NOT NULL THEN {sql} END"
@@ -60,7 +65,8 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dic
 
 
 def never_empty(column: Column, sql: str) -> str:
-    return f"coalesce({sql}, {column.reject('is not allowed: every row needs one. Fill it in.', literal(''))})"
+    empty = column.reject("is empty, and every row needs one. Fill it in, or remove the row.", literal(""))
+    return f"coalesce({sql}, {empty})"
 
 
 def _is_one_of(text: str, choices: tuple[str, ...]) -> str:
