@@ -1,10 +1,17 @@
+import re
+import tomllib
+from pathlib import Path
+
 import pytest
 
 from altcg_core.errors import AltcgError
 from altcg_core.project import Project
 from altcg_core.rules import Rules
 from altcg_core.settings import Settings, read_assignments
+from altcg_core.settings_reference import reference
 from tests.builders import CUTOFF
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.mark.parametrize(
@@ -47,3 +54,14 @@ def test_the_last_runs_settings_hold_until_new_data_or_a_new_config(tmp_path):
     assert opened(None, (), tmp_path / "other") == ("other", 0, 40)
     config.write_text("seed = 4")
     assert opened(config) == ("data", 4, 40)
+
+
+def test_the_settings_page_is_current():
+    assert (DOCS / "settings.md").read_text() == reference()
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
+def test_the_manuals_settings_are_valid(page):
+    for example in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+        settings = Settings(tomllib.loads(example))
+        assert all(settings.for_system(name).systems for name in settings.given.get("systems", ()))
