@@ -8,6 +8,7 @@ import dagster as dg
 from altcg_dagster.assets.factory import AssetFactory
 from altcg_dagster.assets.folds import add_input
 from altcg_dagster.assets.publishing import add_publication
+from altcg_dagster.assets.study import add_study
 from altcg_dagster.assets.systems import add_system
 from altcg_dagster.llm import LlmServer
 from altcg_dagster.resources import Altcg, Context
@@ -27,6 +28,7 @@ def build_definitions(
     for system in systems:
         add_system(factory, settings, system)
         add_publication(factory, settings, system)
+    add_study(factory, systems)
     return dg.Definitions(
         assets=list(factory.assets.values()),
         resources={"altcg": Altcg(base=context), "llm": LlmServer(), "io_manager": HomeIOManager(context.project.home)},
