@@ -1,4 +1,8 @@
 import itertools
+import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -39,16 +43,22 @@ def test_mean_distance():
     assert judged([[1, 2], [], []], [[], [], []], catalog)["lists"]["distance_km@5"] == pytest.approx(2, rel=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore:unsafe cast")
-def test_recall_and_ndcg_agree_with_ranx():
-    from ranx import Qrels, Run, evaluate
+RANX = """
+import json, sys, ranx
+qrels, run, metrics = json.load(sys.stdin)
+print(json.dumps(ranx.evaluate(ranx.Qrels(qrels), ranx.Run(run), metrics)))
+"""
 
+
+def test_recall_and_ndcg_agree_with_ranx():
     rng = np.random.default_rng(0)
     lists = [rng.permutation(1_500)[: rng.integers(1, 1_200)].tolist() for _ in range(40)]
     truth = [rng.permutation(1_500)[: rng.integers(1, 400)].tolist() for _ in range(40)]
-    qrels = Qrels({str(i): dict.fromkeys(map(str, rows), 1) for i, rows in enumerate(truth)})
-    run = Run({str(i): {str(row): -place for place, row in enumerate(rows)} for i, rows in enumerate(lists)})
-    expected = evaluate(qrels, run, [f"{name}@{k}" for name in ("recall", "ndcg") for k in KS])
+    qrels = {str(i): dict.fromkeys(map(str, rows), 1) for i, rows in enumerate(truth)}
+    run = {str(i): {str(row): -place for place, row in enumerate(rows)} for i, rows in enumerate(lists)}
+    task = json.dumps([qrels, run, [f"{name}@{k}" for name in ("recall", "ndcg") for k in KS]])
+    uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}  # Compiling ranx takes most of a minute.
+    expected = json.loads(subprocess.check_output([sys.executable, "-c", RANX], input=task.encode(), env=uncompiled))
     assert judged(lists, truth)["co_session"] == pytest.approx(expected | {"judged": 40}, abs=1e-6)
 
 

@@ -34,7 +34,7 @@ set.encoder.enabled = false
 [rankers]
 ensemble.trees = 10
 long_tail.trees = 10
-best.trees = 30
+best = { trees = 30, folds = 2 }
 """
 SYSTEMS = ("best", "ibknn", "ensemble", "long-tail")
 
@@ -127,6 +127,17 @@ def test_export_and_similar_agree(built):
     assert_frame_equal(exported(home, "--k", 3), lists[lists["rank"] <= 3].reset_index(drop=True))
 
 
+def test_the_ranker_explains_its_lists(built):
+    listing = exported(built[0]).reference_id.mode()[0]
+    shown = json.loads(altcg("similar", listing, "--explain", "--json", "--k", 300, home=built[0]).stdout)[
+        "alternatives"
+    ]
+    totals = np.array([sum(row["why"]["contributions"].values()) for row in shown])
+    scores = np.array([row["score"] for row in shown])
+    np.testing.assert_allclose(totals - totals[0], scores - scores[0], atol=1e-4)
+    assert shown[0]["why"]["reasons"] and shown[0]["source"] in shown[0]["why"]["sources"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -173,8 +184,21 @@ def test_a_catalog_alone_gets_lists_and_its_ids_stay_text(tmp_path):
     assert result.stderr.count("fused order stands") == 1
     pairs = exported(home)[["reference_id", "candidate_id"]].itertuples(index=False, name=None)
     assert set(pairs) == {(a, b) for a in ids for b in ids if a != b}
+    assert "real data" in altcg("demo", home=home, ok=False).stderr
     altcg("export", tmp_path / "lists.csv", home=home)
     assert set(pd.read_csv(tmp_path / "lists.csv", dtype=str).candidate_id) == {*ids[:4], "'=1+1"}
+
+
+def test_a_marketplace_younger_than_its_history_folds_gets_lists(tmp_path):
+    listings = {"listing_id": list("abc"), "listed_at": "2025-01-29"}
+    events = {"user_id": "u", "listing_id": list("aab"), "timestamp": ["2025-01-01", "2025-01-30", "2025-01-30"]}
+    data = write_data(tmp_path / "data", listings=listings, events=events)
+    run_json(data, "--cutoff", "2025-01-31", "--set", "rankers.best.folds=1", home=tmp_path / "home")
+    assert exported(tmp_path / "home").candidate_id[0] == "b"
+    assert (
+        "No listing exists at 2025-01-10"
+        in altcg("run", "--cutoff", "2025-01-10", home=tmp_path / "home", ok=False).stderr
+    )
 
 
 def test_the_checkouts_definitions_materialize_from_an_empty_store(marketplace, tmp_path, monkeypatch):

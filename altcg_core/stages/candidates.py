@@ -35,6 +35,8 @@ def work_for(project: Project, parts: Iterable[type[Component] | Step], graph: A
 
 def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
     def write(folder: Path) -> Result:
+        if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
+            return Result({"rows": 0})
         return step.build(replace(work_for(project, [step], graph, steps), resources=resources), folder)
 
     return project.home.store.build(step.name, project.settings.identity(step.uses), {"graph": graph, **steps}, write)

@@ -1,5 +1,6 @@
 """What all assets share: the cutoff partitions, reporting, and marking a failure in MLflow."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -87,6 +88,7 @@ class AssetFactory:
             ins={name: dg.AssetIn(upstream) for name, upstream in inputs.items()},
             partitions_def=self._partitions,
             group_name=key.path[key.path[0] == "systems"],
+            op_tags={"dagster/priority": _priority(key)},
             required_resource_keys={"altcg", *resources},
             **{"dagster_type": dg.Any, **options},
         )(_without_annotations(materialize))
@@ -102,6 +104,13 @@ class AssetFactory:
                     Tracker(call.project, system, call.cutoff, call.dagster.run.run_id).record_failure(
                         key.to_user_string()
                     )
+
+
+def _priority(key: dg.AssetKey) -> int:
+    """The earliest fold goes first, and is finished before the next begins, so that its view is loaded just once."""
+    return max(
+        (int(name.removeprefix("history_")) for name in key.path if re.fullmatch(r"history_\d", name)), default=0
+    )
 
 
 def _without_annotations(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from altcg_core.errors import AltcgError
 from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, printable, table
 
 if TYPE_CHECKING:
@@ -74,7 +75,11 @@ def demo(common: Common) -> None:
     from altcg_dagster.demo_data import with_demo_data
 
     tell = notices()
-    project = with_demo_data(common.project(common.home), tell)
+    project = common.project(data=common.home)  # Naming any folder leaves the last run's settings behind.
+    built = [project.home.store.get(lists.artifact) for lists in project.home.built()]
+    if not all(lists.input("graph").input("catalog").input("input").result.summary["simulated"] for lists in built):
+        raise AltcgError(f"{common.home} holds lists of real data. Give the demo its own: `altcg demo --home demo`.")
+    project = with_demo_data(project, tell)
     click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell)))
     lists = FinishedLists(project.home)
     example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
@@ -84,7 +89,7 @@ def demo(common: Common) -> None:
         f"altcg export lists.parquet{home}": "all of them, as a file",
         f"altcg ui{home}": "the pipeline in Dagster, and the runs in MLflow",
         "altcg check DATA_DIR": "what altcg makes of your own files",
-        "altcg run DATA_DIR --home my-data": "lists for your own listings",
+        "altcg run DATA_DIR": "lists for your own listings",
     }
     width = max(map(len, next_steps))
     click.echo("\nNext:\n" + "\n".join(f"  {command:<{width}}  {what}" for command, what in next_steps.items()))
