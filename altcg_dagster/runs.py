@@ -102,4 +102,5 @@ def _pipeline(
 
 def _outcome(project: Project, tables: Artifact, cutoff: date, metrics: Metrics, built: date) -> Outcome:
     shown = project.home.folder / report.FILE
+    report.copy_to(shown, report.report(project, cutoff))
     return Outcome(cutoff, metrics, built, tables.result.summary["simulated"], shown)
