@@ -118,7 +118,7 @@ def test_every_feature_has_a_topic_to_explain_it(tmp_path, quick):
     view = random_view(2)
     pool = retrieve(Popular, view, 5)
     for family in FAMILIES.values():
-        names = family(work_of(family, view, tmp_path, **quick)).columns(Batch(pool, {"popular": pool}))
+        names = family(work_of(family, view, tmp_path / family.name, **quick)).columns(Batch(pool, {"popular": pool}))
         assert [name for name in names if topic_of(name) == "other"] == []
 
 

@@ -180,7 +180,7 @@ def _load_csv(db: Connection, path: Path, matcher: Matcher, encoding: str, copy:
     positions = matcher.match(path, header.names)
     write_plain_copy(path, encoding, header.line, copy)
     cells = [f"c{position}" for position in range(len(header.names))]
-    key = positions["listing_id"]
+    key = positions["listing_id" if "listing_id" in positions else "reference_id"]
     # Left out: rows of empty cells, and the header again where files were joined end to end.
     _append(
         db,
