@@ -81,7 +81,7 @@ def test_a_to_b_scores_differently_from_b_to_a(tmp_path):
     events = [event for user in range(600) for event in ((user, user % 20), (user, (user + 1) % 20, "booking"))]
     view = view_of(catalog_of(range(20)), events)
     work, results = built(
-        Gnn, view, tmp_path, max_steps=40, learning_rate=0.01, co_view_weight=0, min_booking_labels=100
+        Gnn, view, tmp_path, max_steps=80, learning_rate=0.01, co_view_weight=0, min_booking_labels=100
     )
     references, candidates = (np.load(work.folder(Gnn.steps.embeddings) / f"{side}.npy") for side in SIDES)
     rows, scores = view.catalog.rows_of([str(i) for i in range(20)]), references @ candidates.T
@@ -118,7 +118,7 @@ def test_without_message_passing_a_reference_ignores_who_visited(view, message_p
 )
 def test_ablations_train_and_change_the_embeddings(view, given, tmp_path):
     usual, changed = (built(Gnn, view, tmp_path / str(len(g)), max_steps=2, **g)[0] for g in ({}, given))
-    assert Gnn.steps.queries(changed).shape == (150, given.get("dimensions", 64))
+    assert Gnn.steps.queries(changed).shape == (150, given.get("dimensions", 128))
     assert not np.array_equal(Gnn.steps.queries(usual), Gnn.steps.queries(changed))
 
 

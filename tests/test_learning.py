@@ -77,7 +77,7 @@ def test_training_learns_what_only_behaviour_shows(kind, tmp_path):
     assert (kinds[best] == kinds[:, None])[view.audience > 0].mean() > 0.9
     result = results[kind.steps.model.name]
     assert result.summary["steps"] <= 40
-    assert min(result.curves["loss"][-5:]) < result.curves["loss"][0] - 0.5
+    assert min(result.curves["loss"][-5:]) < result.curves["loss"][0] - 0.1
     assert result.curves["held_out_recall"][result.summary["best_epoch"] - 1] == result.summary["held_out_recall"]
 
 

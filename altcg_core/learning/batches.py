@@ -16,6 +16,7 @@ MIN_PERIODS = 5
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _MOST_SEEDS = 100_000
 _TARGETS_PER_VISIT = 8
+_PERIODS_PER_EPOCH = 4
 
 
 class Batch(NamedTuple):
@@ -72,9 +73,10 @@ class Examples:
         return bool(np.diff(np.searchsorted(self._seed_ticks, [start, stop]))[0])
 
     def count(self, period: int) -> int:
-        """How many pairs of a listing and a period have something to learn from."""
-        keys = (part.sampler.entry_keys for part in self._supervision)
-        return max(len(torch.unique_consecutive(part - part % END % period)) for part in keys)
+        """The examples in an epoch: each listing's periods that have something to learn from, up to a limit."""
+        keys = max((part.sampler.entry_keys for part in self._supervision), key=len)
+        periods = len(torch.unique_consecutive(keys - keys % END % period))
+        return min(periods, _PERIODS_PER_EPOCH * len(torch.unique_consecutive(keys >> TICK_BITS)))
 
     def batch(self, number: int, start: int, stop: int, period: int, every_negative: bool = False) -> Batch:
         """Targets from one period within `[start, stop)`. Successive numbers spread evenly over the visits."""
@@ -114,7 +116,7 @@ class Examples:
         for sampler, weight, window in self._supervision:
             most = self._settings.targets_per_reference
             draws = sampler.draw(references, start, stop, most, _TARGETS_PER_VISIT, random, window)
-            draws = draws.where(draws.rows != references[draws.owners])
+            draws = draws.leaving(references)
             parts.append((draws.owners, draws.rows, weight * _shares(draws.owners, draws.choices.sqrt())))
         owners, rows, weights = (torch.cat(values) for values in zip(*parts, strict=True))
         return owners, rows, _shares(owners, weights)

@@ -22,7 +22,8 @@ _CATEGORIES = {
     "location": ("market", *PLACE_LEVELS),
     "policies": ("cancellation_policy",),
 }
-_WAVELENGTHS_KM = np.geomspace(0.7, 70, 6)
+_LONGEST_WAVE_KM, _SHORTEST_WAVE_KM, _MOST_WAVELENGTHS = 70, 0.4, 10
+_WAVES_PER_LENGTH = 6
 _MOST_DEVIATIONS = 4
 _CHUNK = 65_536
 
@@ -44,7 +45,7 @@ class Encoding(BaseModel):
     categories: dict[str, list[str]]
     amenities: dict[str, float]
     """The share of listings that have each."""
-    located: bool
+    wavelengths_km: list[float]
 
     @classmethod
     def fit(cls, catalog: Catalog, settings: LearningSettings) -> Self:
@@ -64,12 +65,15 @@ class Encoding(BaseModel):
             shares = np.bincount(matrix.indices, minlength=len(names)) / max(len(catalog), 1)
             amenities = dict(zip(names[: settings.amenities], shares.tolist(), strict=False))
         located = "location" in settings.features and bool(catalog.located.any())
-        return cls(scales=scales, categories=categories, amenities=amenities, located=located)
+        # Position may fill up to half of an embedding.
+        count = min(settings.dimensions // (2 * _WAVES_PER_LENGTH), _MOST_WAVELENGTHS) * located
+        lengths = np.geomspace(_LONGEST_WAVE_KM, _SHORTEST_WAVE_KM, count).tolist()
+        return cls(scales=scales, categories=categories, amenities=amenities, wavelengths_km=lengths)
 
     @property
     def widths(self) -> tuple[int, int, int]:
         """Of the numbers, waves and amenities."""
-        return 3 * len(self.scales), 6 * len(_WAVELENGTHS_KM) * self.located, len(self.amenities)
+        return 3 * len(self.scales), _WAVES_PER_LENGTH * len(self.wavelengths_km), len(self.amenities)
 
     @property
     def token_count(self) -> int:
@@ -80,9 +84,9 @@ class Encoding(BaseModel):
         for column, (name, (mean, deviation)) in enumerate(self.scales.items()):
             values = ((_logarithm(catalog, name) - mean) / deviation).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
             numbers[:, 3 * column : 3 * column + 3] = np.nan_to_num([values, (values**2 - 1) / 2, np.isnan(values)]).T
-        if self.located:
+        if self.wavelengths_km:
             for start in range(0, len(catalog), _CHUNK):
-                waves[start : start + _CHUNK] = _waves(catalog.points[start : start + _CHUNK])
+                waves[start : start + _CHUNK] = _waves(catalog.points[start : start + _CHUNK], self.wavelengths_km)
         if self.amenities:
             matrix, names = catalog.amenity_matrix()
             columns = pc.index_in(pa.array(self.amenities, pa.string()), pa.array(names, pa.string()))
@@ -108,10 +112,10 @@ def _category(catalog: Catalog, name: str) -> pa.Array:
     return pc.utf8_lower(values).combine_chunks()
 
 
-def _waves(points: np.ndarray) -> np.ndarray:
+def _waves(points: np.ndarray, lengths_km: list[float]) -> np.ndarray:
     """Sines and cosines of position. The product of two listings' waves falls with their distance, anywhere."""
     # Three axes at right angles for each wavelength, turned so that the wavelengths' echoes do not line up.
-    turns = np.outer(np.arange(1, len(_WAVELENGTHS_KM) + 1), np.sqrt([2, 3, 5]))
-    axes = Rotation.from_euler("xyz", turns).as_matrix() * 2 * np.pi * EARTH_KM / _WAVELENGTHS_KM[:, None, None]
+    turns = np.outer(np.arange(1, len(lengths_km) + 1), np.sqrt([2, 3, 5]))
+    axes = Rotation.from_euler("xyz", turns).as_matrix() * 2 * np.pi * EARTH_KM / np.reshape(lengths_km, (-1, 1, 1))
     phases = np.einsum("la,wa->lw", points, axes.reshape(-1, 3))
     return np.nan_to_num(np.hstack([np.sin(phases), np.cos(phases)]))

@@ -52,8 +52,8 @@ class Table(nn.Module):
         return vectors
 
     def sums(self, bags: Tensor) -> Tensor:
-        rows, (places,) = distinct(len(self.vectors), bags)
-        return functional.embedding_bag(places, self(rows), mode="sum")
+        rows, (places,) = distinct(len(self.vectors), bags.flatten())
+        return functional.embedding_bag(places.view_as(bags), self(rows), mode="sum")
 
     @torch.no_grad()
     def learn(self, rate: float) -> None:

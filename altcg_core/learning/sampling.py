@@ -22,9 +22,9 @@ class Draws(NamedTuple):
     choices: Tensor
     """How many other visits the group offered."""
 
-    def where(self, keep: Tensor) -> "Draws":
-        kept = keep.nonzero()[:, 0]
-        return Draws(*(values[kept] for values in self))
+    def leaving(self, references: Tensor) -> "Draws":
+        """The draws that reached another listing."""
+        return Draws(*_at((self.rows != references.index_select(0, self.owners)).nonzero()[:, 0], *self))
 
 
 class Sampler:
@@ -54,20 +54,21 @@ class Sampler:
         visits = _find(self.entry_keys, references, stop) - first
         counts = (visits * per_visit).clamp(max=most)
         owners = torch.repeat_interleave(counts)
-        slots = torch.arange(len(owners), device=owners.device) - (counts.cumsum(0) - counts)[owners]
+        first, before, spacing = _at(owners, first, counts.cumsum(0) - counts, visits / counts.double())
+        slots = torch.arange(len(owners), device=owners.device) - before
         # The whole part of a point picks the visit, and its fraction the partner.
-        points = (slots + uniform(len(owners), random).double()) * (visits / counts.double())[owners]
-        entries, drawn = torch.unique_consecutive(first[owners] + points.long(), return_inverse=True)
-        own = self._entries[entries].long()
-        groups = self._keys[own] >> TICK_BITS
-        low, high = _find(self._keys, groups, start), _find(self._keys, groups, stop)
+        points = (slots + uniform(len(owners), random).double()) * spacing
+        entries, drawn = torch.unique_consecutive(first + points.long(), return_inverse=True)
+        own = self._entries.index_select(0, entries).long()
+        keys, types = _at(own, self._keys, self._types)
+        low, high = (_find(self._keys, keys >> TICK_BITS, tick) for tick in (start, stop))
         if window:
             low, high = low.maximum(own - window), high.minimum(own + window + 1)
-        own, choices = own[drawn], (high - low - 1)[drawn]
-        other = low[drawn] + (points.frac() * choices).long()
+        own, keys, types, low, choices = _at(drawn, own, keys, types.long(), low, high - low - 1)
+        other = low + (points.frac() * choices).long()
         other += (other >= own) & (choices > 0)
-        ticks = self._keys[other.maximum(own)] & (END - 1)
-        return Draws(owners, self._rows[other].long(), ticks, self._types[own].long(), choices)
+        rows, other_keys = _at(other, self._rows, self._keys)
+        return Draws(owners, rows.long(), keys.maximum(other_keys) & (END - 1), types, choices)
 
 
 class Samplers(NamedTuple):
@@ -92,11 +93,16 @@ def distinct(size: int, *parts: Tensor) -> tuple[Tensor, list[Tensor]]:
     """The values of all parts in rising order, and each part as indexes into those. Values lie below `size`."""
     seen = torch.zeros(size, dtype=torch.bool, device=parts[0].device)
     for part in parts:
-        seen[part] = True
+        seen.index_fill_(0, part, True)
     values, places = seen.nonzero()[:, 0], torch.empty(size, dtype=torch.long, device=seen.device)
     places[values] = torch.arange(len(values), device=seen.device)
-    return values, [places[part] for part in parts]
+    return values, [places.index_select(0, part) for part in parts]
 
 
 def _find(keys: Tensor, owners: Tensor, tick: int) -> Tensor:
     return torch.searchsorted(keys, owners << TICK_BITS | max(tick, 0))
+
+
+def _at(indexes: Tensor, *tensors: Tensor) -> list[Tensor]:
+    """Several times faster on a CPU than square brackets."""
+    return [values.index_select(0, indexes) for values in tensors]

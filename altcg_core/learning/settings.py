@@ -36,7 +36,7 @@ class LearningSettings(Options):
 
     epochs: int = Field(8, ge=1)
     """The most epochs."""
-    min_epoch_steps: int = Field(25, ge=1)
+    min_epoch_steps: int = Field(16, ge=1)
     """A small log is drawn from again until an epoch has this many steps."""
     max_steps: int = Field(3_000, ge=1)
     """The budget for all of training. Epochs are shortened to fit it."""

@@ -10,7 +10,7 @@ from altcg_core.learning.models import Model
 from altcg_core.learning.sampling import distinct, generator, uniform
 from altcg_core.learning.training import Plan
 from altcg_core.learning.visits import END
-from altcg_core.sources.gnn.neighbourhoods import EDGE_TYPES, activity, sample_messages
+from altcg_core.sources.gnn.neighbourhoods import activity, sample_messages
 from altcg_core.sources.gnn.network import Network
 from altcg_core.sources.gnn.settings import GnnSettings
 
@@ -60,22 +60,20 @@ class GnnModel(Model):
         """Each listing is encoded once, however many parts it plays."""
         network, settings = self.network, self.settings
         forgotten = uniform(len(references), random) < settings.history_dropout * network.training
-        listeners = (~forgotten & settings.message_passing).nonzero()[:, 0]
-        messages = sample_messages(self.samplers, references[listeners], anchor, self.period, settings, random)
-        inboxes = listeners[messages.inboxes // EDGE_TYPES] * EDGE_TYPES + messages.inboxes % EDGE_TYPES
+        listeners = references.where(~forgotten & settings.message_passing, len(self.catalog))
+        messages = sample_messages(self.samplers, listeners, anchor, self.period, settings, random)
         rows, (own, offered, senders) = distinct(len(self.catalog), references, candidates, messages.rows)
 
-        # The forgotten references are encoded a second time, without their ids and visits.
-        own[forgotten] = torch.arange(len(rows), len(rows) + int(forgotten.sum()), device=self.device)
-        listings = self.listings.take(torch.cat([rows, references[forgotten]]))
-        counts = torch.nn.functional.pad(
-            activity(self.samplers, rows, anchor, self.period), (0, 0, 0, len(listings.ids) - len(rows))
-        )
-        states = network.states(listings._replace(ids=listings.ids * (counts[:, 0] > 0)), counts)
+        counts = activity(self.samplers, rows, anchor, self.period)
+        bare, states = network.states(self.listings.take(rows), counts)
+        # A reference's own id would only memorize its targets, so it is used only where no messages stand in for it.
+        known, own_states = ~forgotten[:, None], bare.index_select(0, own)
+        if not settings.message_passing:
+            own_states = states.index_select(0, own).where(known, own_states)
         dropout = settings.dropout * network.training
-        kept = (uniform(len(own) * states.shape[1], random).view(len(own), -1) >= dropout) / (1 - dropout)
-        messages = messages._replace(inboxes=inboxes, rows=senders)
+        kept = (uniform(own_states.numel(), random).view_as(own_states) >= dropout) / (1 - dropout)
+        messages = messages._replace(rows=senders)
         return (
-            network.references(states.index_select(0, own), counts[own], states, messages, kept),
+            network.references(own_states, counts[own] * known, states, messages, kept),
             network.candidates(states, counts).index_select(0, offered),
         )

@@ -35,20 +35,18 @@ class Messages(NamedTuple):
 def sample_messages(
     samplers: Samplers, references: Tensor, anchor: int, period: int, settings: GnnSettings, random: torch.Generator
 ) -> Messages:
+    """Booking labels fill up to half of the label neighbours, and co-views the rest. A row past the end gets none."""
     labels, hop = settings.label_neighbours, settings.second_hop
-    bookings = samplers.bookings.draw(
-        references, 0, anchor, labels // 2 if settings.co_view_weight else labels, 1, random
-    )
-    bookings = bookings.where(bookings.choices > 0)
+    bookings = samplers.bookings.draw(references, 0, anchor, labels // 2, 1, random)
+    bookings = bookings.leaving(references)
     room = labels - torch.bincount(bookings.owners, minlength=len(references))
     co_views = samplers.sessions.draw(references, 0, anchor, room, _CO_VIEWS_PER_VISIT, random)
-    co_views = co_views.where(co_views.rows != references[co_views.owners])
+    co_views = co_views.leaving(references)
     visits = samplers.users.draw(references, 0, anchor, settings.interaction_neighbours, max(hop, 1), random)
-    if not hop:
-        visits = visits._replace(rows=references[visits.owners])
+    visits = visits.leaving(references) if hop else visits._replace(rows=references[visits.owners])
 
     def messages(draws: Draws, edge_type: int, kinds: Tensor | int) -> Messages:
-        ages = _bucket((anchor - draws.ticks) * 2 // period, _AGES)
+        ages = _bucket((anchor - draws.ticks) * 2, _AGES, period)
         paths = (kinds * _AGES + ages) * _SIZES + _bucket(draws.choices, _SIZES)
         return Messages(draws.owners * EDGE_TYPES + edge_type, draws.rows, paths, draws.ticks)
 
@@ -68,6 +66,6 @@ def activity(samplers: Samplers, rows: Tensor, anchor: int, period: int) -> Tens
     return torch.stack(counts, 1).log1p()
 
 
-def _bucket(values: Tensor, buckets: int) -> Tensor:
-    """0, then 1 to 3, 4 to 15, and so on."""
-    return torch.bucketize(values, 4 ** torch.arange(buckets - 1, device=values.device), right=True)
+def _bucket(values: Tensor, buckets: int, unit: int = 1) -> Tensor:
+    """Below 1 unit, below 4, below 16, and so on."""
+    return torch.bucketize(values, unit * 4 ** torch.arange(buckets - 1, device=values.device), right=True)

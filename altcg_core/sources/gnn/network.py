@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from altcg_core.learning.features import Encoding
 from altcg_core.learning.layers import Listings, Table
 from altcg_core.learning.models import Description
 from altcg_core.sources.gnn.aggregation import aggregate
@@ -13,8 +14,7 @@ from altcg_core.sources.gnn.settings import AGGREGATIONS, GnnSettings
 _EMBEDDING_GAIN = 10.0
 _CATEGORY_DEVIATION = 0.3
 _ID_DEVIATION = 0.05
-_WAVE_GAIN = 0.4
-_ACTIVITY_GAIN = 0.3
+_PLACE_GAIN = 2.7
 _HEAD_GAIN = 0.1
 
 
@@ -28,18 +28,16 @@ class Network(nn.Module):
     def __init__(self, description: Description, settings: GnnSettings) -> None:
         super().__init__()
         encoding, hidden, width = description.encoding, settings.hidden_channels, settings.dimensions - 1
-        self._width, self._waves, self._scale = width, min(encoding.widths[1], width), (_EMBEDDING_GAIN / width) ** 0.5
+        self._width, self._scale = width, (_EMBEDDING_GAIN / width) ** 0.5
         self.aggregate = aggregate
         self._chosen = [AGGREGATIONS.index(name) for name in settings.aggregations]
         self._most_messages = max(settings.label_neighbours, settings.interaction_neighbours, 1)
 
         self.ids = Table(description.ids, hidden, _ID_DEVIATION)
         self.categories = Table(encoding.token_count, hidden, _CATEGORY_DEVIATION)
-        self.attributes = nn.Linear(sum(encoding.widths) + ACTIVITY_WIDTH, hidden, bias=False)
-        with torch.no_grad():  # The leading channels start as the position alone.
-            weights, first = self.attributes.weight, encoding.widths[0]
-            weights[: self._waves] = weights[:, first : first + self._waves] = 0
-            self.categories.vectors[:, : self._waves] = 0
+        self.attributes = nn.Parameter(_first_attribute_weights(encoding, hidden, self._scale))
+        self.categories.vectors[:, : encoding.widths[1]] = 0
+        self.activity = nn.Parameter(torch.zeros(ACTIVITY_WIDTH, hidden))
         self.paths = nn.Parameter(torch.zeros(PATH_KINDS, hidden))
         self.update = nn.Sequential(
             nn.Linear(hidden * (1 + EDGE_TYPES * len(self._chosen)) + ACTIVITY_WIDTH, hidden),
@@ -51,12 +49,12 @@ class Network(nn.Module):
         self.appeal = _zeroed(nn.Linear(hidden, 1))
         self.popularity = nn.Parameter(torch.full((ACTIVITY_WIDTH, 1), 1 / ACTIVITY_WIDTH))
 
-    def states(self, listings: Listings, activity: Tensor) -> Tensor:
-        """Each listing node before any message."""
-        dense = torch.cat([listings.numbers, listings.waves, listings.amenities, activity * _ACTIVITY_GAIN], 1)
-        states = self.categories.sums(listings.tokens) + self.ids(listings.ids) + self.attributes(dense)
-        states[:, : self._waves] += listings.waves[:, : self._waves] * (_WAVE_GAIN / self._scale)
-        return states
+    def states(self, listings: Listings, activity: Tensor) -> tuple[Tensor, Tensor]:
+        """Each listing node from its attributes alone, and with its id and visit counts added."""
+        dense = torch.cat([listings.numbers, listings.waves, listings.amenities], 1)
+        bare = torch.addmm(self.categories.sums(listings.tokens), dense, self.attributes.T)
+        visited = activity[:, 0] > 0
+        return bare, torch.addmm(bare + self.ids(listings.ids * visited), activity, self.activity)
 
     def candidates(self, states: Tensor, activity: Tensor) -> Tensor:
         return torch.cat([states[:, : self._width] * self._scale, self.appeal(states) + activity @ self.popularity], 1)
@@ -70,6 +68,15 @@ class Network(nn.Module):
         sources = torch.cat([own, mean], 1).view(len(own), 1 + EDGE_TYPES, -1)[:, :, : self._width]
         blend = ((1 + self.gates(hidden).view(sources.shape)) * sources).sum(1) * self._scale
         return nn.functional.pad(blend, (0, 1), value=1) + _HEAD_GAIN * self.head(hidden)
+
+
+def _first_attribute_weights(encoding: Encoding, hidden: int, scale: float) -> Tensor:
+    """The leading channels start as the position alone, and the others as a random mix of the other attributes."""
+    (numbers, waves, _), inputs = encoding.widths, sum(encoding.widths)
+    weights = torch.randn(hidden, inputs) / (3 * inputs + 1) ** 0.5
+    weights[:waves] = weights[:, numbers : numbers + waves] = 0
+    weights[:waves, numbers : numbers + waves] = torch.eye(waves) * (2 * _PLACE_GAIN / max(waves, 1)) ** 0.5 / scale
+    return weights
 
 
 def _zeroed(layer: nn.Linear) -> nn.Linear:

@@ -15,6 +15,8 @@ class GnnSettings(LearningSettings):
 
     section = "gnn"
 
+    dimensions: int = Field(128, ge=2, le=1_024)
+    """The width of the embeddings. The paper's is 64."""
     message_passing: bool = True
     """False leaves a two-tower model of ids, attributes and visit counts."""
     label_neighbours: int = Field(48, ge=0)
