@@ -29,13 +29,14 @@ def run(listings: int = 10_000, concurrency: int = 64) -> dict:
         tempfile.TemporaryDirectory() as cache,
         query_writer(QuerySettings(), llm, partial(llm_endpoint, llm, Path(cache)), Path(cache)) as writer,
     ):
+        writer.write([{"property_type": "hut", "city": "Oslo"}])  # Loads the library, which is not timed.
         start, cpu_start = time.perf_counter(), time.process_time()
         queries = writer.write(catalog)
         seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     ours.send("stop")
     server.join()
     assert [[query.text for query in own] for own in queries] == [good_queries(listing_text(one)) for one in catalog]
-    calls = writer.tally["llm_calls"]
+    calls = writer.tally["llm_calls"] - 1
     return {
         "listings_per_second": calls / seconds,
         "listings_per_client_cpu_second": calls / cpu_seconds,

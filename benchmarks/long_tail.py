@@ -24,6 +24,7 @@ from benchmarks.timing import THREADS
 UNIONS = {"queries": "union", "text": "union-text", "nearest": "union-nearest"}
 CONTROLS = {UNIONS[source]: {"sources": ["ibknn", source], "fusion": "union"} for source in ("text", "nearest")}
 KS = (100, 300)
+HOMES = user_cache_path("altcg") / "benchmarks" / "text-homes"
 
 
 def run(validation: int = 0, threads: int = THREADS) -> dict:
@@ -36,7 +37,7 @@ def run(validation: int = 0, threads: int = THREADS) -> dict:
 def lifts(split: Path, threads: int) -> dict:
     windows = json.loads(split.read_text())
     cutoff = date.fromisoformat(windows.pop("cutoff"))
-    home = Home(user_cache_path("altcg") / "benchmarks" / "long-tail" / split.parent.name)
+    home = Home(HOMES / split.parent.name)
     given = {"data": str(split.parent.resolve()), "windows": windows, "systems": CONTROLS, "threads": threads}
     project, systems = Project(home, Settings(given)), ["ibknn", *UNIONS.values()]
     runs.run(project, systems, cutoff, lambda _notice: None)

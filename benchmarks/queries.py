@@ -1,8 +1,9 @@
 """The `queries` source from listings to lists, against the paper's way with the same encoder and the same queries.
 
-The paper's way is sentence-transformers in float32 at batch 64 on every text, and one flat FAISS index. Ours runs in
-full, from an empty cache. The peer's encoding is timed on evenly spaced batches of its own length-sorted order, and
-scaled up by characters: `--size batches=0` runs it all. Loading the model is left out on both sides.
+The paper's way is sentence-transformers in float32 at batch 64 on every text, and one flat FAISS index. Encoding is
+timed for both sides on the same evenly spaced batches of the peer's length-sorted order, and scaled up by characters;
+`--size batches=0` times all of it. The rest runs in full, on vectors that are cached between runs, so a first run
+takes some minutes longer. Loading the model is left out on both sides.
 """
 
 import os
@@ -10,12 +11,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
 import pyarrow.parquet as pq
 import torch
 from sentence_transformers import SentenceTransformer
+from threadpoolctl import threadpool_limits
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Work, sections_behind, steps_behind
@@ -23,95 +26,109 @@ from altcg_core.geo import EARTH_KM
 from altcg_core.parallel import in_parallel, shards
 from altcg_core.rules import Rules
 from altcg_core.sources.queries import QUERY_EMBEDDINGS, SEARCH_QUERIES, Queries
-from altcg_core.text.encoder import encoder
+from altcg_core.text.encoder import Role, encoder
 from altcg_core.text.listing import listing_text, listings_of
-from altcg_core.text.model import TextModel, precision_for
+from altcg_core.text.model import TextModel
 from altcg_core.text.query_table import FILE, vector_numbers
 from altcg_core.text.settings import EncoderSettings, QuerySettings
 from altcg_core.text.steps import TEXT_EMBEDDINGS, stored_vectors
+from benchmarks.long_tail import HOMES
 from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.timing import THREADS
 
 REAL_SET, BATCH, CPU = "airbnb-sunshine-coast-2024", 64, torch.device("cpu")
 
 
-def run(listings: int = 5_000, real: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
-    """`real=1` takes Inside Airbnb's 6,445 Sunshine Coast listings instead of simulated ones."""
-    # One thread is timed by its CPU time, which other work on the machine disturbs less.
-    clock = time.process_time if threads == 1 else time.perf_counter
-    faiss.omp_set_num_threads(threads)
+class Encoding(NamedTuple):
+    """Seconds for all texts of one kind, and how the sample's vectors compare with the peer's."""
 
-    def timed(work: Callable, *arguments: object, **options: object) -> tuple[float, object]:
-        start, value = clock(), work(*arguments, **options)
-        return clock() - start, value
+    peer: float
+    float32: float
+    ours: float
+    against_float32: dict[str, float]
 
-    source = Path(os.environ["ALTCG_TEST_DATA"]) / REAL_SET if real else simulated_folder(listings, 0)
+
+def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
+    """On Inside Airbnb's 6,445 Sunshine Coast listings where ALTCG_TEST_DATA is set, or on `simulated` listings."""
+    real = os.environ.get("ALTCG_TEST_DATA") if not simulated else None
+    source = Path(real) / REAL_SET if real else simulated_folder(simulated or 5_000, 0)
+    name = REAL_SET if real else "simulated"
     with view_of(source) as view, tempfile.TemporaryDirectory() as scratch:
-        folders = {step.name: Path(scratch) / step.name for step in steps_behind(Queries.needs)}
         sections = {kind: kind() for kind in sections_behind([Queries])}
-        work = Work(view, sections, folders, threads=threads, cache=Path(scratch) / "cache")
-        with encoder(EncoderSettings(), "query", None, threads=threads) as warm_up:
-            warm_up.vectors(["load the model"])
-        ours = {}
-        for step in steps_behind(Queries.needs):
-            folders[step.name].mkdir()
-            ours[step.name], _ = timed(step.build, work, folders[step.name])
-        del ours[SEARCH_QUERIES.name]  # Both sides are given the queries.
+        for attempt in ("fills the cache", "timed"):
+            folders = {step.name: Path(scratch) / attempt / step.name for step in steps_behind(Queries.needs)}
+            work, storing = Work(view, sections, folders, threads=threads, cache=HOMES / name / "cache"), 0.0
+            for step in steps_behind(Queries.needs):
+                work.folder(step).mkdir(parents=True)
+                seconds = _timed(threads, step.build, work, work.folder(step))[0]
+                storing += seconds if step != SEARCH_QUERIES else 0  # Both sides are given the queries.
 
         everyone, gate = np.arange(len(view.catalog), dtype=np.int32), Rules().gate(view.catalog)
         channel = Queries(work)
         channel.retrieve(everyone[:2], gate, 1_000)
         parts = in_parallel(lambda shard: channel.retrieve(shard, gate, 1_000), shards(everyone), threads, "queries")
-        ours["search"], lists = timed(list, parts)
+        search, lists = _timed(threads, list, parts)
 
-        passages = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
-        queries = pq.read_table(work.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
-        distinct = list(dict.fromkeys(queries))
-        vectors, asked = (np.float32(stored_vectors(work.folder(step))) for step in (TEXT_EMBEDDINGS, QUERY_EMBEDDINGS))
-        asked = asked[vector_numbers(work.folder(QUERY_EMBEDDINGS), len(everyone))]
-        check(Candidates.join(lists), work, vectors, asked)
-        flat_search, _ = timed(papers_search, vectors, asked, view.catalog.points)
+        texts = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
+        asked = pq.read_table(work.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
+        vectors, probes = (np.float32(stored_vectors(work.folder(s))) for s in (TEXT_EMBEDDINGS, QUERY_EMBEDDINGS))
+        probes = probes[vector_numbers(work.folder(QUERY_EMBEDDINGS), len(everyone))]
+        check(Candidates.join(lists), work, vectors, probes)
+        faiss.omp_set_num_threads(threads)
+        with threadpool_limits(threads, "blas"):
+            flat_search, _ = _timed(threads, papers_search, vectors, probes, view.catalog.points)
 
-    torch.set_num_threads(threads)
-    stock = SentenceTransformer(EncoderSettings().model, device="cpu", local_files_only=True)
-    unpadded = TextModel(EncoderSettings(precision="float32"), CPU)
-    stock.encode(passages[:2])
-
-    def sampled(texts: list[str], role: str, wanted: int) -> tuple[float, float, np.ndarray, np.ndarray]:
-        """Seconds for all texts by the peer, and by our batching in float32; then the sample and its vectors."""
-        order = np.argsort([-len(text) for text in texts], kind="stable")
-        groups = np.split(order, range(BATCH, len(order), BATCH))
-        stride = max(1, len(groups) // wanted) if wanted else 1
-        rows = np.concatenate(groups[stride // 2 :: stride])
-        sample = [texts[row] for row in rows]
-        scale = sum(map(len, texts)) / sum(map(len, sample))
-        seconds, exact = timed(stock.encode, sample, prompt=f"{role}: ", batch_size=BATCH, normalize_embeddings=True)
-        return seconds * scale, timed(list, unpadded.batches(sample, role, threads))[0] * scale, rows, exact
-
-    peer_passages, float_passages, rows, exact = sampled(passages, "passage", batches)
-    peer_distinct, float_distinct, _, _ = sampled(distinct, "query", 4 * batches)
-    peer_queries = sampled(queries, "query", 4 * batches)[0]
-    cosines = (exact * vectors[rows]).sum(axis=1)
-    assert cosines.min() > 0.99
-
+    distinct = list(dict.fromkeys(asked))
+    passages = encoding(texts, "passage", batches, threads)
+    once, queries = (encoding(some, "query", 4 * batches, threads) for some in (distinct, asked))
     ladder = {
-        "the paper's way": peer_passages + peer_queries + flat_search,
-        "repeated queries": peer_passages + peer_distinct + flat_search,
-        "batches without padding": float_passages + float_distinct + flat_search,
-        "precision": sum(ours.values()) - ours["search"] + flat_search,
-        "regional search": sum(ours.values()),
+        "the paper's way": passages.peer + queries.peer + flat_search,
+        "repeated queries": passages.peer + once.peer + flat_search,
+        "batches without padding": passages.float32 + once.float32 + flat_search,
+        "precision": passages.ours + once.ours + storing + flat_search,
+        "regional search": passages.ours + once.ours + storing + search,
     }
     names, seconds = list(ladder), np.array(list(ladder.values()))
-    unrepeated = seconds[-1] + ours[QUERY_EMBEDDINGS.name] * (len(queries) / len(distinct) - 1)
     return {
         "ratio": seconds[0] / seconds[-1],
         "due_to": dict(zip(names[1:], seconds[:-1] / seconds[1:], strict=True)),
-        "ratio_if_no_query_repeated": seconds[0] / unrepeated,
-        "seconds": {"altcg": ours, "peer": {"passages": peer_passages, "queries": peer_queries, "search": flat_search}},
-        "precision": precision_for("auto", CPU),
-        "against_float32": {"mean_cosine": cosines.mean(), "top_10_kept": _top_10_kept(exact, vectors[rows])},
-        "sizes": {"listings": len(passages), "queries": len(queries), "distinct": len(distinct), "threads": threads},
+        "ratio_if_no_query_repeated": seconds[0] / (seconds[-1] + once.ours * (len(asked) / len(distinct) - 1)),
+        "seconds": {
+            "altcg": {"passages": passages.ours, "queries": once.ours, "storing": storing, "search": search},
+            "peer": {"passages": passages.peer, "queries": queries.peer, "search": flat_search},
+        },
+        "precision": TextModel(EncoderSettings(), CPU).precision,
+        "against_float32": passages.against_float32,
+        "sizes": {"listings": len(texts), "queries": len(asked), "distinct": len(distinct), "threads": threads},
+        "data": name,
     }
+
+
+def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encoding:
+    order = np.argsort([-len(text) for text in texts], kind="stable")
+    groups = np.split(order, range(BATCH, len(order), BATCH))
+    stride = max(1, len(groups) // batches) if batches else 1
+    samples = [[texts[row] for row in group] for group in groups[stride // 2 :: stride]]
+    sample = [text for group in samples for text in group]
+    stock = SentenceTransformer(EncoderSettings().model, device="cpu", local_files_only=True)
+    unpadded = TextModel(EncoderSettings(precision="float32"), CPU)
+    with tempfile.TemporaryDirectory() as cache, encoder(EncoderSettings(), role, Path(cache), "cpu", threads) as ours:
+        ours.vectors(["warm up"]), stock.encode(["warm up"])
+        own, reduced = _timed(threads, ours.vectors, sample)
+    float32, _ = _timed(threads, list, unpadded.batches(sample, role, threads))
+    options = {"prompt": f"{role}: ", "batch_size": BATCH, "normalize_embeddings": True}
+    peer, exact = _timed(threads, lambda: np.concatenate([stock.encode(group, **options) for group in samples]))
+    cosines, scale = (exact * reduced).sum(axis=1), sum(map(len, texts)) / sum(map(len, sample))
+    assert cosines.min() > 0.99
+    agreement = {"mean_cosine": cosines.mean(), "top_10_kept": _top_10_kept(exact[:2_000], np.float32(reduced[:2_000]))}
+    return Encoding(peer * scale, float32 * scale, own * scale, agreement)
+
+
+def _timed(threads: int, work: Callable, *arguments: object) -> tuple[float, Any]:
+    """One thread is timed by its CPU time, which other work on the machine disturbs less."""
+    clock = time.process_time if threads == 1 else time.perf_counter
+    start, value = clock(), work(*arguments)
+    return clock() - start, value
 
 
 def papers_search(vectors: np.ndarray, asked: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
@@ -136,8 +153,8 @@ def check(lists: Candidates, work: Work, vectors: np.ndarray, asked: np.ndarray)
         hits = allowed[np.argsort(-(asked[row] @ vectors[allowed].T), kind="stable")[:, :50]]
         found, scores = _blend(hits, catalog.points[row], catalog.points)
         beds = sleeps[found] / sleeps[row]
-        odd = (rooms[found] != rooms[row]) | (beds < 0.7) | (beds > 2)
-        expected, own = np.sort(scores * np.where(odd, misfit, 1))[::-1], lists.between(row, row + 1)
+        odd = np.sum([rooms[found] != rooms[row], beds < 0.7, beds > 2, km[found] > 10], axis=0)
+        expected, own = np.sort(scores * misfit**odd)[::-1], lists.between(row, row + 1)
         agreed.append(set(own.rows) == set(found) and np.allclose(own.scores, expected, atol=2e-3))
     assert np.mean(agreed) >= 0.95
 

@@ -238,7 +238,7 @@ def test_the_resource_starts_nothing_that_is_not_needed(server, view, tmp_path):
 
 def test_the_vllm_command():
     settings, port = LlmSettings(server="vllm", program=sys.executable, arguments=("--dtype", "half")), free_port()
-    assert " ".join(server_command(settings, port, "auto")[1:]) == (
+    assert " ".join(server_command(settings, port, "auto", 1)[1:]) == (
         "serve meta-llama/Llama-3.2-3B-Instruct --enable-prefix-caching --max-model-len 4096 "
         f"--gpu-memory-utilization 0.8 --generation-config vllm --dtype half --host 127.0.0.1 --port {port}"
     )

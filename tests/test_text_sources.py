@@ -89,16 +89,17 @@ def test_queries_follows_the_papers_formula(view, quick, tmp_path, monkeypatch):
     assert ((lists.lengths > 0) == allowed.any(axis=1)).all()
 
 
-def test_rooms_and_very_different_sizes_are_scaled_down(quick, tmp_path):
-    kinds = ["House", "Villa", "Private room in house", "House", "House", None]
-    ids = ["own", "alike", "room", "small", "large", "unknown"]
-    view = view_of(catalog_of(ids, property_type=kinds, sleeps=[6, 5, 6, 4, 13, None]))
+def test_rooms_other_sizes_and_other_towns_are_scaled_down(quick, tmp_path):
+    kinds = ["House", "Villa", "Private room in house", "House", "House", None, "House"]
+    ids = ["own", "alike", "room", "small", "large", "unknown", "far and small"]
+    places = {"latitude": [1, 1 + 9 * KM, 1, 1, 1, 1, 1 + 11 * KM], "longitude": [1] * 7}
+    view = view_of(catalog_of(ids, property_type=kinds, sleeps=[6, 5, 6, 4, 13, None, 2], **places))
     ours, papers = (
         by_id(retrieve(Queries, view, 9, tmp_path / str(n), queries=given, **quick), view.catalog)["own"]
         for n, given in enumerate(({}, {"misfit_factor": 1}))
     )
     factors = {name: score / papers[name] for name, score in ours.items()}
-    assert factors == {"alike": 1, "unknown": 1, "room": 0.5, "small": 0.5, "large": 0.5}
+    assert factors == {"alike": 1, "unknown": 1, "room": 0.5, "small": 0.5, "large": 0.5, "far and small": 0.25}
 
 
 def test_text_and_its_feature_are_the_cosine(view, quick, tmp_path):

@@ -3,7 +3,8 @@
 semantic = the sum over the queries of 1 / (60 + rank), divided by the list's highest
 score    = 0.7 * semantic + 0.3 * (1 - distance / radius)
 
-Encoders barely tell "sleeps 2" from "sleeps 10", or a house from a room in one, so such misfits are then scaled down.
+Encoders barely tell "sleeps 2" from "sleeps 10", or a house from a room in one, and a few bland listings answer the
+queries of a whole district. So the score is halved for each of: another kind, another size, another town.
 """
 
 from dataclasses import replace
@@ -30,6 +31,7 @@ from altcg_core.text.steps import TEXT_INDEX, stored_vectors, text_is_off
 _FULL_LIST = 1_000
 _ROOM = r"(?i)^\s*((private|shared|hotel)[ _])?room\b"
 _FEWEST_BEDS, _MOST_BEDS = 0.7, 2.0
+_OTHER_TOWN_KM = 10
 
 
 def _write_queries(work: Work, folder: Path) -> Result:
@@ -95,12 +97,15 @@ class Queries(Source):
         count = numbers.shape[1]
         hits = self._search.search(references.repeat(count), self._vectors[numbers.ravel()], gate, self._settings.hits)
         pool = fused(hits, count)
-        scores = blend(pool, distance_km(self.view.catalog, pool), gate.radius_km, self._settings.distance_weight)
-        return pool.with_scores(scores * np.where(self._misfits(pool), self._settings.misfit_factor, 1)).top(k)
+        km = distance_km(self.view.catalog, pool)
+        scores = blend(pool, km, gate.radius_km, self._settings.distance_weight)
+        return pool.with_scores(scores * self._settings.misfit_factor ** self._misfits(pool, km)).top(k)
 
-    def _misfits(self, pool: Candidates) -> np.ndarray:
+    def _misfits(self, pool: Candidates, km: np.ndarray) -> np.ndarray:
+        """In how many ways each candidate is unlike its reference."""
         beds = ratio(self.view.catalog.number("sleeps"), pool)
-        return (np.abs(difference(self._is_room, pool)) == 1) | (beds < _FEWEST_BEDS) | (beds > _MOST_BEDS)
+        other_kind = np.abs(difference(self._is_room, pool)) == 1
+        return np.sum([other_kind, beds < _FEWEST_BEDS, beds > _MOST_BEDS, km > _OTHER_TOWN_KM], axis=0)
 
 
 def fused(hits: Candidates, count: int) -> Candidates:

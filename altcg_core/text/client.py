@@ -26,6 +26,8 @@ class LlmClient:
         self._concurrency = settings.concurrency or (1 if settings.server == "transformers" else _CONCURRENCY)
         self._request = {"model": settings.model, "temperature": settings.temperature, **settings.extra}
         self._request[settings.max_tokens_field] = settings.max_tokens
+        if settings.server == "transformers":  # Unless told to sample, it ignores the temperature.
+            self._request.setdefault("generation_config", '{"do_sample": true}')
         self._next_turn, self._turns, self._stopped = 0.0, threading.Lock(), threading.Event()
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise AltcgError(f"${settings.key_variable} holds a character that no key has. Copy the key again.")

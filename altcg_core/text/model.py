@@ -17,14 +17,17 @@ from altcg_core.text.int8 import use_int8
 from altcg_core.text.settings import EncoderSettings, Precision
 
 # On a CPU, a batch's activations should stay in cache. A GPU needs large batches, so it pads to fill them.
-_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 512, 65_536, 16
+_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
+# Other architectures read their layers' weights directly, or have outliers that 8 bits cannot hold.
+_INT8_MODELS = ("bert", "roberta", "xlm-roberta")
 
 
 class TextModel:
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
         self._name, self._device = settings.model, device
-        self.precision = precision_for(settings.precision, device)
         self._model = _load(settings, device).eval()
+        config = getattr(self._model.transformers_model, "config", None)
+        self.precision = _precision(settings.precision, device, getattr(config, "model_type", ""))
         if self.precision == "int8":
             use_int8(self._model)
         else:
@@ -70,11 +73,14 @@ def text_model(settings: EncoderSettings, device: str, _version: str) -> TextMod
     return TextModel(settings, torch_device(device, torch.get_num_threads()))
 
 
-def precision_for(chosen: Precision, device: torch.device) -> Precision:
+def _precision(chosen: Precision, device: torch.device, model_type: str) -> Precision:
     abilities = torch.cpu.get_capabilities()
     has_int8 = device.type == "cpu" and abilities.get("avx2") and torch.backends.mkldnn.is_available()
+    has_int8 = has_int8 and model_type in _INT8_MODELS
     if chosen == "int8" and not has_int8:
-        raise AltcgError("`encoder.precision` is int8, which needs an x86 CPU with AVX2. Set it to auto.")
+        raise AltcgError(
+            "`encoder.precision` is int8, which needs a CPU with AVX2 and a BERT-like model. Set it to auto."
+        )
     if chosen != "auto":
         return chosen
     if device.type == "cuda":

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from altcg_core.devices import torch_device
 from altcg_core.errors import AltcgError
 from altcg_core.processes import LOOPBACK, free_port, local_server
 from altcg_core.text.settings import LlmSettings
@@ -45,22 +46,24 @@ def llm_endpoint(settings: LlmSettings, logs: Path, device: str = "auto", thread
     environment = {"OMP_NUM_THREADS": str(threads), **os.environ, **_NO_OUTSIDE_CALLS, "VLLM_API_KEY": key}
     if _is_downloaded(str(settings.model)):
         environment["HF_HUB_OFFLINE"] = "1"
-    command, name = server_command(settings, port, device), f"`{settings.server} serve`"
+    command, name = server_command(settings, port, device, threads), f"`{settings.server} serve`"
     with local_server(name, command, port, logs / f"{settings.server}.log", environment, settings.start_seconds):
         yield Endpoint(f"http://{LOOPBACK}:{port}/v1", key)
 
 
-def server_command(settings: LlmSettings, port: int, device: str) -> list[str]:
+def server_command(settings: LlmSettings, port: int, device: str, threads: int) -> list[str]:
     folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     wanted = str(Path(settings.program or settings.server).expanduser())
     program = shutil.which(wanted, path=folders)
     if not program:
         raise AltcgError(f"Cannot find `{wanted}`. {_INSTALL[settings.server]}, or give its path as `llm.program`.")
-    flags = ["--device", device]
     if settings.server == "vllm":
         flags = ["--enable-prefix-caching", "--max-model-len", str(_CONTEXT_TOKENS)]
         flags += ["--gpu-memory-utilization", "0.8"]  # The encoder may be on the same GPU.
         flags += ["--generation-config", "vllm"]  # Sampling follows the request, not the model's own defaults.
+    else:
+        chosen = torch_device(device, threads)  # Most chat models are bfloat16, which many CPUs only emulate.
+        flags = ["--device", str(chosen), "--dtype", "float32" if chosen.type == "cpu" else "auto"]
     address = ["--host", LOOPBACK, "--port", str(port)]
     return [program, "serve", str(settings.model), *flags, *settings.arguments, *address]
 

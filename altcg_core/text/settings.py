@@ -32,7 +32,8 @@ class EncoderSettings(Options):
     passage_prefix: str | None = None
     """Put before each listing. Unset: the model's own prompts, or else E5's `passage: `."""
     precision: Precision = "auto"
-    """`auto` is float16 on a GPU, bfloat16 on a CPU that has it, int8 on other x86 CPUs, and else float32."""
+    """`auto` is float16 on a GPU, bfloat16 on a CPU that has it, int8 for BERT-like models on other x86 CPUs,
+    and else float32."""
     rating_line: bool = False
     """End a listing's text with its rating and review count, as the paper does. Each new review then costs an
     encoding and an LLM call."""
@@ -131,8 +132,8 @@ class QuerySettings(Options):
     distance_weight: float = Field(0.3, ge=0, le=1)
     """The share of a score that comes from closeness. The rest comes from the queries."""
     misfit_factor: float = Field(0.5, gt=0, le=1)
-    """Scales the score of a room offered for a whole place or the reverse, and of a place that sleeps under 0.7
-    or over 2 times as many. 1 gives the paper's order."""
+    """Scales a score once for each of: a room for a whole place or the reverse, under 0.7 or over 2 times the
+    capacity, and over 10 km away. 1 gives the paper's order."""
 
     @field_validator("prompt")
     @classmethod
