@@ -19,7 +19,9 @@ from altcg_core.parallel import available_threads
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.recipes import RECIPES, Recipe
 from altcg_core.references import References
+from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules import Rules
+from altcg_core.serving.settings import ServingSettings
 from altcg_core.sources import SOURCES
 from altcg_core.systems import PRESETS, System
 
@@ -56,9 +58,24 @@ class TrackingSettings(Options):
 
 
 _KINDS: list[type[Options]] = [WindowSettings, References, Rules, Boosts, EvaluationSettings]
-_KINDS += [*sections_behind([*SOURCES.values(), *FAMILIES.values()]), TrackingSettings]
+_KINDS += [
+    *sections_behind([*SOURCES.values(), *FAMILIES.values()]),
+    RerankerSettings,
+    ServingSettings,
+    TrackingSettings,
+]
 SECTIONS: dict[str, type[Options]] = {"input": InputSettings} | {kind.section: kind for kind in _KINDS}
-_SHARED_BY_ALL_SYSTEMS = ("input", "windows", "evaluation", "tracking", "systems", "data", "threads")
+_SHARED_BY_ALL_SYSTEMS = (
+    "input",
+    "windows",
+    "evaluation",
+    "reranker",
+    "serving",
+    "tracking",
+    "systems",
+    "data",
+    "threads",
+)
 
 
 class Settings:
@@ -74,6 +91,8 @@ class Settings:
         self._sections = {kind: _parse(kind, given.get(name, {}), f"{name}.") for name, kind in SECTIONS.items()}
         self.rankers = _parse_named(Recipe, RECIPES, given, "rankers")
         self.systems = _parse_named(System, PRESETS, given, "systems")
+        for name in self.of(RerankerSettings).systems:
+            known_name(name, self.systems, "system")
         for system in self.systems.values():
             if system.ranker:
                 known_name(system.ranker, self.rankers, "ranker")

@@ -1,0 +1,72 @@
+"""Each traveller's events in order of time."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import CRAWLER_LISTINGS, DAY
+from altcg_core.data.graph import Graph
+from altcg_core.jit import kernel
+from altcg_core.reranking.keys import keys_of
+from altcg_core.sparse import offsets_of, run_numbers
+
+
+class Journeys(NamedTuple):
+    """The events of traveller `i` are those in `offsets[i]:offsets[i + 1]`."""
+
+    keys: np.ndarray
+    """The key of each traveller's user id, in rising order."""
+    offsets: np.ndarray
+    rows: np.ndarray
+    times: np.ndarray
+    types: np.ndarray
+    stays: np.ndarray
+    """For each event, its guests, its nights and the days until its check-in."""
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """-1 for a traveller with no events."""
+        if not len(self.keys):
+            return np.full(len(keys), -1)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, places, -1)
+
+    def first_from(self, travellers: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The index of each traveller's first event at or after a time. Those before it are strictly earlier."""
+        return _first_from(self.offsets, self.times, travellers.astype(np.int64), times)
+
+
+def read_window(file: Path, start: datetime, stop: datetime, columns: list[str]) -> pa.Table:
+    within = (pc.field("timestamp") >= start) & (pc.field("timestamp") < stop)
+    return pq.read_table(file, columns=["user_id", "listing_id", "timestamp", *columns], filters=within)
+
+
+def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:
+    """The catalog's events in `[start, stop)`, without crawlers."""
+    table = read_window(tables / "events.parquet", start, stop, ["event_type", "guests", "check_in", "check_out"])
+    keys, rows = keys_of(table["user_id"]), catalog.rows_of(table["listing_id"])
+    times = table["timestamp"].cast(pa.int64()).to_numpy()
+    order = np.lexsort((times, keys))
+    order = order[rows[order] >= 0]
+    travellers = run_numbers(keys[order])
+    order = order[Graph.of(travellers, rows[order], len(catalog)).members.degrees()[travellers] <= CRAWLER_LISTINGS]
+
+    check_in, check_out = (table[n].cast(pa.int32()).cast(pa.float32()).to_numpy() for n in ("check_in", "check_out"))
+    stays = np.column_stack([table["guests"].to_numpy(), check_out - check_in, check_in - np.float32(times // DAY)])
+    offsets, types = offsets_of(np.bincount(run_numbers(keys[order]))), table["event_type"].to_numpy()
+    return Journeys(keys[order[offsets[:-1]]], offsets, rows[order], times[order], types[order], stays[order])
+
+
+@kernel
+def _first_from(offsets: np.ndarray, times: np.ndarray, travellers: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(travellers), np.int64)
+    for i, traveller in enumerate(travellers):
+        if traveller >= 0:
+            start = offsets[traveller]
+            found[i] = start + np.searchsorted(times[start : offsets[traveller + 1]], moments[i])
+    return found

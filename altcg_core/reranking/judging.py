@@ -1,0 +1,30 @@
+"""NDCG@5 over requests, with intervals."""
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.evaluation.intervals import intervals
+
+TOP = 5
+_IDEAL = np.cumsum(1 / np.log2(np.arange(TOP) + 2))
+
+
+def ndcg(lists: Candidates, scores: np.ndarray, wanted: Candidates) -> np.ndarray:
+    """For each request. The ideal list comes from `wanted`, so a listing that the list lacks counts as a miss."""
+    top = lists.with_scores(scores).top(TOP)
+    gains = top.reduce(np.add, (top.locate_in(wanted) >= 0) / np.log2(top.positions + 2))
+    return gains / _IDEAL[wanted.lengths.clip(1, TOP) - 1]
+
+
+def compared(values: np.ndarray, stored: np.ndarray, travellers: np.ndarray) -> dict[str, float]:
+    """An order's NDCG@5 and its paired gain over the stored order, each with a 95% interval.
+
+    One traveller's requests share their labels, so the bootstrap resamples each traveller's pull on the mean.
+    """
+    distinct, traveller = np.unique(travellers, return_inverse=True)
+    gains, share = values - stored, len(distinct) / len(values)
+    pulls = np.column_stack([own.mean() + share * np.bincount(traveller, own - own.mean()) for own in (values, gains)])
+    (low, gain_low), (high, gain_high) = (bounds.tolist() for bounds in intervals(pulls))
+    own = {"ndcg@5": float(values.mean()), "low": max(low, 0.0), "high": min(high, 1.0)}
+    counts = {"requests": len(values), "travellers": len(distinct)}
+    return own | counts | {"gain": float(gains.mean()), "gain_low": gain_low, "gain_high": gain_high}

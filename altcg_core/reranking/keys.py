@@ -1,0 +1,40 @@
+"""64-bit keys for ids, so that no user id has to be stored, and an id is found without a table in memory."""
+
+import numpy as np
+import pyarrow as pa
+from numba import int64, uint64
+
+from altcg_core.jit import kernel
+
+
+def text_buffers(ids: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """Id `i` is the UTF-8 text `characters[offsets[i]:offsets[i + 1]]`. Returns the offsets and the characters."""
+    if not len(ids):
+        return np.zeros(1, np.int64), np.empty(0, np.uint8)
+    wide = ids.cast(pa.large_string())
+    wide = wide.combine_chunks() if isinstance(wide, pa.ChunkedArray) else wide
+    _, offsets, characters = wide.buffers()
+    return np.frombuffer(offsets, np.int64, len(wide) + 1, 8 * wide.offset), np.frombuffer(characters, np.uint8)
+
+
+def keys_of(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return _keys(*text_buffers(ids))
+
+
+@kernel
+def key_of(text: bytes) -> int:
+    """FNV-1a, then the finalizer of SplitMix64, so that a key's low bits can choose a sample."""
+    key = uint64(0xCBF29CE484222325)
+    for character in text:
+        key = (key ^ uint64(character)) * uint64(0x100000001B3)
+    key = (key ^ key >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ key >> uint64(27)) * uint64(0x94D049BB133111EB)
+    return int(int64(key ^ key >> uint64(31)))
+
+
+@kernel
+def _keys(offsets: np.ndarray, characters: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(offsets) - 1, np.int64)
+    for i in range(len(keys)):
+        keys[i] = key_of(characters[offsets[i] : offsets[i + 1]])
+    return keys

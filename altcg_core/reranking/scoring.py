@@ -1,0 +1,27 @@
+"""Scoring lists with a trained network, without torch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.reranking.features import inputs_of
+from altcg_core.reranking.network import Network
+from altcg_core.reranking.profiles import Profiles
+from altcg_core.reranking.requests import Requests
+
+_BATCH_PAIRS = 4_096  # Few enough for their features to stay in cache.
+
+
+def scores_of(
+    networks: Sequence[Network], profiles: Profiles, requests: Requests, lists: Candidates, task: str | None = None
+) -> np.ndarray:
+    """Networks by pairs, from the head that each orders lists by unless a task is named. They share a vocabulary."""
+    scores = np.empty((len(networks), len(lists.rows)), np.float32)
+    for first, stop in lists.batches(_BATCH_PAIRS) if len(lists.rows) else ():
+        batch = lists.between(first, stop)
+        inputs = inputs_of(profiles, requests.take(slice(first, stop)), batch)
+        filled = np.arange(inputs["candidates"].shape[1]) < batch.lengths[:, None]
+        for own, network in zip(scores, networks, strict=True):
+            own[lists.offsets[first] : lists.offsets[stop]] = network.predict(inputs)[task or network.goal][filled]
+    return scores

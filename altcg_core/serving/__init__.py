@@ -1,0 +1,1 @@
+"""Published lists, the HTTP service that answers from them, and its pages."""

@@ -1,0 +1,120 @@
+"""From a history fold's lists to the final re-ranker, and from the re-rankers to the recall-conversion study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from altcg_core.devices import torch_device
+from altcg_core.project import Project
+from altcg_core.reranking.moments import TASKS
+from altcg_core.reranking.network import Network
+from altcg_core.reranking.profiles import category_rows, profiles_of
+from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.reranking.split import STORED_ORDER, Split
+from altcg_core.serving.settings import ServingSettings
+from altcg_core.stages.data import load_view
+from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.lists import StoredLists
+
+FEWEST_LISTS = 100
+_UNTRAINED = "Too little history to train the final re-ranker, so the service uses the stored order."
+
+
+@dataclass(frozen=True)
+class Reranked:
+    """A system's finished lists, and its re-ranker."""
+
+    lists: Artifact
+    model: Artifact
+
+
+def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
+    """`lists` are those of a history fold, made without the events of its label window."""
+    settings = project.settings
+
+    def write(folder: Path) -> Result:
+        untrained = Result({"trained": False, "serves": False}, [_UNTRAINED])
+        if not labels.result.summary["rows"]:
+            return untrained
+        split, pool = split_after(project, lists, labels), StoredLists(lists.path)
+        if (trial := split.trial([pool], held_out=True)) is None:
+            return untrained
+        profiles, vocabulary = profiles_of(split.view)
+        training, validation = split.examples(pool, profiles)
+        labelled = {task: sum(int((b.labels & bit).any(axis=1).sum()) for b in training) for task, bit in TASKS.items()}
+        count = sum(len(batch.labels) for batch in training)
+        if count < FEWEST_LISTS or not validation or not labelled[trial.task]:
+            return untrained
+
+        from altcg_core.reranking.training import fit
+
+        # One thread is as quick for so small a network, and gives the same weights on every machine size.
+        device, rng = torch_device(settings.device, threads=1), np.random.default_rng(settings.seed)
+        tasks, options = [task for task in TASKS if labelled[task]], settings.of(RerankerSettings)
+        weights, curves = fit(training, validation, tasks, category_rows(vocabulary), options, device, rng)
+        network = Network(weights, tasks, trial.task, vocabulary)
+        network.save(folder)
+
+        judged = split.judge(trial, pool, profiles, {"re-ranker": network})
+        own, stored = judged["re-ranker"], judged[STORED_ORDER]
+        summary = {"trained": True, "serves": own["gain"] > 0, "goal": trial.task, "rows": count}
+        summary |= {"label_days": split.period.horizon / timedelta(days=1), "stored_ndcg@5": stored["ndcg@5"], **own}
+        summary |= {f"{task}_lists": labelled[task] for task in tasks}
+        notice = (
+            f"On validation the final re-ranker's {trial.task} NDCG@5 is {own['ndcg@5']:.3f} and the stored order's "
+            f"is {stored['ndcg@5']:.3f}, so the service keeps the stored order."
+        )
+        preview = [{"order": name, **row} for name, row in judged.items()]
+        return Result(summary, [] if summary["serves"] else [notice], preview, curves)
+
+    return project.home.store.build("reranker", _used(project), {"lists": lists, "labels": labels}, write)
+
+
+def study(project: Project, systems: Mapping[str, Reranked], truth: Artifact) -> Artifact:
+    """Every re-ranker and the stored order, on every pool. Where `trained_on` is `scored_on`, a row is Table 5's."""
+
+    def write(_folder: Path) -> Result:
+        networks = {n: Network.load(s.model.path) for n, s in systems.items() if s.model.result.summary["trained"]}
+        rows: list[dict[str, Any]] = []
+        if networks:
+            history = {name: system.model.input("lists") for name, system in systems.items()}
+            rows += _matrix(
+                project, "validation", history, next(iter(systems.values())).model.input("labels"), networks
+            )
+            rows += _matrix(project, "test", {name: system.lists for name, system in systems.items()}, truth, networks)
+        return Result({"rows": len(rows), "systems": list(systems)}, preview=rows)
+
+    inputs = {f"{role}_{name}": part for name, system in systems.items() for role, part in vars(system).items()}
+    return project.home.store.build("study", _used(project), inputs | {"truth": truth}, write)
+
+
+def split_after(project: Project, lists: Artifact, truth: Artifact) -> Split:
+    """The requests of a truth's window, for lists of the same fold."""
+    settings, end = project.settings, datetime.fromisoformat(truth.settings["end"])
+    tables, view = truth.input("input").path, load_view(lists.input("graph").path)
+    return Split(tables, view, end, settings.of(RerankerSettings), settings.of(ServingSettings).depth, settings.seed)
+
+
+def _matrix(
+    project: Project, name: str, lists: Mapping[str, Artifact], truth: Artifact, networks: Mapping[str, Network]
+) -> list[dict[str, Any]]:
+    if not truth.result.summary["rows"]:
+        return []
+    split = split_after(project, next(iter(lists.values())), truth)
+    pools = {system: StoredLists(artifact.path) for system, artifact in lists.items()}
+    if (trial := split.trial(list(pools.values()), held_out=name == "validation")) is None:
+        return []
+    profiles, _ = profiles_of(split.view, next(iter(networks.values())).vocabulary)
+    return [
+        {"trained_on": trained_on, "scored_on": scored_on, "split": name, "task": trial.task, **row}
+        for scored_on, pool in pools.items()
+        for trained_on, row in split.judge(trial, pool, profiles, networks).items()
+    ]
+
+
+def _used(project: Project) -> dict[str, Any]:
+    return project.settings.identity([RerankerSettings]) | {"depth": project.settings.of(ServingSettings).depth}
