@@ -1,6 +1,7 @@
 """The home folder: the store, and the small files that point into it."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -24,6 +25,8 @@ class Built:
     cutoff: date
     artifact: str
     at: float
+    simulated: bool = False
+    """Stated for live lists only."""
 
 
 class Home:
@@ -58,22 +61,41 @@ class Home:
             wanted = " at ".join(str(part) for part in (system or "lists", cutoff) if part)
             raise AltcgError(f"{self.folder} holds no {wanted}. It holds {held}. `altcg run` builds others.")
         latest = {built.system: built for built in matches if built.cutoff == matches[0].cutoff}
-        named = self.last_run().get("systems", [DEFAULT_SYSTEM])
-        preferred = sorted(named, key=lambda name: name != DEFAULT_SYSTEM)
-        return next((latest[name] for name in [*preferred, DEFAULT_SYSTEM] if name in latest), matches[0])
+        return latest[self.preferred(latest)]
+
+    def preferred(self, systems: Collection[str]) -> str:
+        named = sorted(self.last_run().get("systems", []), key=lambda name: name != DEFAULT_SYSTEM)
+        return next(name for name in [*named, DEFAULT_SYSTEM, *systems] if name in systems)
+
+    def live_systems(self) -> list[Built]:
+        return [_read(file) for file in sorted(self.folder.glob("live/*.json"))]
 
     def live(self, system: str) -> Built | None:
-        file = self.folder / "live" / f"{system}.json"
+        file = self._pointer(system)
         return _read(file) if file.exists() else None
 
-    def publish(self, system: str, cutoff: date, lists: Artifact) -> Built:
-        """Make these lists live, unless those of a later cutoff are. Returns what is live afterwards."""
+    def outranking(self, system: str, cutoff: date, simulated: bool) -> Built | None:
+        """What is live, if such lists may not replace it. Real data outranks simulated, and then the later cutoff."""
+        live = self.live(system)
+        return live if live and (not live.simulated, live.cutoff) > (not simulated, cutoff) else None
+
+    def publish(self, system: str, cutoff: date, publication: Artifact) -> Built:
+        """Make this publication live, unless what is live outranks it. Returns what is live afterwards."""
+        simulated = publication.result.summary.get("simulated", False)
         with FileLock(self.folder / "publish.lock"):
+            if kept := self.outranking(system, cutoff, simulated):
+                return kept
             live = self.live(system)
-            if live is None or (live.cutoff <= cutoff and live.artifact != lists.name):
-                live = Built(system, cutoff, lists.name, time.time())
-                _write(self.folder / "live" / f"{system}.json", live)
+            if live is None or live.artifact != publication.name:
+                live = Built(system, cutoff, publication.name, time.time(), simulated)
+                _write(self._pointer(system), live)
+            for other in self.live_systems():
+                if other.simulated and not simulated:  # What a demo left behind.
+                    self._pointer(other.system).unlink()
             return live
+
+    def _pointer(self, system: str) -> Path:
+        return self.folder / "live" / f"{system}.json"
 
 
 def _write(file: Path, built: Built) -> None:

@@ -5,9 +5,11 @@ from datetime import UTC, date, datetime
 
 import dagster as dg
 
+from altcg_core.reranking.settings import RerankerSettings
 from altcg_dagster.assets.factory import AssetFactory
 from altcg_dagster.assets.folds import add_input
 from altcg_dagster.assets.publishing import add_publication
+from altcg_dagster.assets.reranking import add_recall_conversion, add_reranker
 from altcg_dagster.assets.study import add_study
 from altcg_dagster.assets.systems import add_system
 from altcg_dagster.llm import LlmServer
@@ -25,9 +27,14 @@ def build_definitions(
     )
     factory, settings = AssetFactory(partitions, systems), context.project.settings
     add_input(factory)
+    reranked = [system for system in systems if system in settings.of(RerankerSettings).systems]
     for system in systems:
         add_system(factory, settings, system)
+        if system in reranked:
+            add_reranker(factory, settings, system)
         add_publication(factory, settings, system)
+    if reranked:
+        add_recall_conversion(factory, settings, reranked)
     add_study(factory, systems)
     return dg.Definitions(
         assets=list(factory.assets.values()),

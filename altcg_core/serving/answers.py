@@ -1,0 +1,101 @@
+"""From a stored list to the list for one request: live filters, the final re-ranker, and the rules on order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from altcg_core.candidates import Candidates
+from altcg_core.data.events import DAY
+from altcg_core.errors import AltcgError
+from altcg_core.reranking.keys import key_of
+from altcg_core.reranking.network import Network
+from altcg_core.reranking.requests import requests_of
+from altcg_core.reranking.scoring import scores_of
+from altcg_core.rules import cap_hosts
+from altcg_core.serving.availability import Availability, passing
+from altcg_core.serving.publication import Publication
+from altcg_core.serving.queries import Filters, Query
+from altcg_core.serving.replies import Order
+from altcg_core.tail import reserve
+
+_NO_ROWS = np.empty(0, np.int32)
+
+
+class NotFoundError(AltcgError):
+    """A listing or a system that is not published."""
+
+
+class Choice(NamedTuple):
+    reference: int
+    rows: np.ndarray
+    scores: np.ndarray
+    tags: np.ndarray
+    order: Order
+    is_drained: bool
+    """Whether the stored list had `k` listings, and live filters left fewer."""
+
+
+def one_list(reference: int, rows: np.ndarray, scores: np.ndarray, tags: np.ndarray | None = None) -> Candidates:
+    tags = np.zeros(len(rows), np.uint8) if tags is None else tags
+    return Candidates(np.array([reference], np.int32), np.array([0, len(rows)]), rows, scores, tags)
+
+
+@dataclass(frozen=True)
+class Live:
+    """A request takes one of these and uses nothing else, so no reply mixes versions."""
+
+    publication: Publication
+    availability: Availability
+
+    def choose(self, listing_id: str, query: Query) -> Choice:
+        published = self.publication
+        if (reference := published.ids.row_of(listing_id)) < 0:
+            raise NotFoundError(
+                f"The publication of {published.cutoff} has no listing {listing_id[:100]!r}. "
+                "POST /alternatives answers for a new listing."
+            )
+        start, stop = published.listings.offsets[reference : reference + 2].tolist()
+        rows, scores, tags = published.pairs
+        network = published.network if query.is_personal else None
+        has_order_rules = published.rules.max_per_host or published.tail_share
+        places = self.passing(rows[start:stop], query, stop - start if network or has_order_rules else query.k)
+        pairs = places + start
+        rows, scores, tags = rows[pairs], scores[pairs], tags[pairs]
+        if network or (has_order_rules and len(places) < stop - start):
+            lists = one_list(reference, rows, scores, tags)
+            if network:
+                lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
+            lists = self.with_order_rules(lists)
+            rows, scores, tags = lists.rows, lists.scores, lists.tags
+        k = query.k
+        order: Order = "reranker" if network else "stored"
+        return Choice(reference, rows[:k], scores[:k], tags[:k], order, len(rows) < k <= stop - start)
+
+    def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
+        _, active, offsets, closed = self.availability
+        sleeps, excluded = self.publication.listings.sleeps, self._rows_of(filters.exclude)
+        return passing(rows, active, offsets, closed, sleeps, excluded, filters.guests or 0, *filters.stay, most)
+
+    def with_order_rules(self, lists: Candidates) -> Candidates:
+        """Filters and re-ranking change the top of a list, so the rules about its top are applied again."""
+        published = self.publication
+        if published.tail_share:
+            lists = reserve(lists, published.listings.tail, published.tail_share)
+        most = published.rules.max_per_host
+        return cap_hosts(lists, published.catalog, most) if most else lists
+
+    def _scores(self, network: Network, placed: Candidates, query: Query) -> np.ndarray:
+        published, (check_in, check_out) = self.publication, query.stay
+        traveller = np.array([-1])
+        if query.user_id:
+            traveller = published.journeys.find(np.array([key_of(query.user_id.encode(errors="replace"))]))
+        dates = [check_out - check_in, check_in - published.midnight // DAY] if query.check_in else [np.nan] * 2
+        stays = np.array([[query.guests or np.nan, *dates]], np.float32)
+        viewed, midnight = self._rows_of(query.viewed)[None, ::-1].copy(), np.array([published.midnight])
+        requests = requests_of(published.journeys, traveller, midnight, placed.references, viewed, stays)
+        return scores_of([network], published.profiles, requests, placed)[0]
+
+    def _rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        return self.publication.ids.rows_of(ids) if ids else _NO_ROWS

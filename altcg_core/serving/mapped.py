@@ -1,0 +1,23 @@
+"""Groups of arrays as NumPy files that are memory-mapped, so that opening one costs nothing."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+Group = TypeVar("Group", bound=NamedTuple)
+
+
+def file_of(folder: Path, kind: type, field: str) -> Path:
+    return folder / f"{kind.__name__.lower()}.{field}.npy"
+
+
+def save_group(folder: Path, group: NamedTuple) -> None:
+    for field, values in group._asdict().items():
+        np.save(file_of(folder, type(group), field), np.ascontiguousarray(values), allow_pickle=False)
+
+
+def map_group(folder: Path, kind: type[Group], read_only: bool = False) -> Group:
+    """By default arrays are copy-on-write, because Numba would compile each kernel again for read-only ones."""
+    make: Any = kind
+    return make(*(np.asarray(np.load(file_of(folder, kind, f), "r" if read_only else "c")) for f in kind._fields))

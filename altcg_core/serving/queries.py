@@ -1,0 +1,92 @@
+"""What a request may ask, and the limits on it."""
+
+from datetime import date
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, create_model, model_validator
+
+from altcg_core.data.reading.columns import COLUMNS
+
+MAX_K, MAX_IDS, MAX_GUESTS = 300, 500, 1_000
+MAX_QUERY_BYTES, MAX_BODY_BYTES = 16_384, 65_536
+
+
+def _few_enough(ids: tuple[str, ...]) -> tuple[str, ...]:
+    if sum(1 + value.count(",") for value in ids) > MAX_IDS:
+        raise ValueError(f"Name at most {MAX_IDS} listings")
+    return ids
+
+
+Text = Annotated[str, StringConstraints(max_length=MAX_BODY_BYTES)]
+ListingIds = Annotated[tuple[str, ...], AfterValidator(_few_enough)]
+
+
+class Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    k: int = Field(10, ge=1, le=MAX_K)
+    """How many listings to return."""
+    system: str | None = None
+    """A published system. By default `best`, or else the first that the last run named."""
+
+
+class Search(Asked):
+    q: str = Field("", max_length=200)
+    """An id, or part of a title, neighborhood or city."""
+
+
+class Filters(Asked):
+    check_in: date | None = None
+    """With `check_out`: leave out listings whose calendar closes any night of the stay."""
+    check_out: date | None = None
+    """The day of departure."""
+    guests: int | None = Field(None, ge=1, le=MAX_GUESTS)
+    """Leave out listings that sleep fewer."""
+    exclude: ListingIds = ()
+    """Ids to leave out. Repeat the parameter, or join ids with commas."""
+    details: bool = False
+    """Add each listing's title, place, size, price and distance."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.check_in or self.check_out) and not (self.check_in and self.check_out):
+            raise ValueError("Give both check_in and check_out, or neither")
+        if self.check_in and self.check_out and self.check_out <= self.check_in:
+            raise ValueError("check_out must be after check_in")
+        return self
+
+    @property
+    def stay(self) -> tuple[int, int]:
+        """In days since 1970. With no dates, it has no nights."""
+        if self.check_in and self.check_out:
+            return (self.check_in - date(1970, 1, 1)).days, (self.check_out - date(1970, 1, 1)).days
+        return 0, 0
+
+
+class Query(Filters):
+    user_id: str | None = None
+    """The traveller, whose events up to the publication's cutoff inform the order. It is never logged."""
+    viewed: ListingIds = ()
+    """Ids that the traveller has viewed since the cutoff, oldest first. They inform the order, and may be returned."""
+    explain: bool = False
+    """Add why each listing is there."""
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.user_id or self.viewed or self.check_in)
+
+
+_CELLS: dict[str, Any] = {
+    "id": Text | int,
+    "text": Text | int,
+    "number": float | Text,
+    "flag": bool | Text,
+    "time": Text | int,
+    "date": Text | int,
+    "list": list[Text] | Text,
+}
+# The pipeline's reader decides what a value means, so "$1,200" and "yes" work as they do in a file.
+_COLUMNS: dict[str, Any] = {name: (_CELLS[kind] | None, None) for name, kind in COLUMNS["listings"].items()}
+NewListing = create_model(
+    "NewListing", __doc__="A row of the `listings` table.", __config__=ConfigDict(extra="allow"), **_COLUMNS
+)

@@ -1,0 +1,81 @@
+"""A hand-made street of listings, a simulated home with re-rankers, and servers for them."""
+
+import os
+import sys
+from contextlib import contextmanager
+from functools import cache
+
+from fastapi.testclient import TestClient
+
+from altcg_core.data.simulator import simulate
+from altcg_core.processes import LOOPBACK, free_port, local_server
+from altcg_core.project import Project
+from altcg_core.serving.app import create_app
+from altcg_core.serving.service import Service
+from altcg_core.store.atomic import read_json
+from altcg_core.store.home import Home
+from tests.builders import KM, altcg
+
+MARKUP = "<img src=x onerror=alert(1)> & co"
+ODD_IDS = ["007", "7", "9007199254740993", "a/b c?", "x,y", "é"]
+STREET = [f"h{number}" for number in range(30)]
+CUTOFF = "2025-09-01"
+RERANKED = """
+threads = 1
+reranker = { systems = ["ibknn", "ranked"], max_judged = 200, max_lists = 1500, epochs = 4 }
+systems.ranked = { sources = ["ibknn", "nearest"], ranker = "ensemble", k = 40, pool = 60, depth = 40 }
+rankers.ensemble.trees = 10
+"""
+
+
+@cache
+def reranked_home(base):
+    """Built once for all test modules. Its data is in the folder `data` beside it."""
+    (folder := base / "reranked").mkdir(exist_ok=True)
+    simulate(folder / "data", 300, 30_000)
+    (folder / "altcg.toml").write_text(RERANKED)
+    systems = ("--system", "ranked", "--system", "ibknn")
+    altcg("run", folder / "data", *systems, "--cutoff", CUTOFF, "--config", folder / "altcg.toml", home=folder / "home")
+    return folder / "home"
+
+
+def output_of(home, asset):
+    return Home(home).store.get(read_json(home / "partitions" / CUTOFF / f"{asset}.json")["artifact"])
+
+
+def street():
+    """`h0` to `h29` stand 100 m apart in a line. Homes with odd ids are in another town."""
+    ids = STREET + ODD_IDS
+    return {
+        "listing_id": ids,
+        "host_id": [f"host{i // 3}" for i in range(len(ids))],
+        "title": [MARKUP if name == "h2" else f"Home {name}" for name in ids],
+        "latitude": [10 + (0.1 * i if name in STREET else 500 + i) * KM for i, name in enumerate(ids)],
+        "longitude": [20.0] * len(ids),
+        "city": ["Longstreet" if name in STREET else "Oddtown" for name in ids],
+        "sleeps": [None if name == "h5" else 6 if i % 4 == 0 else 2 for i, name in enumerate(ids)],
+        "price": [100 + 7 * (i % 5) for i in range(len(ids))],
+        "amenities": ["Pool|Wifi" if i % 2 else "Wifi" for i in range(len(ids))],
+        "active": [True] * len(ids),
+    }
+
+
+def client_of(home, *assignments, token=None):
+    service = Service(Project.open(home, assignments=assignments))
+    client = TestClient(create_app(service, token), base_url=f"http://{LOOPBACK}")
+    return client, service
+
+
+def ids_of(reply):
+    assert reply.status_code == 200, reply.text
+    return [alternative["listing_id"] for alternative in reply.json()["alternatives"]]
+
+
+@contextmanager
+def served(home, log, **environment):
+    port = free_port()
+    command = [sys.executable, "-m", "altcg_dagster.cli", "serve", "--home", str(home), "--port", str(port)]
+    with local_server(
+        "altcg", [*command, "--set", "serving.refresh_seconds=0.05"], port, log, os.environ | environment
+    ):
+        yield f"http://{LOOPBACK}:{port}"
