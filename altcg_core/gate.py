@@ -28,19 +28,14 @@ class Gate(NamedTuple):
 def admit(gate: Gate, reference: int, space: Workspace, start: int, stop: int) -> int:
     """Drop the workspace's candidates in `[start, stop)` that this reference may not list. Returns the new stop."""
     rows, scores, passes = space.rows[start:stop], space.scores[start:stop], space.marks
-    points, eligible, own, unlocated = gate.points, gate.eligible, uint32(reference), False
-    # Each loop is simple and free of branches, which is several times faster than one that does it all.
+    points, eligible, own = gate.points, gate.eligible, uint32(reference)
     for i in range(len(rows)):
         row = uint32(rows[i])
         squared = squared_chord(points, own, row)
-        unlocated |= np.isnan(squared)
-        passes[i] = (not squared > gate.max_squared_chord) & eligible[row] & (row != own)
-    if unlocated:
-        for i in range(len(rows)):
-            if np.isnan(points[own, 0]):
-                passes[i] &= _in_scope(gate, own, uint32(rows[i]))
-            elif np.isnan(points[uint32(rows[i]), 0]):
-                passes[i] &= _in_scope(gate, uint32(rows[i]), own)
+        near = squared <= gate.max_squared_chord
+        if np.isnan(squared):
+            near = _in_scope(gate, own, row) if np.isnan(points[own, 0]) else _in_scope(gate, row, own)
+        passes[i] = near & eligible[row] & (row != own)
     # Comparisons with NaN are false, so a missing capacity fails nothing.
     fewest, most = gate.sleeps[own] * gate.min_capacity_ratio, gate.sleeps[own] * gate.max_capacity_ratio
     if not (np.isnan(fewest) and np.isnan(most)):

@@ -22,6 +22,15 @@ class Links(NamedTuple):
         return np.diff(self.offsets)
 
 
+class Band(NamedTuple):
+    """Lets `spread` pass over far-off targets without touching their memory, which is most of what they cost."""
+
+    of_edges: np.ndarray
+    """A coordinate of each edge's target, such as its position along one axis. NaN is never passed over."""
+    low: np.float32
+    high: np.float32
+
+
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
@@ -63,17 +72,19 @@ def spread(
     second_weights: np.ndarray | None,
     totals: np.ndarray,
     reached: np.ndarray,
-    count: int,
+    band: Band | None,
 ) -> int:
     """Add row `node` of the product `first @ second` to `totals`. Weights are positive; `None` means ones.
 
-    Rows that were zero before are appended to `reached[:count]`, and the new count is returned.
+    `totals` must be all zero. The rows that are reached go to `reached`, and their number is returned.
     """
-    middles, offsets, targets, at = first.targets, second.offsets, second.targets, uint64(count)
+    middles, offsets, targets, at = first.targets, second.offsets, second.targets, uint64(0)
     for step in range(uint64(first.offsets[node]), uint64(first.offsets[node + 1])):
         middle = uint64(middles[step])
         weight = np.float32(1) if first_weights is None else first_weights[step]
         for edge in range(uint64(offsets[middle]), uint64(offsets[middle + uint64(1)])):
+            if band is not None and (band.of_edges[edge] < band.low) | (band.of_edges[edge] > band.high):
+                continue
             target = uint32(targets[edge])
             before = totals[target]
             reached[at] = target

@@ -11,7 +11,7 @@ from altcg_core.project import Project
 from altcg_core.settings import flattened, read_assignments
 from altcg_core.store.artifacts import Artifact
 
-_SHAPES_THE_GRAPH = (".folds", ".features")
+_SHAPES_THE_GRAPH = (".folds", ".features", "reranker.systems")
 
 
 @dataclass(frozen=True)

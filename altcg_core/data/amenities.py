@@ -65,22 +65,24 @@ def _pack(offsets: np.ndarray, columns: np.ndarray, words: int) -> np.ndarray:
 def amenity_jaccard(sets: AmenitySets, reference: int, rows: np.ndarray, out: np.ndarray) -> None:
     """The Jaccard similarity of the reference's amenities to each row's, and 0 where either has none."""
     sizes, bits, offsets, rare = sets
+    own_size, first_word = np.float32(max(sizes[reference], 1)), bits[reference, 0]
+    in_first_word = _popcount(first_word) == sizes[reference]
     for i in range(len(rows)):
-        out[i] = 0
-    for word in range(bits.shape[1]):
+        shared = np.float32(np.int32(_popcount(first_word & bits[uint32(rows[i]), 0])))
+        out[i] = shared / (own_size + np.float32(sizes[uint32(rows[i])]) - shared) if in_first_word else shared
+    if in_first_word:  # As in any catalog of up to 64 amenities.
+        return
+    for word in range(1, bits.shape[1]):
         own = bits[reference, word]
         for i in range(len(rows)):
             out[i] += np.float32(np.int32(_popcount(own & bits[uint32(rows[i]), word])))
-    if offsets[reference + 1] > offsets[reference]:
-        for i in range(len(rows)):
-            mine, theirs = offsets[reference], offsets[rows[i]]
-            while mine < offsets[reference + 1] and theirs < offsets[rows[i] + 1]:
-                a, b = rare[mine], rare[theirs]
-                out[i] += a == b
-                mine += a <= b
-                theirs += b <= a
-    own_size = np.float32(max(sizes[reference], 1))
     for i in range(len(rows)):
+        mine, theirs = offsets[reference], offsets[rows[i]]
+        while mine < offsets[reference + 1] and theirs < offsets[rows[i] + 1]:
+            a, b = rare[mine], rare[theirs]
+            out[i] += a == b
+            mine += a <= b
+            theirs += b <= a
         out[i] /= own_size + np.float32(sizes[uint32(rows[i])]) - out[i]
 
 

@@ -5,6 +5,8 @@ confidence = 1 - exp(-lambda * min(|amenities(A)|, |amenities(B)|))             
 score      = audience * (1 + alpha * amenity Jaccard * confidence)              (3)
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import uint32
 from pydantic import Field
@@ -17,7 +19,9 @@ from altcg_core.jit import inner_kernel
 from altcg_core.options import Options
 from altcg_core.selection import Output, Workspace, keep_best, output, workspace
 from altcg_core.sources.base import Source
-from altcg_core.sparse import Links, drain, spread
+from altcg_core.sparse import Band, Links, drain, spread
+
+_AXIS, _ROUNDING = np.array([0.6, 0.48, 0.64]), 1e-6
 
 
 class IbknnSettings(Options):
@@ -40,29 +44,35 @@ class Ibknn(Source):
     def __init__(self, work: Work) -> None:
         super().__init__(work)
         settings, view = work.options(IbknnSettings), work.view
-        self._graph = view.users.audiences, view.users.members, view.audience
-        self._co_visits = view.users.co_visits
-        self._amenities = view.catalog.amenities
+        along = (view.catalog.points @ _AXIS).astype(np.float32)
+        self._graph = _Audiences(view.users.audiences, view.users.members, along, along.take(view.users.rows))
+        self._co_visits, self._amenities = view.users.co_visits, view.catalog.amenities
         confidence = 1 - np.exp(-settings.confidence_rate * self._amenities.sizes)
-        self._most_boost = (settings.amenity_boost * confidence).astype(np.float32)
+        # Side by side, so that one read from memory serves a pair.
+        self._weights = np.column_stack([view.audience, settings.amenity_boost * confidence]).astype(np.float32)
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        listings = len(self.view.catalog)
-        most_pairs = int(np.minimum(self._co_visits[references], k).sum())
+        listings, most_pairs = len(self.view.catalog), int(np.minimum(self._co_visits[references], k).sum())
         out, space = output(len(references), most_pairs), workspace(listings)
         scratch = np.zeros(listings, np.float32), np.empty(listings, np.float32)
-        _retrieve(references, *self._graph, self._amenities, self._most_boost, gate, k, *scratch, space, out)
+        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *scratch, space, out)
         return Candidates.of(references, out)
+
+
+class _Audiences(NamedTuple):
+    users: Links
+    histories: Links
+    along: np.ndarray
+    """Each listing's position along an axis. Two listings are at least as far apart as their positions."""
+    along_histories: np.ndarray
 
 
 @inner_kernel
 def _retrieve(
     references: np.ndarray,
-    audiences: Links,
-    histories: Links,
-    audience: np.ndarray,
+    graph: _Audiences,
+    weights: np.ndarray,
     amenities: AmenitySets,
-    most_boost: np.ndarray,
     gate: Gate,
     k: int,
     shared_users: np.ndarray,
@@ -70,15 +80,16 @@ def _retrieve(
     space: Workspace,
     out: Output,
 ) -> None:
-    rows, scores, none = space.rows, space.scores, np.int64(0)
+    rows, scores, reach = space.rows, space.scores, np.float32(np.sqrt(gate.max_squared_chord) + _ROUNDING)
     for index, reference in enumerate(references):
-        count = spread(reference, audiences, None, histories, None, shared_users, rows, none)
+        near = Band(graph.along_histories, graph.along[reference] - reach, graph.along[reference] + reach)
+        count = spread(reference, graph.users, None, graph.histories, None, shared_users, rows, near)
         drain(shared_users, space, count)
-        count = admit(gate, reference, space, none, count)
+        count = admit(gate, reference, space, np.int64(0), count)
         amenity_jaccard(amenities, reference, rows[:count], similarity)
-        own_audience, own_boost = audience[reference], most_boost[reference]
+        own_audience, own_boost = weights[reference, 0], weights[reference, 1]
         for i in range(count):
-            row = uint32(rows[i])
-            overlap = scores[i] / (own_audience + audience[row] - scores[i])
-            scores[i] = overlap * (np.float32(1) + min(own_boost, most_boost[row]) * similarity[i])
+            audience, most_boost = weights[uint32(rows[i]), 0], weights[uint32(rows[i]), 1]
+            overlap = scores[i] / (own_audience + audience - scores[i])
+            scores[i] = overlap * (np.float32(1) + min(own_boost, most_boost) * similarity[i])
         keep_best(space, count, k, out, index)

@@ -88,6 +88,7 @@ def demo(common: Common) -> None:
         f"altcg similar {example}{home}": "one listing's alternatives",
         f"altcg export lists.parquet{home}": "all of them, as a file",
         f"altcg ui{home}": "the pipeline in Dagster, and the runs in MLflow",
+        f"altcg serve{home}": "the explorer, and the API that a site calls",
         "altcg check DATA_DIR": "what altcg makes of your own files",
         "altcg run DATA_DIR": "lists for your own listings",
     }

@@ -84,7 +84,7 @@ def _multiply(
     out: Output,
 ) -> None:
     for index in range(len(left.offsets) - 1):
-        count = spread(index, left, left_weights, right, right_weights, totals, space.rows, np.int64(0))
+        count = spread(index, left, left_weights, right, right_weights, totals, space.rows, None)
         drain(totals, space, count)
         if scale is not None:
             for i in range(count):
@@ -104,7 +104,7 @@ def _product_at(
     values: np.ndarray,
 ) -> None:
     for index in range(len(left.offsets) - 1):
-        count = spread(index, left, left_weights, right, right_weights, totals, reached, np.int64(0))
+        count = spread(index, left, left_weights, right, right_weights, totals, reached, None)
         _gather(totals, pairs, index, values)
         for i in range(count):
             totals[uint32(reached[i])] = 0
