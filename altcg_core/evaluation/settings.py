@@ -16,6 +16,8 @@ class Study(Options):
     """A name, and the settings that it changes."""
     beside: tuple[str, ...] = ()
     """Other systems to compare, which the variants leave alone."""
+    reranked: tuple[str, ...] = ()
+    """The systems whose pools go into the recall-conversion study."""
     sample: int | None = Field(10_000, ge=100)
     """The variants get lists for a seeded sample of this many listings."""
 

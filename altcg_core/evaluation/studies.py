@@ -8,7 +8,7 @@ from altcg_core.settings import Settings, merged
 
 _ENSEMBLE, _LONG_TAIL = ["hotel2vec", "gnn", "baseline", "hybrid"], ["queries", "union", "rrf", "union-ranked"]
 BUILT_IN: dict[str, dict[str, Any]] = {
-    "papers": {"systems": ["ibknn", *_ENSEMBLE, *_LONG_TAIL, "text", "nearest"]},
+    "papers": {"systems": ["ibknn", *_ENSEMBLE, *_LONG_TAIL, "text", "nearest"], "reranked": ["baseline", "hybrid"]},
     "gnn": {
         "systems": ["gnn"],
         "variants": {
@@ -32,5 +32,5 @@ def with_study(settings: Settings, name: str) -> tuple[Settings, list[str]]:
         for variant, changes in study.variants.items():
             sampled = {"references": {"sample": study.sample}} if study.sample else {}
             variants[f"{system}-{variant}"] = base | {"set": merged(merged(own, sampled), changes)}
-    changed = settings.changed({"systems": variants})
+    changed = settings.changed({"systems": variants, "reranker": {"systems": study.reranked}})
     return changed, list(dict.fromkeys([*study.systems, *variants, *study.beside]))

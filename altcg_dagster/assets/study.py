@@ -8,10 +8,10 @@ import dagster as dg
 from altcg_core.stages import report, study
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
+from altcg_dagster.assets.reranking import RECALL_CONVERSION
 from altcg_dagster.tracking_study import record_findings
 
 FINDINGS, REPORT = dg.AssetKey(["study", "findings"]), dg.AssetKey(["study", "report"])
-_CONVERSION = dg.AssetKey(["study", "recall_conversion"])
 
 
 def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
@@ -35,7 +35,7 @@ def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
     factory.add(
         REPORT,
         "The report, as one HTML file, which also goes to MLflow.",
-        {"findings": FINDINGS} | ({"conversion": _CONVERSION} if _CONVERSION in factory.assets else {}),
+        {"findings": FINDINGS} | ({"conversion": RECALL_CONVERSION} if RECALL_CONVERSION in factory.assets else {}),
         write,
         deps=[system_key(name, "mlflow_run") for name in systems],
         kinds={"plotly", "mlflow"},
