@@ -18,6 +18,8 @@ class Project:
     settings: Settings
     config: Table = field(default_factory=dict)
     """What the config file held."""
+    lasting: Table | None = None
+    """The settings to remember, where those in force hold for this command alone."""
 
     @classmethod
     def open(
@@ -35,7 +37,7 @@ class Project:
         return cls(opened, Settings(given | ({"data": str(data.resolve())} if data else {})), from_file)
 
     def remember(self, systems: Sequence[str], first_cutoff: date) -> None:
-        settings = self.settings.given | {"data": str(self.data)}
+        settings = (self.lasting or self.settings.given) | {"data": str(self.data)}
         run = {"settings": settings, "config": self.config, "systems": list(systems), "first_cutoff": first_cutoff}
         self.home.remember(run)
 
@@ -49,6 +51,9 @@ class Project:
 
     def changed(self, changes: Table) -> "Project":
         return replace(self, settings=self.settings.changed(changes))
+
+    def for_now(self, settings: Settings) -> "Project":
+        return replace(self, settings=settings, lasting=self.settings.given)
 
     def for_system(self, name: str) -> "Project":
         return replace(self, settings=self.settings.for_system(name))

@@ -219,6 +219,11 @@ def test_the_budget_goes_to_the_shortest_ibknn_lists(server, view, tmp_path):
     assert result.notices == ["Search queries: 40.0% by m, 60.0% from metadata."]
 
 
+def test_the_llm_is_asked_about_a_sample_of_references_alone(server, view, tmp_path):
+    result, _ = build_step(view, tmp_path, llm={"model": "m", "url": server.url}, references={"sample": 3})
+    assert result.summary["llm_calls"] == 3
+
+
 def test_without_an_llm_every_query_is_marked_as_metadata(view, tmp_path):
     result, table = build_step(view, tmp_path)
     assert result.summary == {"rows": 60, "model_share": 0, "metadata_share": 1}

@@ -5,14 +5,17 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import dagster as dg
 import mlflow
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
+from altcg_core.processes import free_port
 from altcg_core.stages import evaluation
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, run_json, write_data
@@ -220,6 +223,25 @@ def test_the_checkouts_definitions_materialize_from_an_empty_store(marketplace, 
     )
     assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 3
     assert exported(tmp_path / ".altcg").query("score > 0 and rank == 1").score.median() > 1 / 3
+
+
+def test_ui_starts_both_servers_on_loopback_and_stops_them(built):
+    ports = free_port(), free_port()
+    options = ["--home", built[0], "--dagster-port", ports[0], "--mlflow-port", ports[1]]
+    command = [sys.executable, "-m", "altcg_dagster.cli", "ui", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            dagster, tracking = (ui.stdout.readline().split()[-1] for _ in ports)
+            query = json.dumps({"query": "{assetNodes {assetKey {path}}}"}).encode()
+            assets = json.load(urlopen(Request(f"{dagster}/graphql", query, {"Content-Type": "application/json"})))
+            assert {"assetKey": {"path": ["systems", "ensemble", "lists"]}} in assets["data"]["assetNodes"]
+            assert b"altcg" in urlopen(f"{tracking}/api/2.0/mlflow/experiments/get?experiment_id=1").read()
+            children = psutil.Process(ui.pid).children(recursive=True)
+            listening = [c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"]
+            assert set(listening) == {"127.0.0.1"}
+        finally:
+            ui.terminate()
+    assert [child for child in psutil.wait_procs(children, 10)[1] if child.status() != psutil.STATUS_ZOMBIE] == []
 
 
 def test_help_and_the_library_import_nothing_heavy():

@@ -92,6 +92,7 @@ def test_a_study_builds_its_variants_on_a_sample(home, tmp_path):
     assert tight.reference_id.nunique() <= 120
     assert tight.query("score > 0 and rank == 1").score.median() >= 0.5
     assert "Is the sample like the whole?" in (tmp_path / "report.html").read_text()
+    assert "nearest-tight" not in json.loads((tmp_path / "last_run.json").read_text())["settings"]["systems"]
     assert not (tmp_path / "live").exists()
 
 

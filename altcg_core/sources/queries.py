@@ -19,6 +19,7 @@ from altcg_core.components import Step, Work
 from altcg_core.fusion import merge, reciprocal_rank
 from altcg_core.gate import Gate
 from altcg_core.parallel import in_parallel, shards
+from altcg_core.references import References
 from altcg_core.rules import Rules
 from altcg_core.search import SearchSettings, VectorSearch
 from altcg_core.sources.base import Source
@@ -40,15 +41,16 @@ def _write_queries(work: Work, folder: Path) -> Result:
 
 def _within_budget(work: Work) -> np.ndarray:
     """Union shows this source only after IBKNN's list ends, so the shortest lists gain the most from the LLM."""
-    budget, everyone = work.options(QuerySettings).budget, np.arange(len(work.view.catalog), dtype=np.int32)
+    budget, everyone = work.options(QuerySettings).budget, np.arange(len(work.view.catalog))
+    wanted = work.options(References).rows(work.view.catalog, work.seed)
     if budget is None or not work.options(LlmSettings).model:
-        return np.ones(len(everyone), bool)
+        return np.isin(everyone, wanted)
     ibknn = Ibknn(replace(work, sections={IbknnSettings: IbknnSettings()}))  # Its settings change no length.
     gate = work.options(Rules).gate(work.view.catalog)
     lengths = in_parallel(
-        lambda shard: ibknn.retrieve(shard, gate, _FULL_LIST).lengths, shards(everyone), work.threads, "LLM budget"
+        lambda shard: ibknn.retrieve(shard, gate, _FULL_LIST).lengths, shards(wanted), work.threads, "LLM budget"
     )
-    return np.isin(everyone, np.argsort(np.concatenate(list(lengths)), kind="stable")[:budget])
+    return np.isin(everyone, wanted[np.argsort(np.concatenate(list(lengths)), kind="stable")[:budget]])
 
 
 def _embed_queries(work: Work, folder: Path) -> Result:
@@ -60,7 +62,7 @@ SEARCH_QUERIES = Step(
     "search_queries",
     "Each listing's search queries, written by an LLM or made from metadata.",
     _write_queries,
-    uses=(QuerySettings, LlmSettings, EncoderSettings, Rules),
+    uses=(QuerySettings, LlmSettings, EncoderSettings, Rules, References),
     resources=("llm",),
     tool="openai",
 )

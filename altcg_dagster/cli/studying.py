@@ -1,6 +1,5 @@
 """The commands that compare systems."""
 
-from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -41,9 +40,7 @@ def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None,
 
     project = with_windows(common.project(data_dir), days)
     settings, systems = with_study(project.settings, name)
-    click.echo(
-        comparison(runs.backtest(replace(project, settings=settings), systems, [cutoff] if cutoff else [], notices()))
-    )
+    click.echo(comparison(runs.backtest(project.for_now(settings), systems, [cutoff] if cutoff else [], notices())))
 
 
 @click.command()
