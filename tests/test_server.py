@@ -109,10 +109,11 @@ def test_the_explorer(page, address, home, references, tmp_path):
     page.get_by_role("link", name=reply.json()["listing"]["title"]).click()
     expect(page.locator(".list .pin")).to_have_count(10)
     expect(page.locator(".why").first).to_contain_text(reply.json()["alternatives"][0]["why"]["reasons"][0][1:])
+    page.screenshot(path=tmp_path / "one-system.png")
     page.get_by_label("Compare with").select_option("ibknn")
     expect(page.locator(".list")).to_have_count(2)
     assert cards(1) == ids_of(client.get(f"/listings/{name}/alternatives?system=ibknn"))
-    page.screenshot(path=tmp_path / "explorer.png")
+    page.screenshot(path=tmp_path / "two-systems.png")
 
     page.get_by_label("User id").fill("someone")
     page.get_by_label("User id").blur()
@@ -131,4 +132,5 @@ def test_the_explorer(page, address, home, references, tmp_path):
     page.goto(f"{address}/docs")
     expect(page.get_by_role("heading", name="POST /alternatives")).to_be_visible()
     expect(page.get_by_role("row", name="k integer, 1 to 300; default 10").first).to_be_visible()
+    page.screenshot(path=tmp_path / "reference.png")
     assert not faults

@@ -24,7 +24,7 @@ class RerankerSettings(Options):
     """The most passes over the lists. The one with the lowest validation loss is kept."""
     learning_rate: float = Field(0.003, gt=0)
     """AdamW's first step size for the layers, which falls to 0 over the epochs."""
-    weight_decay: float = Field(3, ge=0)
-    """AdamW's pull on the layers' weights."""
+    weight_decay: float = Field(20, ge=0)
+    """AdamW's pull on the layers, without which they memorize the few travellers who booked."""
 
     operational = frozenset({"systems"})

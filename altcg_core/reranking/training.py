@@ -12,7 +12,7 @@ from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import NORMALIZED, Tensors, first_weights, forward, normalized
 from altcg_core.reranking.settings import RerankerSettings
 
-_TASK_WEIGHTS = {"click": 1.0, "funnel": 1.0, "booking": 2.0, "cancellation": 0.5}
+_TASK_WEIGHTS = {"click": 1.0, "funnel": 1.0, "booking": 1.0, "cancellation": 0.5}
 _SMALLEST_SPREAD = 0.25  # Otherwise a rare flag would dwarf the other inputs.
 _DIRECT_RATE, _DROPOUT = 0.02, 0.3
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}

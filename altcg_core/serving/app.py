@@ -4,8 +4,9 @@ import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qs
 
 from fastapi import FastAPI, Request, Response
@@ -25,8 +26,6 @@ from altcg_core.serving.guard import Guard
 from altcg_core.serving.pages import add_pages
 from altcg_core.serving.queries import MAX_BODY_BYTES, Asked, Filters, NewListing, Query, Search
 from altcg_core.serving.service import Reply, Service, plain_reply
-
-Parsed = TypeVar("Parsed", bound=Asked)
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _LISTS = ("viewed", "exclude")
@@ -74,7 +73,7 @@ def create_app(service: Service, token: str | None = None, hosts: Sequence[str] 
     @app.get("/listings/{listing_id:path}/alternatives", **_documented(Query, replies.Alternatives, [listing_id]))
     async def alternatives(request: Request) -> Response:
         """A published listing's alternatives. With a user, viewed listings or dates, the re-ranker orders them."""
-        query = _parse(Query, request)
+        query: Query = _parse(Query, request.scope["query_string"])
         live = service.watcher.of(query.system)
         choice = live.choose(request.path_params["listing_id"], query)
         answered[choice.order].inc()
@@ -87,14 +86,14 @@ def create_app(service: Service, token: str | None = None, hosts: Sequence[str] 
     @app.post("/alternatives", max_body_size=MAX_BODY_BYTES, **posting)
     def new_listing(listing: NewListing, request: Request) -> Response:  # type: ignore[valid-type]
         """Alternatives to a listing that is not published yet, from its metadata alone."""
-        reply = service.for_new_listing(listing, _parse(Filters, request))
+        reply = service.for_new_listing(listing, _parse(Filters, request.scope["query_string"]))
         answered["lookalike"].inc()
         return _json(reply)
 
     @app.get("/listings", **_documented(Search, replies.Found))
     def search(request: Request) -> Response:
         """Find published listings."""
-        return _json(service.search(_parse(Search, request)))
+        return _json(service.search(_parse(Search, request.scope["query_string"])))
 
     @app.get("/health", response_model=replies.Health)
     async def health() -> Reply:
@@ -110,12 +109,10 @@ def create_app(service: Service, token: str | None = None, hosts: Sequence[str] 
     return app
 
 
-def _parse(kind: type[Parsed], request: Request) -> Parsed:
-    """One pydantic call. FastAPI checks parameters one by one, which takes longer than the lookup.
-
-    An empty parameter counts as absent.
-    """
-    given = parse_qs(request.scope["query_string"].decode(errors="replace"))
+@lru_cache(maxsize=256)  # A carousel sends the same few queries for every listing.
+def _parse(kind: type[Asked], query: bytes) -> Any:
+    """One pydantic call, since FastAPI's checks take longer than the lookup. An empty parameter counts as absent."""
+    given = parse_qs(query.decode(errors="replace"))
     try:
         return kind.model_validate({name: values if name in _LISTS else values[-1] for name, values in given.items()})
     except ValidationError as error:

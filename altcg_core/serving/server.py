@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import socket
+from contextlib import suppress
 
 import uvicorn
 from fastapi import FastAPI
@@ -39,5 +40,5 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     """Until it is interrupted. There is no access log, because queries hold user ids."""
     logging.basicConfig(format="%(asctime)s %(message)s")
     config = uvicorn.Config(app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=10)
-    with threadpool_limits(1):  # A request's matrices are too small to share out.
+    with suppress(KeyboardInterrupt), threadpool_limits(1):  # A request's matrices are too small to share out.
         uvicorn.Server(config).run([listener])

@@ -1,0 +1,173 @@
+"""The final re-ranker of `best`, on real impressions (`hotels-rio`) and on simulated bookings.
+
+Real data is found through `ALTCG_TEST_DATA`. `--size validation=1` uses the earlier splits, for choosing settings.
+"""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+import lightgbm as lgb
+import numpy as np
+from sklearn.metrics import dcg_score
+
+from altcg_core.candidates import Candidates
+from altcg_core.project import Project
+from altcg_core.reranking.features import Inputs, inputs_of
+from altcg_core.reranking.judging import compared, ndcg
+from altcg_core.reranking.lists import Examples, large_enough, placed_in
+from altcg_core.reranking.moments import TASKS
+from altcg_core.reranking.network import Network
+from altcg_core.reranking.profiles import profiles_of
+from altcg_core.reranking.scoring import scores_of
+from altcg_core.reranking.split import STORED_ORDER, Split
+from altcg_core.settings import Settings
+from altcg_core.stages.reranking import split_after
+from altcg_core.store.artifacts import Artifact
+from altcg_core.store.atomic import read_json
+from altcg_core.store.home import Home
+from altcg_core.store.lists import StoredLists
+from altcg_dagster import runs
+from benchmarks.marketplace import simulated_folder
+
+CREDIT = "trivago, RecSys Challenge 2019; subset by Santana et al. (MARS-Gym)"
+
+
+def run(listings: int = 2_000, events: int = 120_000, validation: int = 0) -> dict:
+    with built(simulated_folder(listings, events), date(2025, 8 if validation else 9, 1), {"test_days": 30}) as project:
+        result: dict = {"simulated": on_bookings(project) | {"listings": listings, "events": events}}
+    if "ALTCG_TEST_DATA" not in os.environ:
+        return result | {"hotels-rio": "skipped: ALTCG_TEST_DATA is not set"}
+    folder = Path(os.environ["ALTCG_TEST_DATA"]) / "hotels-rio"
+    windows = json.loads((folder / ("validation.json" if validation else "split.json")).read_text())
+    with built(folder, date.fromisoformat(windows.pop("cutoff")), windows) as project:
+        return result | {"hotels-rio": on_impressions(project) | {"credit": CREDIT}}
+
+
+@contextmanager
+def built(data: Path, cutoff: date, windows: dict) -> Iterator[Project]:
+    with tempfile.TemporaryDirectory() as home:
+        project = Project(Home(Path(home)), Settings({"data": str(data), "windows": windows}))
+        runs.run(project, ["best"], cutoff, lambda _notice: None)
+        yield project
+
+
+def parts(project: Project) -> tuple[Artifact, Split, StoredLists]:
+    """The re-ranker, the test window's requests, and the finished lists."""
+    home = project.home
+    outputs = home.folder / "partitions" / str(home.find("best").cutoff)
+    model, lists, truth = (
+        home.store.get(read_json(outputs / f"{name}.json")["artifact"])
+        for name in ("systems/best/reranker", "systems/best/lists", "present/truth")
+    )
+    return model, split_after(project, lists, truth), StoredLists(lists.path)
+
+
+def on_bookings(project: Project) -> dict:
+    """Beside a rule that needs no model: put first what the traveller has looked at before."""
+    model, split, pool = parts(project)
+    network, trial = Network.load(model.path), split.trial([pool], held_out=False)
+    profiles, requests = profiles_of(split.view, network.vocabulary)[0], trial.moments.requests(split.journeys)
+    lists = large_enough(split.stored(pool, trial.moments), profiles, requests)
+    history = np.hstack([requests.viewed, requests.earlier]).repeat(lists.lengths, axis=0) == lists.rows[:, None]
+    seen_first = np.where(history.any(axis=1), history.shape[1] - history.argmax(axis=1), -lists.scores)
+    orders = {STORED_ORDER: -lists.scores, "seen listings first": seen_first}
+    orders["re-ranker"] = scores_of([network], profiles, requests, lists)[0]
+    about = {"task": trial.task, "training_seconds": model.seconds, "serves": model.result.summary["serves"]}
+    return about | table(lists, orders, trial.wanted, trial.moments.travellers)
+
+
+def on_impressions(project: Project) -> dict:
+    """Each order sorts the hotels of a displayed list, and is judged on that list's own click."""
+    model, split, pool = parts(project)
+    network, shown = Network.load(model.path), split.shown()
+    clicks = shown.labels(split.journeys, timedelta(microseconds=1))
+    profiles, requests = profiles_of(split.view, network.vocabulary)[0], shown.requests(split.journeys)
+    lists = placed_in(shown.shown, split.stored(pool, shown))
+    audience = split.view.audience[lists.rows]
+    inputs = inputs_of(profiles, requests, lists)
+    filled = np.arange(inputs["candidates"].shape[1]) < lists.lengths[:, None]
+    rows = flat(inputs, filled.astype(np.float32))[filled]
+    orders = {
+        STORED_ORDER: np.where(np.isnan(lists.scores), audience, audience.max() + 1_000 - lists.scores),
+        "popularity": audience,
+        "displayed": shown.shown.scores,
+        "lightgbm": lightgbm_for(project, model).predict(rows) + stored_start(rows),
+        "re-ranker": scores_of([network], profiles, requests, lists, "click")[0],
+    }
+
+    def among(keep: np.ndarray) -> dict:
+        kept = lists.where(keep)
+        wanted = clicks.where(clicks.locate_in(kept) >= 0)
+        judged = np.flatnonzero(wanted.lengths)
+        scores = {name: lists.with_scores(own).where(keep).take(judged).scores for name, own in orders.items()}
+        return table(kept.take(judged), scores, wanted.take(judged), shown.travellers[judged])
+
+    # A stored list never holds its own listing, so repeated clicks on it are also left out in a second table.
+    return {
+        "all_lists": among(np.ones(len(lists.rows), bool)),
+        "alternatives_only": among((lists.owners >= 0) & (lists.rows != lists.owners)),
+        "training_lists": model.result.summary["rows"],
+    }
+
+
+def table(lists: Candidates, orders: dict[str, np.ndarray], wanted: Candidates, travellers: np.ndarray) -> dict:
+    values = {name: ndcg(lists, scores, wanted) for name, scores in orders.items()}
+    check(lists.with_scores(orders["re-ranker"]), wanted, values["re-ranker"])
+    rows = {name: compared(own, values[STORED_ORDER], travellers) for name, own in values.items()}
+    leads = {name: compared(values["re-ranker"], own, travellers) for name, own in values.items()}
+    return {name: rows["re-ranker"][name] for name in ("requests", "travellers")} | {
+        name: {
+            "ndcg@5": [row[part] for part in ("ndcg@5", "low", "high")],
+            "lead_of_re-ranker": [leads[name][part] for part in ("gain", "gain_low", "gain_high")],
+        }
+        for name, row in rows.items()
+    }
+
+
+def check(lists: Candidates, wanted: Candidates, values: np.ndarray) -> None:
+    for index in np.flatnonzero(lists.lengths > 1)[:100]:
+        own, relevant = lists.between(index, index + 1), wanted.between(index, index + 1).rows
+        ideal = sum(1 / np.log2(place + 2) for place in range(min(5, len(relevant))))
+        order = np.lexsort((own.rows, -own.scores))
+        plain = dcg_score([np.isin(own.rows[order], relevant)], [-np.arange(len(order))], k=5) / ideal
+        np.testing.assert_allclose(values[index], plain, atol=1e-6)
+
+
+def flat(inputs: Inputs, shown: np.ndarray) -> np.ndarray:
+    """The network's inputs as one row for each pair."""
+    listings = np.hstack([inputs[name] for name in ("listing", "categories", "amenities")], dtype=np.float32)
+    asked = np.hstack([inputs["user"], inputs["search"], inputs["has_reference"]])[:, None].repeat(shown.shape[1], 1)
+    return np.concatenate([inputs["pair"], listings[inputs["candidates"]], asked, shown[..., None]], axis=2)
+
+
+def stored_start(rows: np.ndarray) -> np.ndarray:
+    """LightGBM starts from the stored order, as the network does."""
+    return -np.nan_to_num(rows[:, 0], nan=np.log(100))
+
+
+def lightgbm_for(project: Project, model: Artifact) -> lgb.Booster:
+    """LambdaRank on the network's own lists, whole or just their shown part. Held-out shown lists choose the best."""
+    lists = model.input("lists")
+    split = split_after(project, lists, model.input("labels"))
+    training, held_out = split.examples(StoredLists(lists.path), profiles_of(split.view)[0])
+
+    def dataset(batches: list[Examples], whole: bool) -> lgb.Dataset:
+        kept = [np.isfinite(batch.log_counts) if whole else batch.shown > 0 for batch in batches]
+        rows = np.vstack([flat(b.inputs, b.shown)[own] for b, own in zip(batches, kept, strict=True)])
+        labels = np.hstack([b.labels[own] & TASKS["click"] for b, own in zip(batches, kept, strict=True)])
+        lengths = np.hstack([own.sum(axis=1) for own in kept])
+        return lgb.Dataset(rows, labels, group=lengths[lengths > 0], init_score=stored_start(rows))
+
+    def trained(whole: bool, leaves: int) -> lgb.Booster:
+        chosen = {"objective": "lambdarank", "eval_at": [5], "learning_rate": 0.05, "feature_fraction": 0.5}
+        chosen |= {"num_leaves": leaves, "num_threads": 1, "verbosity": -1}
+        stop = lgb.early_stopping(50, verbose=False)
+        return lgb.train(chosen, dataset(training, whole), 500, [dataset(held_out, False)], callbacks=[stop])
+
+    boosters = [trained(whole, leaves) for whole in (True, False) for leaves in (4, 8, 31)]
+    return max(boosters, key=lambda booster: booster.best_score["valid_0"]["ndcg@5"])
