@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 
 from benchmarks.public_data import COLUMNS, PublicSet, geometric_mean, public_sets
+from benchmarks.timing import THREADS
 
 OTHERS = ("hybrid", "union-ranked")
 
@@ -35,7 +36,7 @@ def run(validation: int = 0, papers: int = 0) -> dict:
 
 def recalls(data: PublicSet, systems: tuple[str, ...]) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
-        files = data.exported(Path(scratch), systems)
+        files = data.exported(Path(scratch), systems, f"--set=threads={THREADS}", "--set=reranker.systems=[]")
         for number, (name, scores) in enumerate(peer_scores(data)):
             data.lists(scores).to_parquet(file := Path(scratch) / f"{number}.parquet")
             files[file] = name
