@@ -19,7 +19,8 @@ _LONGEST_DEFAULT = 80
 
 
 def reference() -> str:
-    tables = {"systems.NAME": System, "rankers.NAME": Recipe, **SECTIONS, "evaluation.studies.NAME": Study}
+    tables: dict[str, type[Options]] = {"systems.NAME": System, "rankers.NAME": Recipe, **SECTIONS}
+    tables["evaluation.studies.NAME"] = Study
     parts = [_describe("Top level", General), *(_describe(f"`[{name}]`", kind) for name, kind in tables.items())]
     return "\n\n".join([_INTRODUCTION, *parts]) + "\n"
 
