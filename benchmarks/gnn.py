@@ -17,15 +17,16 @@ from altcg_core.sources.gnn.aggregation import fused, scattered
 from altcg_core.sources.gnn.model import GnnModel
 from altcg_core.sources.gnn.settings import GnnSettings
 from benchmarks.marketplace import simulated_folder, view_of
-from benchmarks.timing import THREADS
 
 AGGREGATIONS = {"altcg": fused, "PyG scatter": scattered}
 WARM_UP_STEPS = 2
 
 
-def run(listings: int = 200_000, events: int = 3_000_000, steps: int = 60) -> dict:
+def run(
+    listings: int = 200_000, events: int = 3_000_000, steps: int = 60, threads: int = GnnSettings().training_threads
+) -> dict:
     with view_of(simulated_folder(listings, events)) as view, tempfile.TemporaryDirectory() as folder:
-        work = Work(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, threads=THREADS)
+        work = Work(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, threads=threads)
         VISIT_GRAPH.build(work, Path(folder))
         trainers = {}
         for name, aggregate in AGGREGATIONS.items():
@@ -47,5 +48,5 @@ def run(listings: int = 200_000, events: int = 3_000_000, steps: int = 60) -> di
         "ratio": wall[1] / wall[0],
         "pairs_per_second": {n: {"wall": pairs[i] / wall[i], "cpu": pairs[i] / cpu[i]} for i, n in enumerate(trainers)},
         "seconds_per_step": dict(zip(trainers, wall / steps, strict=True)),
-        **{"listings": listings, "events": events, "steps": steps, "threads": THREADS},
+        **{"listings": listings, "events": events, "steps": steps, "threads": threads},
     }

@@ -1,6 +1,6 @@
 """Regional search under the rules, against FAISS over the whole catalog with no rules.
 
-The vectors are stand-ins that cluster by market and city, as learned ones do, which suits IVF. altcg answers every
+The vectors are stand-ins that cluster by market and city, as learned ones do. altcg answers every
 `stride`-th shard of the catalog, and the peers a random sample. Building the indexes is not timed.
 """
 
@@ -24,6 +24,7 @@ from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.timing import THREADS, best_time
 
 IVF_RECALL = 0.99
+TUNING_QUERIES = 100
 
 
 def run(listings: int = 2_000_000, dimensions: int = 64, k: int = 1_000, sample: int = 1_000, stride: int = 1) -> dict:
@@ -69,6 +70,7 @@ def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]
     """IVF gets the fewest probes at which it finds 99% of the flat index's answers."""
     flat, answers = faiss.IndexFlatIP(vectors.shape[1]), []
     flat.add(vectors)
+    faiss.cvar.distance_compute_blas_threshold = 0  # The sample gets the matrix products that all queries would.
     rates = {"FAISS flat": rate(lambda: answers.extend(flat.search(queries, k)[1]), len(queries))}
     ivf = faiss.index_factory(vectors.shape[1], f"IVF{int(len(vectors) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
     ivf.train(np.random.default_rng(0).choice(vectors, min(len(vectors), 40 * ivf.nlist), replace=False))
@@ -76,8 +78,8 @@ def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]
 
     def recall(probes: int) -> float:
         ivf.nprobe = probes
-        found = ivf.search(queries, k)[1]
-        return float(np.mean([np.isin(exact, some).mean() for exact, some in zip(answers, found, strict=True)]))
+        found = ivf.search(queries[:TUNING_QUERIES], k)[1]
+        return float(np.mean([np.isin(exact, some).mean() for exact, some in zip(answers, found, strict=False)]))
 
     probes = 1
     while (reached := recall(probes)) < IVF_RECALL:
