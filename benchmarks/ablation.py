@@ -4,18 +4,12 @@ Each variant changes one thing. Recall is the geometric mean over the public set
 relative to `best` too. Large sets are judged on a sample of listings, which also bounds the rankers' training.
 """
 
-import json
-from datetime import date
-
 import pandas as pd
-from platformdirs import user_cache_path
 
-from altcg_core.project import Project
 from altcg_core.settings import Settings
-from altcg_core.store.home import Home
 from altcg_dagster import runs
 from altcg_dagster.tables import finished_metrics
-from benchmarks.public_data import geometric_mean, splits
+from benchmarks.public_data import geometric_mean, kept_project, splits
 from benchmarks.timing import THREADS
 
 METRICS = ("recall@10", "recall@100", "recall@300")
@@ -25,12 +19,9 @@ def run(sample: int = 1_200, learned: int = 1, threads: int = THREADS) -> dict:
     """`learned=0` leaves out the variants that train a network or encode text."""
     systems, results = variants(bool(learned)), {}
     for split in splits(validation=1):
-        windows = json.loads(split.read_text())
-        cutoff = date.fromisoformat(windows.pop("cutoff"))
-        home = Home(user_cache_path("altcg") / "benchmarks" / "text-homes" / split.parent.name)
-        given = {"data": str(split.parent), "windows": windows, "references": {"sample": sample}, "systems": systems}
-        given |= {"threads": threads, "reranker": {"systems": []}}
-        outcome = runs.backtest(Project(home, Settings(given)), list(systems), [cutoff], lambda _notice: None)
+        given = {"references": {"sample": sample}, "systems": systems, "reranker": {"systems": []}, "threads": threads}
+        project, cutoff = kept_project(split, **given)
+        home, outcome = project.home, runs.backtest(project, list(systems), [cutoff], lambda _notice: None)
         table = pd.DataFrame({name: finished_metrics(m)["co_session"] for name, m in outcome.metrics.items()}).T
         lineages = (home.store.get(home.find(name, cutoff).artifact).lineage() for name in table.index)
         table["time"] = [sum(artifact.seconds for artifact in lineage.values()) for lineage in lineages]

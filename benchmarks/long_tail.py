@@ -4,42 +4,29 @@ The controls fill IBKNN's lists from `text` and from `nearest` instead. No LLM i
 metadata. The homes are kept between runs, so only the first run pays for encoding.
 """
 
-import json
-import os
-from datetime import date
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from altcg_core.evaluation.metrics import per_listing
-from altcg_core.project import Project
-from altcg_core.settings import Settings
 from altcg_core.stages import data
-from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
 from altcg_dagster import runs
+from benchmarks.public_data import kept_project, splits
 from benchmarks.timing import THREADS
 
 UNIONS = {"queries": "union", "text": "union-text", "nearest": "union-nearest"}
 CONTROLS = {UNIONS[source]: {"sources": ["ibknn", source], "fusion": "union"} for source in ("text", "nearest")}
 KS = (100, 300)
-HOMES = user_cache_path("altcg") / "benchmarks" / "text-homes"
 
 
 def run(validation: int = 0, threads: int = THREADS) -> dict:
-    if "ALTCG_TEST_DATA" not in os.environ:
-        raise SystemExit("Set ALTCG_TEST_DATA to the folder of public data sets.")
-    splits = Path(os.environ["ALTCG_TEST_DATA"]).glob("*/validation.json" if validation else "*/split.json")
-    return {split.parent.name: lifts(split, threads) for split in sorted(splits)}
+    return {split.parent.name: lifts(split, threads) for split in splits(validation)}
 
 
 def lifts(split: Path, threads: int) -> dict:
-    windows = json.loads(split.read_text())
-    cutoff = date.fromisoformat(windows.pop("cutoff"))
-    home = Home(HOMES / split.parent.name)
-    given = {"data": str(split.parent.resolve()), "windows": windows, "systems": CONTROLS, "threads": threads}
-    project, systems = Project(home, Settings(given)), ["ibknn", *UNIONS.values()]
+    project, cutoff = kept_project(split, systems=CONTROLS, threads=threads)
+    home, systems = project.home, ["ibknn", *UNIONS.values()]
     runs.run(project, systems, cutoff, lambda _notice: None)
 
     stored = {system: home.store.get(home.find(system, cutoff).artifact) for system in systems}

@@ -6,13 +6,20 @@
 import json
 import os
 import runpy
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from platformdirs import user_cache_path
+
+from altcg_core.project import Project
+from altcg_core.settings import Settings
+from altcg_core.store.home import Home
+from altcg_dagster.cli import main
 
 COLUMNS = ["R@10", "R@100", "R@300", "tail R@100"]
 DEPTH = 300
@@ -26,6 +33,14 @@ def public_folder() -> Path:
 
 def splits(validation: int) -> list[Path]:
     return sorted(public_folder().glob("*/validation.json" if validation else "*/split.json"))
+
+
+def kept_project(split: Path, **settings: object) -> tuple[Project, date]:
+    """In a home that is kept between runs, so that text is encoded only once. Also returns the cutoff."""
+    windows = json.loads(split.read_text())
+    cutoff = date.fromisoformat(windows.pop("cutoff"))
+    home = Home(user_cache_path("altcg") / "benchmarks" / "text-homes" / split.parent.name)
+    return Project(home, Settings({"data": str(split.parent), "windows": windows, **settings})), cutoff
 
 
 def public_sets(validation: int) -> Iterator["PublicSet"]:
@@ -44,8 +59,8 @@ class PublicSet:
         """Run and export these systems through the command line."""
 
         def altcg(*arguments: object) -> None:
-            command = [sys.executable, "-m", "altcg_dagster.cli", *map(str, arguments), "--home", str(home)]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            with redirect_stdout(sys.stderr):
+                main([*map(str, arguments), "--home", str(home)], standalone_mode=False)
 
         window = [f"--{name.replace('_', '-')}={value}" for name, value in json.loads(self._split.read_text()).items()]
         altcg("run", self._split.parent, *window, *(f"--system={name}" for name in systems), *options)

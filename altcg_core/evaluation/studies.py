@@ -13,6 +13,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
         "systems": ["gnn"],
         "variants": {
             "32-dimensions": {"gnn": {"dimensions": 32}},
+            "64-dimensions": {"gnn": {"dimensions": 64}},
             "24-labels": {"gnn": {"label_neighbours": 24}},
             "structural": {"gnn": {"features": ["structure", "location", "policies"]}},
             "two-tower": {"gnn": {"message_passing": False}},
