@@ -15,6 +15,7 @@ import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
+from altcg_core.data.schema import MARKETPLACE_TABLES
 from altcg_core.processes import free_port
 from altcg_core.stages import evaluation
 from altcg_core.store.home import Home
@@ -70,7 +71,7 @@ def test_json_holds_both_truths_for_each_system(built):
 
 def test_the_future_row_order_and_threads_change_no_list(built, marketplace, tmp_path):
     rng = np.random.default_rng(0)
-    tables = {name: pd.read_parquet(next(marketplace.glob(f"{name}*"))) for name in ("listings", "events", "calendar")}
+    tables = {name: pd.read_parquet(next(marketplace.glob(f"{name}*"))) for name in MARKETPLACE_TABLES}
     events, listings = tables["events"], tables["listings"]
     later = events.timestamp.astype(str) >= CUTOFF
     events.loc[later, "listing_id"] = rng.permutation(events.listing_id[later])
@@ -80,6 +81,8 @@ def test_the_future_row_order_and_threads_change_no_list(built, marketplace, tmp
     assert later.any() and snapshots.any()
     for name in ("price", "rating", "review_count", "active", "title", "sleeps", "amenities", "listed_at"):
         listings.loc[snapshots, name] = rng.permutation(listings.loc[snapshots, name])
+    shown = tables["impressions"].timestamp.astype(str) >= CUTOFF
+    tables["impressions"].loc[shown, "listing_id"] = rng.permutation(tables["impressions"].listing_id[shown])
     tables["calendar"]["available"] = False
     (tmp_path / "data").mkdir()
     for name, table in tables.items():

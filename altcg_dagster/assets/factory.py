@@ -99,7 +99,7 @@ class AssetFactory:
         affected = dg.AssetSelection.assets(key).downstream().resolve(graph)
         affected &= call.dagster.job_def.asset_layer.selected_asset_keys
         for system in self._systems:
-            if system_key(system, "mlflow_run") in affected - {key}:
+            if system_key(system, "mlflow_run") != key and any(a.has_prefix(system_key(system).path) for a in affected):
                 with suppress(AltcgError):  # A tracking server that is down must not hide the first fault.
                     Tracker(call.project, system, call.cutoff, call.dagster.run.run_id).record_failure(
                         key.to_user_string()

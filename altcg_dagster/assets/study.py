@@ -31,7 +31,11 @@ def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
         return {"file": dg.MetadataValue.path(file), "report": dg.MetadataValue.url(address)}
 
     inputs = {"truth": dg.AssetKey(["present", "truth"])} | {role: system_key(n, "lists") for n, role in roles.items()}
-    factory.add(FINDINGS, "Every comparison between the systems, with intervals.", inputs, compare, kinds={"pandas"})
+    description, judged = (
+        "Every comparison between the systems, with intervals.",
+        [system_key(name, "evaluation") for name in systems],
+    )
+    factory.add(FINDINGS, description, inputs, compare, deps=judged, kinds={"pandas"})
     factory.add(
         REPORT,
         "The report, as one HTML file, which also goes to MLflow.",

@@ -163,7 +163,7 @@ def _load_json(db: Connection, path: Path, matcher: Matcher, encoding: str, copy
         numbered = f"SELECT json, row_number() OVER () AS number FROM {lines}"
         (number,) = first_row(db, f"SELECT coalesce(min(number), 1) FROM ({numbered}) WHERE NOT {is_object}")
         raise AltcgError(
-            f"{path}: row {number} is not a JSON object. Write one object a line, with no array around them."
+            f"{path}: row {number} is not a JSON object. Write one object on each line, with no array around them."
         )
     positions = matcher.match(path, keys)
     # An id stays JSON for now, which tells the string "7.0" from the number 7.0.
