@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.spatial import KDTree
 
-from altcg_core.data.schema import LISTINGS, TABLES
+from altcg_core.data.schema import LISTINGS, MARKETPLACE_TABLES
 from altcg_core.data.simulator import output, simulate
 from altcg_core.data.simulator.geography import draw_markets, draw_neighborhoods, market_sizes, place_names
 from altcg_core.data.simulator.homes import draw_homes
@@ -22,7 +22,7 @@ Query = Callable[[str], list]
 
 def open_folder(folder: Path) -> Query:
     database = duckdb.connect()
-    for name in TABLES:
+    for name in MARKETPLACE_TABLES:
         database.execute(f"CREATE TABLE {name} AS FROM read_parquet(?)", [f"{folder}/{name}/*.parquet"])
     database.execute(
         "CREATE VIEW catalog AS FROM listings WHERE snapshot_date = (SELECT max(snapshot_date) FROM listings)"
@@ -48,7 +48,7 @@ def query(tmp_path_factory: pytest.TempPathFactory) -> Query:
 def test_sizes_are_exact_and_reported(tmp_path: Path, listings: int, events: int, days: int) -> None:
     rows = simulate(tmp_path, listings, events, seed=listings, days=days)
     query = open_folder(tmp_path)
-    assert rows == {name: query(f"SELECT count(*) FROM {name}")[0] for name in TABLES}
+    assert rows == {name: query(f"SELECT count(*) FROM {name}")[0] for name in MARKETPLACE_TABLES}
     assert rows["events"] == events
     assert query("SELECT count(*), count(DISTINCT listing_id) FROM catalog") == [(listings, listings)]
     marker = json.loads((tmp_path / "simulated.json").read_text())
@@ -58,7 +58,7 @@ def test_sizes_are_exact_and_reported(tmp_path: Path, listings: int, events: int
 def test_the_seed_decides_every_table(tmp_path: Path) -> None:
     def tables(seed: int) -> list[pa.Table]:
         simulate(tmp_path, 300, 3_000, seed)
-        return [pq.read_table(tmp_path / name) for name in TABLES]
+        return [pq.read_table(tmp_path / name) for name in MARKETPLACE_TABLES]
 
     first, other, again = tables(1), tables(2), tables(1)
     assert first == again
