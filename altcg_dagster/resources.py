@@ -21,6 +21,7 @@ class Context:
     """Input that the command line has read already, so that all cutoffs of one command see the same files."""
     tell: Callable[[str], None] = lambda _message: None
     """Shows a notice to whoever started the run, besides Dagster's own log."""
+    asset_done: Callable[[], object] = lambda: None
 
 
 class Altcg(dg.ConfigurableResource[Context]):

@@ -9,6 +9,7 @@ import numpy as np
 
 from altcg_core.candidates import Candidates
 from altcg_core.errors import AltcgError
+from altcg_core.parallel import progress
 from altcg_core.ranking.features import Columns, as_matrix
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
@@ -52,14 +53,16 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
     if softmax:
         parameters |= {"objective": loss.gradients, "metric": "None"}
     history: dict[str, dict[str, list[float]]] = {}
-    watching: dict[str, Any] = {}
+    bar = progress("ranker", recipe.trees, "tree")
+    watching: dict[str, Any] = {"callbacks": [lambda _state: bar.update()]}
     if pairs.lengths[validating].any():
         validation, loss = dataset(True, training)
         stop = lgb.early_stopping(recipe.patience, verbose=False)
-        watching = {"valid_sets": [validation], "valid_names": ["validation"], "feval": loss.loss if softmax else None}
-        watching["callbacks"] = [lgb.record_evaluation(history), lambda state: stop(_only_last_metric(state))]
+        watching |= {"valid_sets": [validation], "valid_names": ["validation"], "feval": loss.loss if softmax else None}
+        watching["callbacks"] += [lgb.record_evaluation(history), lambda state: stop(_only_last_metric(state))]
     try:
-        booster = lgb.train(parameters, training, recipe.trees, **watching)
+        with bar:
+            booster = lgb.train(parameters, training, recipe.trees, **watching)
     except lgb.basic.LightGBMError as error:
         raise AltcgError(f"LightGBM could not train the ranker: {error} Check its `lightgbm` settings.") from error
 

@@ -81,6 +81,7 @@ class AssetFactory:
                 self._record_failure(call, key)
             yield dg.Output(None if isinstance(value, dict) else value, metadata=_report(call, value))
             yield from checks
+            call.altcg.asset_done()
 
         self.assets[key] = dg.asset(
             key=key,

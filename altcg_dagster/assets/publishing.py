@@ -10,6 +10,8 @@ from altcg_core.settings import Settings
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.reranking import RERANKER, RERANKER_MODEL
 
+PUBLISHES = ("altcg/publishes", "true")
+
 
 def add_publication(factory: AssetFactory, settings: Settings, name: str) -> dg.AssetKey:
     def publish(call: Call) -> dict[str, Any]:
@@ -34,5 +36,6 @@ def add_publication(factory: AssetFactory, settings: Settings, name: str) -> dg.
         "Bundles the lists for the service and makes them live, unless those of a later cutoff are.",
         {role: system_key(name, role) for role in ["lists", *([RERANKER] if reranked else [])]},
         publish,
+        tags=dict([PUBLISHES]),
         deps=[system_key(name, RERANKER_MODEL if reranked else "mlflow_run")],
     )

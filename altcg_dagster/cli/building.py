@@ -80,9 +80,8 @@ def demo(common: Common) -> None:
     if not all(lists.input("graph").input("catalog").input("input").result.summary["simulated"] for lists in built):
         raise AltcgError(f"{common.home} holds lists of real data. Give the demo its own: `altcg demo --home demo`.")
     project = with_demo_data(project, tell)
-    if "systems" not in project.settings.given.get("reranker", {}):
-        project = project.changed({"reranker": {"systems": ["best", "baseline", "hybrid"]}})
-    click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell)))
+    live = ["best", *project.settings.systems["best"].sources]  # The others are built only to be compared.
+    click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell, live)))
     lists = FinishedLists(project.home)
     example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
     home = "" if common.home == Path(".altcg") else f" --home {shlex.quote(str(common.home))}"
