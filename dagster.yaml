@@ -1,6 +1,9 @@
 telemetry:
   enabled: false
 
+nux:
+  enabled: false
+
 # A run uses every core, so more runs at once only cost memory.
 concurrency:
   runs:

@@ -9,6 +9,9 @@ INSTANCE_YAML = """\
 telemetry:
   enabled: false
 
+nux:
+  enabled: false
+
 # A run uses every core, so more runs at once only cost memory.
 concurrency:
   runs:
