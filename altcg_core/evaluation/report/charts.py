@@ -19,7 +19,8 @@ class Charts:
     """`ranked` runs from the best system down. The first few and the reference are drawn, and a click adds others."""
 
     def __init__(self, ranked: Sequence[str], reference: str) -> None:
-        self._ranked, self._drawn = ranked, {*ranked[: MOST_DRAWN - 1], reference}
+        self._drawn = {*ranked[: MOST_DRAWN - 1], reference}
+        self._ranked = sorted(ranked, key=lambda name: name not in self._drawn)  # A long legend scrolls.
         self._colours = dict(zip(ranked, cycle(qualitative.D3[:7] + qualitative.Dark24))) | {reference: "#444444"}
 
     def curves(self, table: pd.DataFrame, x: str, x_title: str, y_title: str) -> go.Figure:
@@ -79,7 +80,14 @@ def overlap(table: pd.DataFrame) -> go.Figure:
     cells = {"z": grid.to_numpy().tolist(), "x": list(grid.columns), "y": list(grid.index), "text": labels}
     figure = _figure("is also in this source's", "This share of a source's list")
     figure.add_heatmap(
-        **cells, texttemplate="%{text}", colorscale="Blues", zmin=0, zmax=1, showscale=False, hoverinfo="skip"
+        **cells,
+        texttemplate="%{text}",
+        textfont_size=11,
+        colorscale="Blues",
+        zmin=0,
+        zmax=1,
+        showscale=False,
+        hoverinfo="skip",
     )
     return figure.update_xaxes(showgrid=False).update_yaxes(showgrid=False, autorange="reversed")
 

@@ -93,8 +93,8 @@ def _who_gains(subject: Subject, tables: Mapping[str, pd.DataFrame]) -> list[str
     tail = tables["exposure"].set_index("system").get("long_tail_exposure", pd.Series()).dropna()
     if {subject.leader, subject.reference} <= set(tail.index):
         said.append(
-            f"New and rarely seen listings get {tail[subject.leader]:.0%} of its top-10 places, "
-            f"and {tail[subject.reference]:.0%} under {subject.reference}."
+            f"New and rarely seen listings get {tail[subject.leader]:.1%} of its top-10 places, "
+            f"and {tail[subject.reference]:.1%} under {subject.reference}."
         )
     losing = rows_where(tables["segments"], system=subject.leader, metric=subject.metric, verdict=WORSE)
     if not losing.empty:
