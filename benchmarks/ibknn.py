@@ -1,6 +1,7 @@
 """IBKNN with the amenity boost and the rules, against sparse libraries that do just the audience overlap.
 
-Everyone starts from the same user-listing matrix, in altcg's geographic row order, and ends with lists in memory.
+Everyone starts from a user-listing matrix and its transpose, and ends with lists in memory. The peers get rows in id
+order, as their users would. They are also timed on altcg's geographic row order, which speeds them up too.
 """
 
 import numpy as np

@@ -5,6 +5,7 @@ confidence = 1 - exp(-lambda * min(|amenities(A)|, |amenities(B)|))             
 score      = audience * (1 + alpha * amenity Jaccard * confidence)              (3)
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -44,18 +45,21 @@ class Ibknn(Source):
     def __init__(self, work: Work) -> None:
         super().__init__(work)
         settings, view = work.options(IbknnSettings), work.view
-        along = (view.catalog.points @ _AXIS).astype(np.float32)
+        # Not `@`: the matrix library's threads would spin on the cores that the kernel needs next.
+        along = np.einsum("ij,j->i", view.catalog.points, _AXIS).astype(np.float32)
         self._graph = _Audiences(view.users.audiences, view.users.members, along, along.take(view.users.rows))
         self._co_visits, self._amenities = view.users.co_visits, view.catalog.amenities
         confidence = 1 - np.exp(-settings.confidence_rate * self._amenities.sizes)
         # Side by side, so that one read from memory serves a pair.
         self._weights = np.column_stack([view.audience, settings.amenity_boost * confidence]).astype(np.float32)
+        self._threads = threading.local()
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        listings, most_pairs = len(self.view.catalog), int(np.minimum(self._co_visits[references], k).sum())
-        out, space = output(len(references), most_pairs), workspace(listings)
-        scratch = np.zeros(listings, np.float32), np.empty(listings, np.float32)
-        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *scratch, space, out)
+        if not hasattr(self._threads, "scratch"):  # Kept from shard to shard, since fresh memory is slow to touch.
+            listings = len(self.view.catalog)
+            self._threads.scratch = np.zeros(listings, np.float32), np.empty(listings, np.float32), workspace(listings)
+        out = output(len(references), int(np.minimum(self._co_visits[references], k).sum()))
+        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *self._threads.scratch, out)
         return Candidates.of(references, out)
 
 
