@@ -21,8 +21,6 @@ from altcg_core.sources.ibknn import Ibknn, IbknnSettings
 from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.timing import THREADS, best_time
 
-REPEATS = 5
-
 
 def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dict:
     with view_of(simulated_folder(listings, events)) as view:
@@ -36,7 +34,7 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
 
         lists = Candidates.join(ours())
         check(lists, view, by_listing, by_listing.T.tocsr(), k)
-        own = best_time(ours, REPEATS)
+        own = best_time(ours)
         visited = view.audience > 0  # similaripy fails on a matrix that ends in an empty row.
         by_id = pc.sort_indices(view.catalog.ids).to_numpy()
         users = np.random.default_rng(0).permutation(by_listing.shape[1])  # As opaque user ids sort.
@@ -57,7 +55,7 @@ def time_peers(by_listing: sp.csr_matrix, k: int) -> dict[str, float]:
         "similaripy": lambda: similaripy.jaccard(by_listing, by_user, k=k, num_threads=THREADS, verbose=False),
         "implicit": lambda: all_pairs_knn(doubles, k, num_threads=THREADS, show_progress=False),
     }
-    return {name: best_time(peer, REPEATS) for name, peer in peers.items()}
+    return {name: best_time(peer) for name, peer in peers.items()}
 
 
 def check(lists: Candidates, view: AsOfView, by_listing: sp.csr_matrix, by_user: sp.csr_matrix, k: int) -> None:

@@ -107,7 +107,7 @@ class Given:
 
 
 def training_examples(lists):
-    pairs = lists_of(*[dict.fromkeys(range(35), 0)] * lists)
+    pairs = lists_of(*[dict.fromkeys(range(35), 1)] * lists)
     pairs.tags[:] = pairs.rows % 7 == 6
     return Examples(pairs, Given(["signal", "noise", "absent"]).columns(Batch(pairs, {})), np.arange(lists) % 5 == 0)
 
