@@ -14,6 +14,7 @@ from altcg_core.data.reading import InputSettings
 from altcg_core.data.windows import WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.settings import EvaluationSettings
+from altcg_core.operations.settings import OPERATIONS
 from altcg_core.options import Options, known_name
 from altcg_core.parallel import available_threads
 from altcg_core.ranking.features import FAMILIES
@@ -23,6 +24,7 @@ from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules import Rules
 from altcg_core.serving.settings import ServingSettings
 from altcg_core.sources import SOURCES
+from altcg_core.store.settings import HOUSEKEEPING
 from altcg_core.systems import PRESETS, System
 
 Table = dict[str, Any]
@@ -63,6 +65,8 @@ _KINDS += [
     RerankerSettings,
     ServingSettings,
     TrackingSettings,
+    *OPERATIONS,
+    *HOUSEKEEPING,
 ]
 SECTIONS: dict[str, type[Options]] = {"input": InputSettings} | {kind.section: kind for kind in _KINDS}
 _SHARED_BY_ALL_SYSTEMS = (
@@ -75,6 +79,7 @@ _SHARED_BY_ALL_SYSTEMS = (
     "systems",
     "data",
     "threads",
+    *(kind.section for kind in (*OPERATIONS, *HOUSEKEEPING)),
 )
 
 

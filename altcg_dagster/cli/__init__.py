@@ -2,6 +2,7 @@
 
 import click
 
+from altcg_dagster.cli import housekeeping, operating
 from altcg_dagster.cli.building import check, demo, run, simulate
 from altcg_dagster.cli.common import Commands
 from altcg_dagster.cli.reading import export, similar
@@ -9,8 +10,10 @@ from altcg_dagster.cli.serve import serve
 from altcg_dagster.cli.servers import ui
 from altcg_dagster.cli.studying import backfill, report, study
 
+_COMMANDS = [demo, run, export, similar, report, study, backfill, check, simulate, ui, serve]
 
-@click.group(cls=Commands, commands=[demo, run, export, similar, report, study, backfill, check, simulate, ui, serve])
+
+@click.group(cls=Commands, commands=[*_COMMANDS, *operating.COMMANDS, *housekeeping.COMMANDS])
 @click.version_option(package_name="altcg")
 def main() -> None:
     """Alternative listings for every listing of a rental marketplace. Start with `altcg demo`."""

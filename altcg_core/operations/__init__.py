@@ -1,0 +1,1 @@
+"""Running unattended: the publish gate, retraining and pruning."""

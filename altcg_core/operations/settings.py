@@ -1,0 +1,5 @@
+"""The tables of settings for unattended runs."""
+
+from altcg_core.options import Options
+
+OPERATIONS: list[type[Options]] = []
