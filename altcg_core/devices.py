@@ -1,17 +1,44 @@
-"""Choosing where torch works."""
+"""Choosing where the work runs."""
 
-from typing import TYPE_CHECKING
+import ctypes
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Literal
 
 from altcg_core.errors import AltcgError
 
 if TYPE_CHECKING:
     import torch
 
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
-def torch_device(setting: str, threads: int) -> "torch.device":
+
+def device_kind(setting: str) -> Literal["cpu", "cuda"]:
+    """What the `device` setting comes to on this machine."""
+    if setting == "cpu" or (setting == "auto" and not _gpus()):
+        return "cpu"
+    if int(setting.partition(":")[2] or 0) >= _gpus():
+        raise AltcgError(f"`device` is {setting!r}, but torch finds {_gpus()} CUDA GPUs. Set it to 'auto' or 'cpu'.")
+    return "cuda"
+
+
+def torch_device(setting: str, threads: int | None = None) -> "torch.device":
     import torch
 
-    torch.set_num_threads(threads)
-    if setting.startswith("cuda") and not torch.cuda.is_available():
-        raise AltcgError(f"`device` is {setting!r}, but torch finds no CUDA GPU. Set it to 'auto' or 'cpu'.")
-    return torch.device(setting if setting != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
+    if threads:
+        torch.set_num_threads(threads)
+    if device_kind(setting) == "cpu":
+        return torch.device("cpu")
+    return torch.device("cuda", int(setting.partition(":")[2] or 0))
+
+
+@cache
+def _gpus() -> int:
+    """Without NVIDIA's driver there are none, which saves the seconds that importing torch takes."""
+    try:
+        ctypes.CDLL(_DRIVER)
+    except OSError:
+        return 0
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
