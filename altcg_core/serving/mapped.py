@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from altcg_core.reranking.journeys import Journeys
+
 Group = TypeVar("Group", bound=NamedTuple)
 
 
@@ -21,3 +23,11 @@ def map_group(folder: Path, kind: type[Group], read_only: bool = False) -> Group
     """By default arrays are copy-on-write, because Numba would compile each kernel again for read-only ones."""
     make: Any = kind
     return make(*(np.asarray(np.load(file_of(folder, kind, f), "r" if read_only else "c")) for f in kind._fields))
+
+
+def map_journeys(folder: Path) -> Journeys:
+    """Nobody's, once `altcg prune` has removed them because they held a traveller whom the input has lost."""
+    if file_of(folder, Journeys, "keys").exists():
+        return map_group(folder, Journeys)
+    keys, rows, times, types = (np.empty(0, kind) for kind in (np.int64, np.int32, np.int64, np.int8))
+    return Journeys(keys, np.zeros(1, np.int64), rows, times, types, np.empty((0, 3), np.float32))

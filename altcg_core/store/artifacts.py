@@ -2,19 +2,26 @@
 
 import hashlib
 import json
-import shutil
-import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from altcg_core.errors import AltcgError
+from altcg_core.store.atomic import digest, flush, is_sealed, parsed, read_json, sealed, warn_once, write_json
+from altcg_core.store.checksums import checksums_of, damaged_files
+from altcg_core.store.disk import explaining_full_disk
+from altcg_core.store.locks import locked, reclaim_scratch, renaming_in, scratch_in
 
 FORMAT = 1
-_MANIFEST = "manifest.json"
+MANIFEST, PRUNED = "manifest.json", "pruned.json"
+
+
+class UnreadableError(AltcgError):
+    """An artifact is missing, damaged or pruned."""
 
 
 @dataclass(frozen=True)
@@ -29,27 +36,40 @@ class Result:
 
 @dataclass(frozen=True)
 class Artifact:
-    path: Path
+    folder: Path
+    """Where it lies, whatever state it is in. Its files are read through `path`."""
     settings: dict[str, Any]
     inputs: dict[str, str]
     """The name of each artifact that this one was made from."""
     seconds: float
     result: Result
+    checksums: dict[str, str] = field(repr=False)
     reused: bool = True
+
+    @cached_property
+    def path(self) -> Path:
+        """The folder, once its files are known to be as they were written."""
+        if self.checksums and not self.kept_files():
+            raise UnreadableError(
+                f"`altcg prune` has removed the files of {self.folder}. `altcg run` builds them again."
+            )
+        if damaged := self.damaged_files():
+            raise UnreadableError(f"{self.folder / damaged[0]} is damaged. `altcg run` builds it again.")
+        return self.folder
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return self.folder.name
 
     @property
     def kind(self) -> str:
         return self.name.rpartition("-")[0]
 
     def input(self, role: str) -> "Artifact":
-        return open_artifact(self.path.with_name(self.inputs[role]))
+        return open_artifact(self.folder.with_name(self.inputs[role]))
 
     def lineage(self, found: dict[str, "Artifact"] | None = None) -> dict[str, "Artifact"]:
-        """This artifact and all that it was made from, by name, inputs first."""
+        """This artifact and all that it was made from, by name, inputs first. It needs their manifests only."""
         found = {} if found is None else found
         for role, name in self.inputs.items():
             if name not in found:
@@ -57,13 +77,52 @@ class Artifact:
         found[self.name] = self
         return found
 
+    def kept_files(self) -> dict[str, str]:
+        """The checksums of those that have not been pruned."""
+        pruned = set((read_json(self.folder / PRUNED) or {}).get("files", ()))
+        return {name: checksum for name, checksum in self.checksums.items() if name not in pruned}
+
+    def damaged_files(self) -> list[str]:
+        return damaged_files(self.folder, self.kept_files())
+
+    def drop(self, names: Iterable[str]) -> None:
+        """Removes files on purpose. What is left can still be read, and a run that asks for it builds it again."""
+        pruned = {*names, *self.checksums.keys() - self.kept_files()}
+        write_json(self.folder / PRUNED, {"files": sorted(pruned)})
+        for name in pruned:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def make_durable(self) -> None:
+        """For what must outlast a power cut. Anything else is checked after a restart, and built again if need be."""
+        flush([*(self.path / name for name in [*self.kept_files(), MANIFEST]), self.folder, self.folder.parent])
+
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.lock_file, self._format_file = folder, folder / ".use.lock", folder / ".format"
+        if self._format_file.exists():
+            _refuse_newer(folder, parsed(self._format_file.read_bytes()))
 
     def get(self, name: str) -> Artifact:
         return open_artifact(self.folder / name)
+
+    def find(self, name: str) -> Artifact | None:
+        """None unless its files can be read."""
+        try:
+            artifact = self.get(name)
+            return artifact if artifact.path else None
+        except UnreadableError:
+            return None
+
+    def folders(self) -> list[Path]:
+        return sorted(self.folder.glob("[!.]*/"))
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Any number may use the store at once. `altcg prune` waits for them all, and they wait for it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with locked(self.lock_file, shared=True):
+            yield
 
     def build(
         self, kind: str, settings: Mapping[str, Any], inputs: Mapping[str, Artifact], write: Callable[[Path], Result]
@@ -72,51 +131,37 @@ class Store:
         recipe = json.loads(
             json.dumps({"settings": settings, "inputs": {role: a.name for role, a in inputs.items()}}, default=str)
         )
-        path = self.folder / f"{kind}-{digest([code_version(), recipe])}"
-        if _is_whole(path):
-            return open_artifact(path)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=self.folder) as scratch:
-            folder, start = Path(scratch) / kind, time.perf_counter()
-            folder.mkdir()
-            result = write(folder)
-            seconds = time.perf_counter() - start
-            manifest = {"format": FORMAT, **recipe, "seconds": seconds, "result": asdict(result)}
-            (folder / _MANIFEST).write_text(json.dumps(manifest | {"files": _sizes(folder)}, default=str), "utf-8")
-            if path.exists() and not _is_whole(path):
-                shutil.rmtree(path)
-            try:
-                folder.rename(path)
-            except OSError:
-                if not _is_whole(path):  # Otherwise another run finished the same work first.
-                    raise
-        return open_artifact(path, reused=False)
+        target = self.folder / f"{kind}-{digest([code_version(), recipe])}"
+        with explaining_full_disk(self.folder), self.in_use():
+            if found := self._complete(target):
+                return found
+            if target.exists() and not (target / PRUNED).exists():
+                warn_once(f"{target} is damaged, so it is built again.")
+            reclaim_scratch(self.folder)
+            write_json(self._format_file, {"format": FORMAT})
+            with scratch_in(self.folder) as scratch, explaining_full_disk(self.folder):
+                _fill(scratch / kind, recipe, write)
+                with renaming_in(self.folder):
+                    if not self._complete(target):  # Otherwise another run finished the same work first.
+                        if target.exists():
+                            target.rename(scratch / ".replaced")
+                        (scratch / kind).rename(target)
+            return open_artifact(target, reused=False)
+
+    def _complete(self, folder: Path) -> Artifact | None:
+        return None if (folder / PRUNED).exists() else self.find(folder.name)
 
 
-def open_artifact(path: Path, reused: bool = True) -> Artifact:
-    if not (path / _MANIFEST).exists():
-        raise AltcgError(f"{path} is missing from the store. `altcg run` builds it again.")
-    manifest = json.loads((path / _MANIFEST).read_text("utf-8"))
-    if manifest["format"] > FORMAT:
-        raise AltcgError(f"{path} has store format {manifest['format']}, and this altcg reads {FORMAT}. Upgrade altcg.")
-    result = Result(**manifest["result"])
-    return Artifact(path, manifest["settings"], manifest["inputs"], manifest["seconds"], result, reused)
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
-
-
-def _sizes(folder: Path) -> dict[str, int]:
-    files = [file for file in folder.rglob("*") if file.is_file() and file.name != _MANIFEST]
-    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
-
-
-def _is_whole(path: Path) -> bool:
+def open_artifact(folder: Path, reused: bool = True) -> Artifact:
     try:
-        return bool(json.loads((path / _MANIFEST).read_text("utf-8"))["files"].items() <= _sizes(path).items())
-    except (FileNotFoundError, ValueError):
-        return False
+        manifest = parsed((folder / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        raise UnreadableError(f"{folder} is missing from the store. `altcg run` builds it again.") from None
+    _refuse_newer(folder, manifest)
+    if not is_sealed(manifest):
+        raise UnreadableError(f"{folder / MANIFEST} is damaged. `altcg run` builds it again.")
+    settings, inputs, seconds, files = (manifest[name] for name in ("settings", "inputs", "seconds", "files"))
+    return Artifact(folder, settings, inputs, seconds, Result(**manifest["result"]), files, reused)
 
 
 @cache
@@ -124,3 +169,19 @@ def code_version() -> str:
     """Other code may give other results, so it reuses nothing."""
     files = sorted(file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".html"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _fill(folder: Path, recipe: Mapping[str, Any], write: Callable[[Path], Result]) -> None:
+    folder.mkdir()
+    start = time.perf_counter()
+    result = write(folder)
+    manifest = {"format": FORMAT, **recipe, "seconds": time.perf_counter() - start, "result": asdict(result)}
+    (folder / MANIFEST).write_bytes(sealed(manifest | {"files": checksums_of(folder)}))
+
+
+def _refuse_newer(folder: Path, stated: Mapping[str, Any]) -> None:
+    if isinstance(found := stated.get("format"), int) and found > FORMAT:
+        raise AltcgError(
+            f"{folder} has store format {found}, and this altcg reads format {FORMAT}. "
+            "Upgrade altcg, or name another home."
+        )

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from altcg_core.data.as_of import Snapshot
-from altcg_core.store.atomic import replacing
+from altcg_core.store.artifacts import Result, Store
+from altcg_core.store.atomic import warn_once
 
 _SAMPLE = 2_000
 _STABLE_COLUMNS = ["listing_id", "property_type", "city", "title"]
@@ -17,25 +18,37 @@ _STABLE_COLUMNS = ["listing_id", "property_type", "city", "title"]
 
 class SnapshotHistory:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._store = Store(folder)
 
     def keep(self, snapshot: Snapshot, version: str) -> None:
         """A day has one snapshot of a catalog, so a corrected file replaces the faulty one."""
-        target = self._folder / f"{snapshot.day}_{version}.parquet"
-        if target.exists():
-            return
-        replaced = [kept for kept in self._kept() if kept.day == snapshot.day]
-        with replacing(target) as file:
-            shutil.copyfile(snapshot.file, file)
-        for kept in _of_same_catalog(replaced, snapshot):
-            kept.file.unlink(missing_ok=True)
+
+        def write(folder: Path) -> Result:
+            shutil.copyfile(snapshot.file, folder / f"{snapshot.day}_{version}.parquet")
+            return Result()
+
+        stored = self._store.build(str(snapshot.day), {"version": version}, {}, write)
+        if not stored.reused:
+            stored.make_durable()
+            others = [folder for day, folder in self.folders() if day == snapshot.day and folder != stored.folder]
+            for replaced in _of_same_catalog(self._whole(others), snapshot):
+                shutil.rmtree(replaced.file.parent, ignore_errors=True)
 
     def before(self, present: Snapshot) -> list[Snapshot]:
         """Earlier snapshots of this catalog, in order. Those of other data that shared the home are passed over."""
-        return _of_same_catalog([kept for kept in self._kept() if kept.day < present.day], present)
+        return _of_same_catalog(self._whole([folder for day, folder in self.folders() if day < present.day]), present)
 
-    def _kept(self) -> list[Snapshot]:
-        return [Snapshot(date.fromisoformat(file.name[:10]), file) for file in sorted(self._folder.glob("*.parquet"))]
+    def folders(self) -> list[tuple[date, Path]]:
+        return [(date.fromisoformat(folder.name[:10]), folder) for folder in self._store.folders()]
+
+    def _whole(self, folders: list[Path]) -> list[Snapshot]:
+        snapshots = []
+        for folder in folders:
+            if stored := self._store.find(folder.name):
+                snapshots.append(Snapshot(date.fromisoformat(stored.kind), stored.path / next(iter(stored.checksums))))
+            else:
+                warn_once(f"The kept catalog {folder} is damaged, so backtests go without it.")
+        return snapshots
 
 
 def _of_same_catalog(snapshots: list[Snapshot], present: Snapshot) -> list[Snapshot]:

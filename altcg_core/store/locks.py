@@ -1,0 +1,54 @@
+"""Locks that the kernel releases when their process dies, and the scratch folders that they guard."""
+
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from altcg_core.store.atomic import UNFINISHED
+
+_OWNER, _GUARD = "owner.lock", ".rename.lock"
+
+
+@contextmanager
+def locked(file: Path, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    """Unless it may wait, it raises `BlockingIOError` where another holds the lock. `filelock` cannot share one."""
+    descriptor = os.open(file, os.O_CREAT | (os.O_RDONLY if shared else os.O_RDWR), 0o666)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def renaming_in(folder: Path) -> Iterator[None]:
+    """Held for a moment by whoever adds, replaces or claims an entry of the folder."""
+    with locked(folder / _GUARD):
+        yield
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """A folder that lasts for the block. If the process is killed, `reclaim_scratch` removes it."""
+    scratch = folder / (UNFINISHED + uuid.uuid4().hex)
+    with ExitStack() as stack:
+        with renaming_in(folder):
+            scratch.mkdir()
+            stack.enter_context(locked(scratch / _OWNER))
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        yield scratch
+
+
+def reclaim_scratch(folder: Path) -> None:
+    for scratch in folder.glob(f"{UNFINISHED}*"):
+        with ExitStack() as stack:
+            try:
+                with renaming_in(folder):
+                    stack.enter_context(locked(scratch / _OWNER, wait=False))
+            except (BlockingIOError, FileNotFoundError, NotADirectoryError):  # In use, gone, or a pointer's.
+                continue
+            shutil.rmtree(scratch, ignore_errors=True)
