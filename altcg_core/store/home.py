@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ from typing import Any
 from filelock import FileLock
 
 from altcg_core.errors import AltcgError
-from altcg_core.store.artifacts import Artifact, Store
-from altcg_core.store.atomic import read_json, write_json
+from altcg_core.store.artifacts import Artifact, Store, UnreadableError
+from altcg_core.store.atomic import read_all, read_json, write_json
 from altcg_core.store.snapshots import SnapshotHistory
 
 DEFAULT_SYSTEM = "best"
+_MOST_PREVIOUS, _MOST_WITHDRAWN = 3, 10
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,18 @@ class Built:
     artifact: str
     at: float
     simulated: bool = False
-    """Stated for live lists only."""
+    """Stated for published lists only, as is `origin`."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """What the publish gate compares later lists with."""
+
+
+@dataclass(frozen=True)
+class Publications:
+    """One system's, the latest first. They share a file, so that a rollback is a single rename."""
+
+    live: Built
+    previous: list[Built]
+    withdrawn: list[Built]
 
 
 class Home:
@@ -44,11 +57,12 @@ class Home:
         write_json(self.folder / "last_run.json", run)
 
     def record(self, system: str, cutoff: date, lists: Artifact) -> None:
-        _write(self.folder / "cutoffs" / str(cutoff) / f"{system}.json", Built(system, cutoff, lists.name, time.time()))
+        built = Built(system, cutoff, lists.name, time.time())
+        write_json(self.folder / "cutoffs" / str(cutoff) / f"{system}.json", vars(built))
 
     def built(self) -> list[Built]:
         """The latest first."""
-        return sorted(map(_read, self.folder.glob("cutoffs/*/*.json")), key=lambda built: -built.at)
+        return sorted(map(_built, read_all(self.folder.glob("cutoffs/*/*.json"))), key=lambda built: -built.at)
 
     def find(self, system: str | None = None, cutoff: date | None = None) -> Built:
         """With no cutoff, the last one built. With no system, `best` or else the first that the last run named."""
@@ -68,40 +82,98 @@ class Home:
         return next(name for name in [*named, DEFAULT_SYSTEM, *systems] if name in systems)
 
     def live_systems(self) -> list[Built]:
-        return [_read(file) for file in sorted(self.folder.glob("live/*.json"))]
+        return [published.live for published in self._all_publications()]
 
     def live(self, system: str) -> Built | None:
-        file = self._pointer(system)
-        return _read(file) if file.exists() else None
+        published = self.publications(system)
+        return published.live if published else None
+
+    def publications(self, system: str) -> Publications | None:
+        fields = read_json(self._pointer(system))
+        return _publications(fields) if fields else None
 
     def outranking(self, system: str, cutoff: date, simulated: bool) -> Built | None:
         """What is live, if such lists may not replace it. Real data outranks simulated, and then the later cutoff."""
         live = self.live(system)
         return live if live and (not live.simulated, live.cutoff) > (not simulated, cutoff) else None
 
-    def publish(self, system: str, cutoff: date, publication: Artifact) -> Built:
+    def publish(
+        self,
+        system: str,
+        cutoff: date,
+        publication: Artifact,
+        origin: dict[str, Any] | None = None,
+        force: bool = False,
+    ) -> Built:
         """Make this publication live, unless what is live outranks it. Returns what is live afterwards."""
         simulated = publication.result.summary.get("simulated", False)
-        with FileLock(self.folder / "publish.lock"):
-            if kept := self.outranking(system, cutoff, simulated):
+        new = Built(system, cutoff, publication.name, time.time(), simulated, origin or {})
+        publication.make_durable()
+        with self._publishing():
+            if not force and (kept := self.outranking(system, cutoff, simulated)):
                 return kept
-            live = self.live(system)
-            if live is None or live.artifact != publication.name:
-                live = Built(system, cutoff, publication.name, time.time(), simulated)
-                _write(self._pointer(system), live)
+            old = self.publications(system) or Publications(new, [], [])
+            new = replace(new, at=old.live.at) if old.live.artifact == new.artifact else new
+            earlier = [b for b in (old.live, *old.previous) if b.artifact != new.artifact and b.simulated == simulated]
+            withdrawn = [built for built in old.withdrawn if built.artifact != new.artifact]
+            self._write(Publications(new, earlier[:_MOST_PREVIOUS], withdrawn))
             for other in self.live_systems():
                 if other.simulated and not simulated:  # What a demo left behind.
                     self._pointer(other.system).unlink()
-            return live
+            return new
+
+    def roll_back(self, system: str) -> Publications | None:
+        """Withdraws what is live, and restores the latest earlier publication that is whole. None if there is none."""
+        with self._publishing():
+            old = self.publications(system)
+            whole = [built for built in (old.previous if old else []) if self.store.find(built.artifact)]
+            if not (old and whole):
+                return None
+            restored = Publications(whole[0], whole[1:], [old.live, *old.withdrawn][:_MOST_WITHDRAWN])
+            self._write(restored)
+            return restored
+
+    def needed(self, previous: bool = True) -> set[str]:
+        """The artifacts whose files must survive a prune: what is live, its predecessor, and models to carry over."""
+        names = {name for record in read_all(self.folder.glob("models/*/*.json")) for name in record["models"].values()}
+        for published in self._all_publications():
+            for built in (published.live, *published.previous[:previous]):
+                names.add(built.artifact)
+                with suppress(UnreadableError):  # With a damaged manifest, there is no telling what it needs.
+                    names.update(in_use(self.store.get(built.artifact)))
+        return names
+
+    def _all_publications(self) -> list[Publications]:
+        return [_publications(fields) for fields in read_all(sorted(self.folder.glob("live/*.json")))]
+
+    def _publishing(self) -> FileLock:
+        return FileLock(self.folder / "publish.lock")
+
+    def _write(self, published: Publications) -> None:
+        write_json(self._pointer(published.live.system), asdict(published))
 
     def _pointer(self, system: str) -> Path:
         return self.folder / "live" / f"{system}.json"
 
 
-def _write(file: Path, built: Built) -> None:
-    write_json(file, vars(built))
+def is_model(kind: str) -> bool:
+    """A model is used without the files that it learned from."""
+    return kind in ("ranker", "reranker") or kind.endswith("_model")
 
 
-def _read(file: Path) -> Built:
-    fields = read_json(file)
+def in_use(artifact: Artifact, found: dict[str, Artifact] | None = None) -> dict[str, Artifact]:
+    """Lists or a publication, and what explaining them reads: their own fold and their models, but not the input."""
+    found = {} if found is None else found
+    found[artifact.name] = artifact
+    for role, name in () if is_model(artifact.kind) else artifact.inputs.items():
+        if name not in found and not name.startswith("input-"):
+            in_use(artifact.input(role), found)
+    return found
+
+
+def _built(fields: dict[str, Any]) -> Built:
     return Built(**fields | {"cutoff": date.fromisoformat(fields["cutoff"])})
+
+
+def _publications(fields: dict[str, Any]) -> Publications:
+    return Publications(_built(fields["live"]), *(list(map(_built, fields[key])) for key in ("previous", "withdrawn")))

@@ -31,12 +31,12 @@ class SnapshotHistory:
         if not stored.reused:
             stored.make_durable()
             others = [folder for day, folder in self.folders() if day == snapshot.day and folder != stored.folder]
-            for replaced in _of_same_catalog(self._whole(others), snapshot):
+            for replaced in of_same_catalog(self._whole(others), snapshot):
                 shutil.rmtree(replaced.file.parent, ignore_errors=True)
 
     def before(self, present: Snapshot) -> list[Snapshot]:
         """Earlier snapshots of this catalog, in order. Those of other data that shared the home are passed over."""
-        return _of_same_catalog(self._whole([folder for day, folder in self.folders() if day < present.day]), present)
+        return of_same_catalog(self._whole([folder for day, folder in self.folders() if day < present.day]), present)
 
     def folders(self) -> list[tuple[date, Path]]:
         return [(date.fromisoformat(folder.name[:10]), folder) for folder in self._store.folders()]
@@ -51,7 +51,7 @@ class SnapshotHistory:
         return snapshots
 
 
-def _of_same_catalog(snapshots: list[Snapshot], present: Snapshot) -> list[Snapshot]:
+def of_same_catalog(snapshots: list[Snapshot], present: Snapshot) -> list[Snapshot]:
     if not snapshots:
         return []
     samples = [next(pq.ParquetFile(s.file).iter_batches(_SAMPLE, columns=_STABLE_COLUMNS)) for s in snapshots]
