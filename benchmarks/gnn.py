@@ -40,7 +40,7 @@ def run(
             for trainer, values in zip(trainers.values(), row, strict=True):
                 wall, cpu = time.perf_counter(), time.process_time()
                 batch = plan.examples.batch(number, 0, END, plan.period)
-                loss = trainer.step(batch, 0.1)
+                loss = float(trainer.step(batch, model.prepare(batch, training=True), 0.1))
                 values[:] = loss, len(batch.owners), time.perf_counter() - wall, time.process_time() - cpu
     np.testing.assert_allclose(measured[:, 0, 0], measured[:, 1, 0], rtol=0.01)
     _, pairs, wall, cpu = measured[WARM_UP_STEPS:].sum(0).T

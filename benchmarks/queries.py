@@ -29,7 +29,7 @@ from altcg_core.sources.queries import QUERY_EMBEDDINGS, SEARCH_QUERIES, Queries
 from altcg_core.text.encoder import Role, encoder
 from altcg_core.text.listing import listing_text, listings_of
 from altcg_core.text.model import TextModel
-from altcg_core.text.query_table import FILE, vector_numbers
+from altcg_core.text.query_table import FILE, QueryVectors
 from altcg_core.text.settings import EncoderSettings, QuerySettings
 from altcg_core.text.steps import TEXT_EMBEDDINGS, stored_vectors
 from benchmarks.long_tail import HOMES
@@ -71,8 +71,8 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
 
         texts = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
         asked = pq.read_table(work.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
-        vectors, probes = (np.float32(stored_vectors(work.folder(s))) for s in (TEXT_EMBEDDINGS, QUERY_EMBEDDINGS))
-        probes = probes[vector_numbers(work.folder(QUERY_EMBEDDINGS), len(everyone))]
+        vectors, asking = np.float32(stored_vectors(work.folder(TEXT_EMBEDDINGS))[:]), work.folder(QUERY_EMBEDDINGS)
+        probes = np.float32(QueryVectors(asking, stored_vectors(asking)).of(everyone))
         check(Candidates.join(lists), work, vectors, probes)
         faiss.omp_set_num_threads(threads)
         with threadpool_limits(threads, "blas"):

@@ -11,8 +11,6 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-import tl2cgen
-import treelite
 
 from altcg_core.ranking.forest import Forest
 from benchmarks.timing import THREADS, best_time
@@ -76,6 +74,9 @@ def compile_tl2cgen(
     booster: lightgbm.Booster, rows: np.ndarray, folder: Path
 ) -> tuple[Callable[[], np.ndarray], float]:
     """A scorer of `rows` with quantized thresholds and branch hints from those rows, and its build time."""
+    import tl2cgen
+    import treelite
+
     matrix = tl2cgen.DMatrix(rows.astype(np.float64))
     hints, library = folder / "hints.json", folder / "ranker.so"
     start = time.perf_counter()

@@ -6,10 +6,14 @@ import pytest
 from hypothesis import settings
 
 from altcg_core.data.simulator import simulate
+from altcg_core.devices import device_kind
 from tests.tiny_encoder import tiny_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+if device_kind("auto") == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels then run on CPU tensors. Triton reads this when it is imported.
 
 
 @pytest.fixture(scope="session")

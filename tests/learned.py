@@ -20,11 +20,11 @@ def kinds_view(described):
     return view_of(catalog_of(ids, **(columns if described else {})), events)
 
 
-def built(kind, view, folder, steps=None, seed=0, threads=1, **given):
+def built(kind, view, folder, steps=None, seed=0, threads=1, device="cpu", **given):
     """The work with the source's steps built, and each step's result. `given` are the source's own settings."""
     sections = {part: part(**(given if part.section == kind.name else {})) for part in sections_behind([kind])}
     folders = {step.name: folder / step.name for step in steps or steps_behind(kind.needs)}
-    work, results = Work(view, sections, folders, seed, threads, folder / "cache"), {}
+    work, results = Work(view, sections, folders, seed, threads, folder / "cache", device), {}
     for step in steps or steps_behind(kind.needs):
         work.folder(step).mkdir(parents=True, exist_ok=True)
         results[step.name] = step.build(work, work.folder(step))

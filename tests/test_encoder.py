@@ -64,12 +64,6 @@ def test_a_downloaded_model_loads_without_a_connection(stock, monkeypatch):
     assert not attempts
 
 
-def test_the_padded_batches_of_a_gpu_give_the_same_vectors(quick, monkeypatch):
-    unpadded, by_length = encode(TEXTS, precision="float32", **quick["encoder"])[0], model._by_length
-    monkeypatch.setattr(model, "_by_length", lambda lengths, _on_cpu: by_length(lengths, False))
-    np.testing.assert_allclose(encode(TEXTS, precision="float32", **quick["encoder"])[0], unpadded, atol=1e-3)
-
-
 def test_prefixes_come_from_the_settings_or_else_the_model(quick, tmp_path):
     plain = SentenceTransformer(quick["encoder"]["model"], prompts={"query": "find: "})
     plain.save(str(tmp_path), create_model_card=False)

@@ -36,8 +36,8 @@ def splits_of(booster: lightgbm.Booster) -> list[dict]:
     return [node for node in nodes if "threshold" in node]
 
 
-def assert_same_scores(booster: lightgbm.Booster, rng: np.random.Generator) -> None:
-    """On ordinary rows, on extremes, and on the float32 values at and beside every threshold."""
+def awkward_rows(booster: lightgbm.Booster, rng: np.random.Generator) -> np.ndarray:
+    """Ordinary rows, extremes, and the float32 values at and beside every threshold."""
     rows, _ = draw_rows(rng, 3_001)
     splits = splits_of(booster)
     for feature, column in enumerate(rows.T):
@@ -45,6 +45,11 @@ def assert_same_scores(booster: lightgbm.Booster, rng: np.random.Generator) -> N
         awkward = np.concatenate([EXTREMES, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
         column[1_000:2_500] = rng.choice(awkward, 1_500)
         column[rng.integers(len(rows), size=300)] = rng.choice(EXTREMES, 300)
+    return rows
+
+
+def assert_same_scores(booster: lightgbm.Booster, rng: np.random.Generator) -> None:
+    rows = awkward_rows(booster, rng)
     scores = Forest(booster).predict(np.ascontiguousarray(rows.T))
     assert scores.dtype == np.float32
     np.testing.assert_allclose(scores, booster.predict(rows, num_threads=1), rtol=0, atol=1e-4)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from altcg_core.learning import training
 from altcg_core.learning.sampling import generator
 from altcg_core.learning.source import SIDES
 from altcg_core.learning.visits import END
@@ -103,7 +102,7 @@ def test_without_message_passing_a_reference_ignores_who_visited(view, message_p
     views = [replace(view, events=replace(view.events, users=users)) for users in (view.events.users, alone)]
     first, second = (model_of(Gnn, v, tmp_path, message_passing=message_passing) for v in views)
     second.samplers = second.samplers._replace(bookings=first.samplers.bookings)
-    assert np.array_equal(first.embeddings(), second.embeddings()) != message_passing
+    assert np.array_equal(list(first.embeddings()), list(second.embeddings())) != message_passing
 
 
 @pytest.mark.parametrize(
@@ -120,14 +119,3 @@ def test_ablations_train_and_change_the_embeddings(view, given, tmp_path):
     usual, changed = (built(Gnn, view, tmp_path / str(len(g)), max_steps=2, **g)[0] for g in ({}, given))
     assert Gnn.steps.queries(changed).shape == (150, given.get("dimensions", 128))
     assert not np.array_equal(Gnn.steps.queries(usual), Gnn.steps.queries(changed))
-
-
-def test_the_path_for_gpus_learns_as_the_cpu_path_does(view, tmp_path, monkeypatch):
-    """PyG's aggregation and bfloat16, on CPU tensors."""
-    usual, mixed = (model_of(Gnn, view, tmp_path, max_steps=3) for _ in range(2))
-    expected = usual.train(tmp_path, None).curves["loss"]
-    mixed.network.aggregate = scattered
-    monkeypatch.setattr(training, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    losses = mixed.train(tmp_path, None).curves["loss"]
-    assert losses != expected
-    assert losses == pytest.approx(expected, rel=0.01)

@@ -10,7 +10,7 @@ from tests.learned import built, model_of
 def test_lists_are_the_best_by_cosine(tmp_path):
     view = random_view(8)
     work, _ = built(Hotel2Vec, view, tmp_path, max_steps=3)
-    vectors = Hotel2Vec.steps.queries(work)
+    vectors = Hotel2Vec.steps.queries(work)[:]
     assert vectors.shape == (400, 64)
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     lists = Hotel2Vec(work).retrieve(everyone(view), Rules().gate(view.catalog), 10)

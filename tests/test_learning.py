@@ -14,8 +14,9 @@ from altcg_core.learning.features import Encoding
 from altcg_core.learning.sampling import Sampler, generator
 from altcg_core.learning.settings import LearningSettings
 from altcg_core.learning.training import Trainer
-from altcg_core.learning.visits import END, VisitGraph
+from altcg_core.learning.visits import END, VISIT_GRAPH, VisitGraph
 from altcg_core.sources.gnn import Gnn
+from altcg_core.sources.graph_controls import GraphSage, LightGcn
 from altcg_core.sources.hotel2vec import Hotel2Vec
 from tests.builders import KM, catalog_of, everyone, random_view, view_of
 from tests.learned import CPU, KINDS, best_rows, built, kinds_view, model_of, ticks_of
@@ -149,10 +150,27 @@ def test_training_stops_early_and_returns_to_the_best_epoch(tmp_path, monkeypatc
     assert not torch.equal(weights[1], weights[4])
 
 
-def test_a_model_is_never_read_against_other_listings(tmp_path):
-    work, _ = built(Gnn, random_view(5, 100, 900), tmp_path, max_steps=1)
-    with pytest.raises(AltcgError, match="trained on other listings"):
-        Gnn.steps.embeddings.build(replace(work, view=random_view(6, 100, 900)), tmp_path)
+@pytest.mark.parametrize("kind", [Hotel2Vec, Gnn, GraphSage])
+def test_a_stored_model_embeds_a_later_catalog_by_listing_id(kind, tmp_path):
+    """A newcomer moves every row, and `5` leaves. Only learned vectors tell the listings apart."""
+    events = [(user, user % 4 + 4 * n) for user in range(80) for n in range(1 + user % 3)]
+    view = view_of(catalog_of(range(12)), events)
+    work, _ = built(kind, view, tmp_path / "first", max_steps=10)
+    ids = ["!new", *(str(i) for i in range(12) if i != 5)]
+    later = view_of(catalog_of(ids), [(user, "!new" if name == 5 else name) for user, name in events])
+    graph = built(kind, later, tmp_path / "later", [VISIT_GRAPH])[0].folders
+    kind.steps.embeddings.build(replace(work, view=later, folders=work.folders | graph), tmp_path)
+    before, after = (np.load(folder / "candidates.npy") for folder in (work.folder(kind.steps.embeddings), tmp_path))
+    kept = [name for name in ids[1:] if int(name) % 4 != 1]  # The others shared visitors with `5`.
+    np.testing.assert_allclose(after[later.catalog.rows_of(kept)], before[view.catalog.rows_of(kept)], atol=1e-5)
+    assert not np.isclose(before, after[later.catalog.rows_of(["!new"])], atol=1e-4).all(axis=1).any()
+
+
+def test_a_model_with_vectors_for_users_refuses_another_graph(tmp_path):
+    work, _ = built(LightGcn, random_view(5, 100, 900), tmp_path, max_steps=1)
+    later = built(LightGcn, random_view(6, 100, 900), tmp_path / "later", [VISIT_GRAPH])[0]
+    with pytest.raises(AltcgError, match="trained on other visits"):
+        LightGcn.steps.embeddings.build(replace(work, view=later.view, folders=work.folders | later.folders), tmp_path)
 
 
 def test_the_sources_are_imported_without_torch():

@@ -1,9 +1,8 @@
-from functools import partial
+import tracemalloc
 
 import faiss
 import numpy as np
 import pytest
-import torch
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Work
@@ -11,10 +10,12 @@ from altcg_core.errors import AltcgError
 from altcg_core.parallel import in_parallel
 from altcg_core.rules import Rules
 from altcg_core.search import SearchSettings, VectorSearch, save_index, searcher
-from altcg_core.search.shortlists import faiss_shortlist, torch_shortlist
+from altcg_core.search import vectors as vector_files
+from altcg_core.search.index import open_index
+from altcg_core.search.shortlists import faiss_shortlist
 from tests.builders import as_dicts, assert_best_of, catalog_of, everyone, plain_allowed, random_view, view_of
 
-SHORTLISTS = {"all products": None, "faiss": faiss_shortlist, "torch": partial(torch_shortlist, torch.device("cpu"))}
+SHORTLISTS = {"all products": None, "faiss": faiss_shortlist}
 
 
 @pytest.fixture(scope="module", params=[0.9, 0.0], ids=["mostly located", "no coordinates"])
@@ -72,6 +73,37 @@ def test_catalog_mode_filters_the_top_of_a_flat_index(view, tmp_path):
     assert [list(scores) for scores in as_dicts(lists)] == expected
 
 
+@pytest.mark.parametrize("precision", [np.float32, np.float16])
+def test_an_index_written_in_chunks_is_the_file_that_faiss_writes(precision, tmp_path, monkeypatch):
+    vectors = np.random.default_rng(0).normal(size=(50, 7)).astype(precision)
+    whole = faiss.index_factory(7, "Flat" if precision == np.float32 else "SQfp16", faiss.METRIC_INNER_PRODUCT)
+    whole.add(vectors)
+    assert save_index(tmp_path, iter(np.split(vectors, [1, 20]))).summary["rows"] == 50
+    assert (tmp_path / "index.faiss").read_bytes() == faiss.serialize_index(whole).tobytes()
+    monkeypatch.setattr(vector_files, "_MOST_MAPPED_BYTES", 0)
+    index = open_index(tmp_path, 50)
+    for rows in (np.array([49, 3, 3]), slice(10, 60)):
+        np.testing.assert_array_equal(index[rows], vectors[rows])
+    with pytest.raises(AltcgError, match="Expected vectors of 7"):
+        save_index(tmp_path, [vectors, vectors[:, :3]])
+
+
+@pytest.mark.parametrize("places", [{}, {"latitude": [1] * 8_000, "longitude": [1] * 8_000}], ids=["none", "one"])
+def test_memory_is_bounded_by_a_block_however_many_listings_are_in_reach(places, tmp_path, monkeypatch):
+    view = view_of(catalog_of(range(8_000), **places))
+    vectors, gate = random_vectors(view, 256), Rules().gate(view.catalog)
+    search, references = search_of(view, vectors, tmp_path), everyone(view)[:20]
+    expected = search.search(references, vectors[references], gate, 10)
+    monkeypatch.setattr(searcher, "BLOCK_VALUES", 256 * 250)
+    search.search(references, vectors[references], gate, 10)  # Compiles the merging of blocks.
+    tracemalloc.start()
+    lists = search.search(references, vectors[references], gate, 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert in_order(lists) == in_order(expected)
+    assert peak < vectors.nbytes / 8
+
+
 def test_identical_listings_find_each_other_but_not_themselves(tmp_path):
     view, vectors = view_of(catalog_of("abc")), np.ones((3, 64), np.float32)
     lists = search_of(view, vectors, tmp_path).search(everyone(view), vectors, Rules().gate(view.catalog), 10)
@@ -85,7 +117,9 @@ def test_bad_vectors_and_another_catalogs_index_are_refused(tmp_path):
         search.search(everyone(view), vectors * np.nan, gate, 2)
     with pytest.raises(AltcgError, match="3 queries of 8 values"):
         search.search(everyone(view), vectors[:, :4], gate, 2)
-    with pytest.raises(AltcgError, match="listing vector holds NaN"):
-        save_index(tmp_path, vectors * np.nan)
+    for bad in (vectors * np.nan, np.float16(vectors * -np.inf)):
+        with pytest.raises(AltcgError, match="listing vector holds NaN"):
+            save_index(tmp_path, bad)
+    save_index(tmp_path, vectors)
     with pytest.raises(AltcgError, match="holds 3 listings"):
         VectorSearch(Work(view_of(catalog_of("abcd")), {SearchSettings: SearchSettings()}), tmp_path)

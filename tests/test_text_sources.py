@@ -7,8 +7,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+from altcg_core.errors import AltcgError
 from altcg_core.ranking.features import Batch
 from altcg_core.ranking.features.text import TextCosine
+from altcg_core.references import References
 from altcg_core.rules import Rules
 from altcg_core.sources.nearest import Nearest
 from altcg_core.sources.queries import SEARCH_QUERIES, Queries
@@ -87,6 +89,17 @@ def test_queries_follows_the_papers_formula(view, quick, tmp_path, monkeypatch):
     assert_best_of(lists, scores, scores > 0, 20)
     assert not lists.tags.any()
     assert ((lists.lengths > 0) == allowed.any(axis=1)).all()
+
+
+def test_queries_are_written_only_for_the_references(view, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "CHUNK", 16)
+    work = work_of(Queries, view, tmp_path / "some", references={"sample": 9}, **quick)
+    chosen, gate = work.options(References).rows(view.catalog, 0), Rules().gate(view.catalog)
+    assert pq.read_metadata(work.folder(SEARCH_QUERIES) / "queries.parquet").num_rows == 9 * 12
+    expected = retrieve(Queries, view, 10, tmp_path / "all", **quick).take(chosen)
+    assert by_id(Queries(work).retrieve(chosen, gate, 10), view.catalog) == by_id(expected, view.catalog)
+    with pytest.raises(AltcgError, match="only for the listings"):
+        Queries(work).retrieve(everyone(view), gate, 10)
 
 
 def test_rooms_other_sizes_and_other_towns_are_scaled_down(quick, tmp_path):

@@ -8,19 +8,30 @@ import torch
 from torch import Tensor
 
 from altcg_core.data.catalog import Catalog
-from altcg_core.learning.sampling import Sampler, distinct, generator, uniform
+from altcg_core.learning.sampling import Sampler, Tick, generator, sum_by, uniform
 from altcg_core.learning.settings import LearningSettings
+from altcg_core.learning.shapes import distinct, some
 from altcg_core.learning.visits import END, TICK_BITS
 
 MIN_PERIODS = 5
+EXCLUDED = -1e4
+"""The logit of what cannot be chosen."""
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _MOST_SEEDS = 100_000
 _TARGETS_PER_VISIT = 8
 _PERIODS_PER_EPOCH = 4
 
 
+class Place(NamedTuple):
+    """Where a batch comes from: a span of time, and the first row of a district."""
+
+    anchor: Tick
+    until: Tick
+    low: int | Tensor
+
+
 class Batch(NamedTuple):
-    anchor: int
+    anchor: Tick
     """The targets, and the visits that they come from, are no earlier than this tick."""
     references: Tensor
     candidates: Tensor
@@ -61,6 +72,7 @@ class Examples:
         seed: int,
     ) -> None:
         self._supervision, self._settings, self._seed, self._listings = supervision, settings, seed, len(catalog)
+        self._size = min(settings.district, len(catalog))
         keys = [part.sampler.entry_keys for part in supervision]
         self.device, stride = keys[0].device, sum(map(len, keys)) // _MOST_SEEDS + 1
         seeds = torch.cat([part[::stride] for part in keys]).cpu().numpy()
@@ -79,52 +91,63 @@ class Examples:
         return min(periods, _PERIODS_PER_EPOCH * len(torch.unique_consecutive(keys >> TICK_BITS)))
 
     def batch(self, number: int, start: int, stop: int, period: int, every_negative: bool = False) -> Batch:
-        """Targets from one period within `[start, stop)`. Successive numbers spread evenly over the visits."""
-        settings, random = self._settings, generator(self.device, self._seed, number, start, stop)
+        place, random = self.place(number, start, stop, period)
+        if self.device.type != "cpu":
+            random = generator(self.device, random.initial_seed())
+        return self.drawn(place, random, every_negative)
+
+    def place(self, number: int, start: int, stop: int, period: int) -> tuple[Place, torch.Generator]:
+        """One period within `[start, stop)`. Successive numbers spread evenly over the visits."""
+        random = generator(torch.device("cpu"), self._seed, number, start, stop)
         first, last = np.searchsorted(self._seed_ticks, [start, stop])
         seed = int(self._seeds[first + int((number + self._seed) * _GOLDEN % 1 * (last - first))])
         lead, side = uniform(2, random).tolist()
-        period, size = min(period, stop - start), min(settings.district, self._listings)
-        anchor = int(np.clip(seed % END - int(lead * period), start, stop - period))
-        low = int(np.clip((seed >> TICK_BITS) - int(side * size), 0, self._listings - size))
-        district, until = torch.arange(low, low + size, device=self.device), anchor + period
+        period = min(period, stop - start)
+        anchor = min(max(seed % END - int(lead * period), start), stop - period)
+        low = min(max((seed >> TICK_BITS) - int(side * self._size), 0), self._listings - self._size)
+        return Place(anchor, anchor + period, low), random
 
+    def drawn(self, place: Place, random: torch.Generator, every_negative: bool = False) -> Batch:
+        (anchor, until, low), settings, size = place, self._settings, self._size
+        district = torch.arange(size, device=self.device) + low
         visits = self._visits(district, anchor, until)
-        references = _some(district[visits > 0], settings.batch_size, random)
-        owners, targets, weights = self._targets(references, anchor, until, random)
+        references, real = some(district, visits > 0, settings.batch_size, random)
+        # A row past the end has no visits.
+        owners, targets, weights = self._targets(references.where(real, self._listings), anchor, until, random)
         near = size if every_negative else min(settings.district_negatives, size)
         anywhere = (uniform(settings.catalog_negatives, random).double() * self._listings).long()
-        negatives = torch.cat([_some(district, near, random), anywhere])
-        negatives = negatives[self._listed[negatives] < until]
-        candidates, (own_columns, columns, _) = distinct(self._listings, references, targets, negatives)
+        negatives = torch.cat([some(district, district >= 0, near, random)[0], anywhere])
+        # What is left out becomes a reference, which is a candidate already.
+        negatives = negatives.where(self._listed[negatives] < until, references[:1])
+        targets = targets.where(weights > 0, references[:1])
+        candidates, columns = distinct(self._listings, references, targets, negatives)
 
         offsets = torch.zeros(len(candidates), device=self.device)
         if settings.logq_correction:
             inside = (candidates >= low) & (candidates < low + size)
-            linked = self._visits(candidates, anchor, until) / visits.sum() * (len(targets) + len(references))
+            linked = self._visits(candidates, anchor, until) / visits.sum() * ((weights > 0).sum() + real.sum())
             missed = (1 - inside * near / size) * torch.exp(-linked - len(anywhere) / self._listings)
             offsets = -torch.log((1 - missed).clamp(min=1 / size))
-        return Batch(anchor, references, candidates, offsets, own_columns, owners, columns, weights, random)
+        offsets.masked_fill_(torch.arange(len(candidates), device=self.device) > torch.cat(columns).max(), EXCLUDED)
+        return Batch(anchor, references, candidates, offsets, columns[0], owners, columns[1], weights, random)
 
-    def _visits(self, rows: Tensor, start: int, stop: int) -> Tensor:
+    def _visits(self, rows: Tensor, start: Tick, stop: Tick) -> Tensor:
         return torch.stack([part.sampler.count(rows, start, stop) for part in self._supervision]).sum(0)
 
     def _targets(
-        self, references: Tensor, start: int, stop: int, random: torch.Generator
+        self, references: Tensor, start: Tick, stop: Tick, random: torch.Generator
     ) -> tuple[Tensor, Tensor, Tensor]:
-        parts = []
+        """Padding weighs 0."""
+        parts, size = [], len(references)
         for sampler, weight, window in self._supervision:
             most = self._settings.targets_per_reference
             draws = sampler.draw(references, start, stop, most, _TARGETS_PER_VISIT, random, window)
             draws = draws.leaving(references)
-            parts.append((draws.owners, draws.rows, weight * _shares(draws.owners, draws.choices.sqrt())))
+            shares = _shares(draws.owners, (draws.choices * draws.real).sqrt(), size)
+            parts.append((draws.owners, draws.rows, weight * shares))
         owners, rows, weights = (torch.cat(values) for values in zip(*parts, strict=True))
-        return owners, rows, _shares(owners, weights)
+        return owners, rows, _shares(owners, weights, size)
 
 
-def _some(values: Tensor, most: int, random: torch.Generator) -> Tensor:
-    return values[torch.randperm(len(values), generator=random, device=values.device)[:most]]
-
-
-def _shares(owners: Tensor, weights: Tensor) -> Tensor:
-    return (weights / torch.bincount(owners, weights)[owners]).float()
+def _shares(owners: Tensor, weights: Tensor, size: int) -> Tensor:
+    return (weights / sum_by(owners, weights, size)[owners]).nan_to_num()

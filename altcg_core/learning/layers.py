@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from altcg_core.learning.features import Features
-from altcg_core.learning.sampling import distinct
+from altcg_core.learning.shapes import distinct
 
 _FIRST_SQUARE = 1e-6  # Keeps the steps of a rarely seen row small.
 
@@ -56,7 +56,7 @@ class Table(nn.Module):
         return functional.embedding_bag(places.view_as(bags), self(rows), mode="sum")
 
     @torch.no_grad()
-    def learn(self, rate: float) -> None:
+    def learn(self, rate: Tensor | float) -> None:
         while self._read:
             rows, vectors = self._read.pop()
             if vectors.grad is not None:

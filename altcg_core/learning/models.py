@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import torch
 from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
@@ -26,7 +29,7 @@ from altcg_core.learning.visits import TICK_BITS, VISIT_GRAPH, VisitGraph
 from altcg_core.parallel import in_parallel
 from altcg_core.store.artifacts import Result, code_version, digest
 
-WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
+WEIGHTS, DESCRIPTION, IDS = "model.safetensors", "model.json", "ids.parquet"
 _CHUNK = 2_048
 _CURVE_POINTS = 100
 
@@ -38,22 +41,31 @@ class Description(BaseModel):
     encoding: Encoding
     ids: int
     """The rows of the table of ids."""
-    catalog: str
-    """A digest of the listings that those rows belong to."""
+    trained_on: str
+    """A digest of the visits, and of the size of their catalog."""
 
 
 class Model(Learner):
     """A network with one catalog's listings and visits, on one device."""
 
     section: ClassVar[type[LearningSettings]]
+    travels: ClassVar[bool] = True
+    """Whether it can embed another catalog and graph than those it was trained on."""
 
     def __init__(
-        self, description: Description, catalog: Catalog, graph: VisitGraph, device: torch.device, seed: int = 0
+        self,
+        description: Description,
+        named: pa.Array,
+        catalog: Catalog,
+        graph: VisitGraph,
+        device: torch.device,
+        seed: int = 0,
     ) -> None:
+        """`named` holds the ids of the listings that have a vector of their own, in the order of the table."""
         self.description, self.catalog, self.graph, self.device, self.seed = description, catalog, graph, device, seed
-        self.settings = self.section.model_validate(description.settings)
+        self.settings, self._named = self.section.model_validate(description.settings), named
         self.samplers = Samplers.of(graph, device)
-        ids = _id_rows(graph, len(catalog), self.settings.max_ids)
+        ids = (pc.index_in(catalog.ids, named).fill_null(-1).to_numpy() + 1) * (_visits(graph, len(catalog)) > 0)
         self.listings = Listings.of(description.encoding.apply(catalog), ids, device)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
@@ -74,25 +86,27 @@ class Model(Learner):
     def untrained(cls, work: Work) -> Self:
         settings, catalog = work.options(cls.section), work.view.catalog
         graph = VisitGraph.load(work.folder(VISIT_GRAPH))
+        named = catalog.ids.take(_most_visited(graph, len(catalog), settings.max_ids))
         description = Description(
             settings=settings.model_dump(mode="json"),
             encoding=Encoding.fit(catalog, settings),
-            ids=int(_id_rows(graph, len(catalog), settings.max_ids).max(initial=0)) + 1,
-            catalog=digest(catalog.ids.to_pylist()),
+            ids=len(named) + 1,
+            trained_on=_digest_of(graph, catalog),
         )
-        return cls(description, catalog, graph, torch_device(work.device, work.threads), work.seed)
+        return cls(description, named, catalog, graph, torch_device(work.device, work.threads), work.seed)
 
     @classmethod
     def load(cls, folder: Path, catalog: Catalog, graph: VisitGraph, device: torch.device, seed: int = 0) -> Self:
-        """With the catalog and graph that it was trained on, or with any listings and a graph without visits."""
+        """With any catalog and its graph. Learned vectors are matched to listings by id, never by row."""
         description = Description.model_validate_json((folder / DESCRIPTION).read_bytes())
-        if len(graph.users.entries.keys) and description.catalog != digest(catalog.ids.to_pylist()):
-            raise AltcgError(f"The model in {folder} was trained on other listings. `altcg run` trains it again.")
-        model = cls(description, catalog, graph, device, seed)
+        named = pq.read_table(folder / IDS)["listing_id"].combine_chunks()
+        model = cls(description, named, catalog, graph, device, seed)
+        if not cls.travels and description.trained_on != _digest_of(graph, catalog):
+            raise AltcgError(f"The model in {folder} was trained on other visits. `altcg run` trains it again.")
         model.network.load_state_dict(load_file(folder / WEIGHTS, str(device)), assign=True)
         return model
 
-    def train(self, folder: Path, cache: Path | None) -> Result:
+    def train(self, folder: Path, cache: Path | None, threads: int = 1) -> Result:
         name, settings = self.section.section, self.settings
         plan, notices = self.plan()
         summary, curves = {"steps": 0.0}, {}
@@ -100,8 +114,9 @@ class Model(Learner):
             notices = [f"`{name}` has no listings seen together to learn from, so it goes by attributes alone."]
         else:
             trainer = Trainer(self, plan, settings)
+            checkpoint = cache and cache / "checkpoints" / f"{name}-{self._digest()}.safetensors"
             with _threads(settings.training_threads):
-                state = trainer.fit(cache and cache / "checkpoints" / f"{name}-{self._digest()}.safetensors", name)
+                state = trainer.fit(checkpoint, name, threads)
             stretches = np.array_split(state.losses, min(state.steps, _CURVE_POINTS))
             summary, curves = {"steps": state.steps}, {"loss": [float(losses.mean()) for losses in stretches]}
             if trainer.validates:
@@ -112,42 +127,50 @@ class Model(Learner):
             if state.resumed_at:
                 summary["resumed_at_step"] = state.resumed_at
         save_file(self.network.state_dict(), folder / WEIGHTS)
+        pq.write_table(pa.table({"listing_id": self._named}), folder / IDS)
         (folder / DESCRIPTION).write_text(self.description.model_dump_json(), "utf-8")
         return Result(summary, notices, curves=curves)
 
-    def embeddings(self, threads: int = 1) -> np.ndarray:
-        """Every listing as a reference, and then every listing as a candidate."""
+    def embeddings(self, threads: int = 1) -> Iterator[list[np.ndarray]]:
+        """The listings in row order, a chunk at a time: as references, and as candidates."""
         listings = len(self.catalog)
-        sides = np.empty((2, listings, self.settings.dimensions), np.float32)
 
-        def fill(start: int) -> None:
+        def chunk(start: int) -> list[np.ndarray]:
             rows = torch.arange(start, min(start + _CHUNK, listings), device=self.device)
             with torch.no_grad(), mixed_precision(self.device):
-                for vectors, part in zip(sides, self.embed(rows), strict=True):
-                    vectors[start : start + _CHUNK] = part.float().cpu().numpy()
+                return [side.float().cpu().numpy() for side in self.embed(rows)]
 
         self.network.eval()
         with _threads(1):
-            list(in_parallel(fill, range(0, listings, _CHUNK), threads, "embeddings"))
-        return sides
+            yield from in_parallel(
+                chunk, range(0, listings, _CHUNK), threads if self.device.type == "cpu" else 1, "embeddings"
+            )
 
     def _digest(self) -> str:
         """Of all that training depends on."""
         described = self.description.model_dump() | {"settings": self.settings.identity()}
         recipe = [code_version(), described, self.seed, self.device.type, self.graph.days]
         content = hashlib.sha256(digest(recipe).encode())
-        for values in (*self.listings, self.catalog.number("age_days"), *self.graph.users.members):
+        for values in (*self.listings, self.catalog.number("age_days")):
             content.update(np.ascontiguousarray(values.cpu() if isinstance(values, Tensor) else values).data)
-        content.update(self.graph.sessions.members.keys.data)
         return content.hexdigest()[:20]
 
 
-def _id_rows(graph: VisitGraph, listings: int, most: int) -> np.ndarray:
-    """Numbers the most visited listings from 1, in catalog order. The others get 0."""
-    visits = np.bincount(graph.users.entries.keys >> TICK_BITS, minlength=listings)
-    chosen = visits > 0
-    chosen[np.argsort(-visits, kind="stable")[most:]] = False
-    return (np.cumsum(chosen) * chosen).astype(np.int32)
+def _visits(graph: VisitGraph, listings: int) -> np.ndarray:
+    return np.diff(np.searchsorted(graph.users.entries.keys, np.arange(listings + 1) << TICK_BITS))
+
+
+def _most_visited(graph: VisitGraph, listings: int, most: int) -> np.ndarray:
+    """Rows in rising order."""
+    visits = _visits(graph, listings)
+    return np.sort(np.argsort(-visits, kind="stable")[: min(most, np.count_nonzero(visits))])
+
+
+def _digest_of(graph: VisitGraph, catalog: Catalog) -> str:
+    content = hashlib.sha256(str(len(catalog)).encode())
+    for values in (*graph.users.members, graph.sessions.members.keys):
+        content.update(values.data)
+    return content.hexdigest()[:20]
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from altcg_core.gate import Gate
 from altcg_core.learning.settings import LearningSettings
 from altcg_core.learning.visits import VISIT_GRAPH, VisitGraph
 from altcg_core.search import VectorSearch, save_index
+from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.sources.base import Source
 from altcg_core.store.artifacts import Result
 
@@ -46,7 +47,7 @@ class Steps:
             tool="faiss",
         )
 
-    def queries(self, work: Work) -> np.ndarray:
+    def queries(self, work: Work) -> StoredVectors:
         return self._stored(work, SIDES[0])
 
     def embed_new(self, model_folder: Path, listings: Catalog) -> np.ndarray:
@@ -54,23 +55,25 @@ class Steps:
         import torch
 
         model = self.model_class().load(model_folder, listings, VisitGraph.empty(), torch.device("cpu"))
-        return model.embeddings()[0]
+        return np.concatenate([references for references, _ in model.embeddings()])
 
     def _train(self, work: Work, folder: Path) -> Result:
-        return self.model_class().untrained(work).train(folder, work.cache)
+        return self.model_class().untrained(work).train(folder, work.cache, work.threads)
 
     def _embed(self, work: Work, folder: Path) -> Result:
         graph, device = VisitGraph.load(work.folder(VISIT_GRAPH)), torch_device(work.device, work.threads)
         model = self.model_class().load(work.folder(self.model), work.view.catalog, graph, device, work.seed)
-        for side, vectors in zip(SIDES, model.embeddings(work.threads), strict=True):
-            np.save(folder / f"{side}.npy", vectors)
+        with npy_writer(folder / f"{SIDES[0]}.npy") as references, npy_writer(folder / f"{SIDES[1]}.npy") as candidates:
+            for as_references, as_candidates in model.embeddings(work.threads):
+                references(as_references)
+                candidates(as_candidates)
         return Result({"rows": len(work.view.catalog), "dimensions": model.settings.dimensions})
 
     def _index(self, work: Work, folder: Path) -> Result:
         return save_index(folder, self._stored(work, SIDES[1]))
 
-    def _stored(self, work: Work, side: str) -> np.ndarray:
-        return np.load(work.folder(self.embeddings) / f"{side}.npy", mmap_mode="r")
+    def _stored(self, work: Work, side: str) -> StoredVectors:
+        return StoredVectors.of_npy(work.folder(self.embeddings) / f"{side}.npy")
 
 
 class LearnedSource(Source):
@@ -81,4 +84,4 @@ class LearnedSource(Source):
         self._queries, self._search = self.steps.queries(work), VectorSearch(work, work.folder(self.steps.index))
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        return self._search.search(references, np.asarray(self._queries[references]), gate, k)
+        return self._search.search(references, self._queries[references], gate, k)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from altcg_core.devices import device_kind, torch_device
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.forest_kernels import BLOCK, FIRST_BIN, MAX_THRESHOLDS, SPLIT, TREES_PER_PASS, Layout, score
 
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     import lightgbm
 
 MAX_LEAVES = 256
+_CPU_PAIRS, _GPU_PAIRS = 2**15, 2**17
 # The objectives whose prediction is the plain sum of the trees.
 SUMMED_OBJECTIVES = ("lambdarank", "rank_xendcg", "regression", "regression_l1", "huber", "fair", "quantile", "custom")
 
@@ -24,22 +28,32 @@ _NODE = np.dtype([("feature", "i4"), ("threshold", "f8"), ("decision", "u1"), ("
 
 
 class Forest:
-    """Gives the scores of `Booster.predict`, up to the best iteration if there is one. Threads may share it."""
+    """Gives the scores of `Booster.predict`, up to the best iteration if there is one. Threads may share it.
 
-    def __init__(self, booster: lightgbm.Booster) -> None:
+    `device` is the setting of that name. A GPU gives the same bits as a CPU.
+    """
+
+    def __init__(self, booster: lightgbm.Booster, device: str = "cpu") -> None:
         self.feature_names: list[str] = booster.feature_name()
         # The text format, because the JSON dump rounds infinite thresholds to 1e300.
         sections = booster.model_to_string().partition("\nend of trees")[0].split("\nTree=")
         header, *trees = (dict(line.partition("=")[::2] for line in text.splitlines()) for text in sections)
         _refuse_unsupported(header, trees)
-        self._layout = _lay_out([_read_tree(tree) for tree in trees])
+        self.layout = _lay_out([_read_tree(tree) for tree in trees])
+        self._score: Callable[[np.ndarray], np.ndarray] = partial(score, self.layout)
+        self.batch_pairs = _CPU_PAIRS
+        """How many rows `predict` would like at once: few enough to stay in a CPU's cache, or enough to fill a GPU."""
+        if device_kind(device) == "cuda":
+            from altcg_core.ranking.forest_cuda import DeviceForest
+
+            self._score, self.batch_pairs = DeviceForest(self.layout, torch_device(device)).score, _GPU_PAIRS
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
-        """Score a float32 array of shape (features, rows), on the calling thread and without the GIL."""
+        """Score a float32 array of shape (features, rows), without holding the GIL."""
         if columns.dtype != np.float32 or columns.ndim != 2 or len(columns) != len(self.feature_names):
             expected = f"float32 of shape ({len(self.feature_names)}, rows)"
             raise ValueError(f"Expected {expected}, not {columns.dtype} of shape {columns.shape}.")
-        return score(self._layout, np.ascontiguousarray(columns))
+        return self._score(np.ascontiguousarray(columns))
 
 
 def _refuse_unsupported(header: dict[str, str], trees: list[dict[str, str]]) -> None:

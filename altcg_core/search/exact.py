@@ -4,7 +4,8 @@ A matrix library's products vary in their last bits with the shape of the batch.
 listings are worth scoring again, by one routine that always gives the same answer.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import int64, uint32, uint64
@@ -12,35 +13,70 @@ from numba import int64, uint32, uint64
 from altcg_core.candidates import Candidates
 from altcg_core.gate import Gate, admit
 from altcg_core.jit import kernel
-from altcg_core.search.shortlists import Scored
+from altcg_core.search.shortlists import Shortlist, all_products
+from altcg_core.search.vectors import as_float32, dot
 from altcg_core.selection import Output, Workspace, keep_best, output, workspace
 
 _BINS = 512
 _SAMPLE_STRIDE = 8
 _MARGIN = 1.1
+_BATCH_SCORES, _FEWEST_QUERIES = 2**22, 32
 
 
-class Block(NamedTuple):
-    """Some catalog rows and their vectors."""
+@dataclass(frozen=True)
+class HostBlock:
+    """Some catalog rows and their float32 vectors."""
 
     rows: np.ndarray
     vectors: np.ndarray
-    rounding: float
-    """Two ways of summing a product differ by at most this, times the length of the query."""
+    shortlist: Shortlist | None
+
+    @cached_property
+    def rounding(self) -> float:
+        """Two ways of summing a product differ by at most this, times the length of the query."""
+        return self.vectors.shape[1] * float(np.finfo(np.float32).eps) * _longest(self.vectors)
+
+    def batch_size(self, fetch: int) -> int:
+        return max(_FEWEST_QUERIES, _BATCH_SCORES // (min(fetch, len(self.rows)) if self.shortlist else len(self.rows)))
+
+    def lists(
+        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+    ) -> tuple[Candidates, np.ndarray]:
+        queries, shortlist = as_float32(queries), self.shortlist if fetch < len(self.rows) else None
+        scored = shortlist(queries, self.vectors, fetch) if shortlist else all_products(queries, self.vectors)
+        width, block = scored[0].shape[1], (self.rows, self.vectors, self.rounding)
+        out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+        _exact_lists(references, queries, *scored, *block, gate, k, workspace(width), out, certain)
+        return Candidates.of(references, out), certain
 
 
-def block_of(rows: np.ndarray, vectors: np.ndarray) -> Block:
-    return Block(rows, vectors, vectors.shape[1] * float(np.finfo(np.float32).eps) * _longest(vectors))
-
-
-def exact_lists(
-    references: np.ndarray, queries: np.ndarray, scored: Scored, block: Block, gate: Gate, k: int
+def admitted_best(
+    references: np.ndarray, rows: np.ndarray, scores: np.ndarray, complete: bool, gate: Gate, k: int
 ) -> tuple[Candidates, np.ndarray]:
-    """The lists, and which of them are certain. Only a shortlist can be too short to make one certain."""
-    width = scored[0].shape[1]
+    """Lists from shortlists whose scores are final, and which lists are certain. A score of -inf is out of reach."""
+    width = rows.shape[1]
     out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
-    _exact_lists(references, queries, *scored, block, gate, k, workspace(width), out, certain)
-    return Candidates.of(references, out), certain
+    _admitted_best(references, rows, scores, gate, k, workspace(width), out, certain)
+    return Candidates.of(references, out), certain | complete
+
+
+@kernel
+def _admitted_best(
+    references: np.ndarray,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    gate: Gate,
+    k: int,
+    space: Workspace,
+    out: Output,
+    certain: np.ndarray,
+) -> None:
+    for index, reference in enumerate(references):
+        for i in range(rows.shape[1]):
+            space.rows[i], space.scores[i] = rows[index, i], scores[index, i]
+        lowest, count = scores[index].min(), admit(gate, reference, space, np.int64(0), rows.shape[1])
+        certain[index] = lowest == -np.inf or _count_above(space.scores[:count], lowest) >= k
+        keep_best(space, count, k, out, index)
 
 
 @kernel
@@ -49,7 +85,9 @@ def _exact_lists(
     queries: np.ndarray,
     products: np.ndarray,
     places: np.ndarray,
-    block: Block,
+    block_rows: np.ndarray,
+    vectors: np.ndarray,
+    rounding: float,
     gate: Gate,
     k: int,
     space: Workspace,
@@ -57,12 +95,12 @@ def _exact_lists(
     certain: np.ndarray,
 ) -> None:
     """Lower a floor until `k` admitted listings lie so far above it that none below it can overtake them."""
-    rows, scores, vectors = space.rows, space.scores, block.vectors
+    rows, scores = space.rows, space.scores
     above, found = np.empty(_BINS, np.int64), np.empty(products.shape[1] + 1, np.uint32)
     tried_per_kept = 1.0  # Carried from query to query. It affects speed alone.
     for index, reference in enumerate(references):
         query, rough, own_places = queries[index], products[index], places[index % len(places)]
-        slack = block.rounding * np.sqrt(_dot(query, query))
+        slack = rounding * np.sqrt(dot(query, query))
         lowest, step = _tally(rough, above)
         level, ceiling, tried, count, safe = _BINS, np.float32(np.inf), 0, 0, 0
         while level > 0 and safe < k:
@@ -75,10 +113,10 @@ def _exact_lists(
             fresh = _between(rough, floor, ceiling, found)
             for i in range(fresh):
                 place = uint32(own_places[found[i]])
-                rows[count + i], scores[count + i] = block.rows[place], place  # The gate carries scores along.
+                rows[count + i], scores[count + i] = block_rows[place], place  # The gate carries scores along.
             start, count = count, admit(gate, reference, space, count, count + fresh)
             for i in range(start, count):
-                scores[i] = _dot(query, vectors[uint32(scores[i])])
+                scores[i] = dot(query, vectors[uint32(scores[i])])
             ceiling, tried, safe = floor, tried + fresh, _count_above(scores[:count], floor + slack)
             tried_per_kept = (tried + 1) / (count + 1)
         certain[index] = len(rough) == len(vectors) or _count_above(scores[:count], rough.min() + slack) >= k
@@ -119,17 +157,9 @@ def _count_above(values: np.ndarray, limit: float) -> int:
     return count
 
 
-@kernel(fastmath={"reassoc", "contract"})
-def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
 @kernel
 def _longest(vectors: np.ndarray) -> float:
     squared = 0.0
     for i in range(len(vectors)):
-        squared = max(squared, _dot(vectors[i], vectors[i]))
+        squared = max(squared, dot(vectors[i], vectors[i]))
     return np.sqrt(squared)

@@ -1,45 +1,58 @@
-"""The stored index: a flat FAISS file with one vector for each catalog row."""
+"""The stored index: a flat FAISS file with one vector for each catalog row.
 
+Such a file is a header, the length of its codes, and the vectors as they are. So it is written and read here a part
+at a time, where FAISS would hold all of it.
+"""
+
+import struct
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from altcg_core.errors import AltcgError
+from altcg_core.search.vectors import StoredVectors, checked, chunks_of
 from altcg_core.store.artifacts import Result
 
 FILE = "index.faiss"
-BLOCK_VALUES = 2**24  # The most vector components that are decoded at once: 64 MB.
+_LENGTH = struct.Struct("<Q")
 
 
-def save_index(folder: Path, vectors: np.ndarray) -> Result:
-    """float16 vectors are stored in half precision, and all others as float32."""
-    import faiss
+def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.ndarray]) -> Result:
+    """From all the vectors, or from chunks of them in row order. float16 is kept, and all else becomes float32."""
+    given = chunks_of(vectors) if isinstance(vectors, np.ndarray | StoredVectors) else vectors
+    chunks, rows = (checked(chunk, "listing vector") for chunk in given), 0
+    first = next(chunks)
+    width, dtype = first.shape[1], first.dtype
+    with (folder / FILE).open("wb") as file:
+        file.write(_header(0, width, dtype))
+        for chunk in chain([first], chunks):
+            if (chunk.shape[1], chunk.dtype) != (width, dtype):
+                raise AltcgError(f"Expected vectors of {width} {dtype} values, not {chunk.shape[1]} {chunk.dtype}.")
+            file.write(chunk.data)
+            rows += len(chunk)
+        file.seek(0)
+        file.write(_header(rows, width, dtype))
+    return Result({"rows": rows, "dimensions": width, "precision": dtype.name})
 
-    width, half = vectors.shape[1], vectors.dtype == np.float16
-    index = (
-        faiss.IndexScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
-        if half
-        else faiss.IndexFlatIP(width)
-    )
-    for start in range(0, len(vectors), BLOCK_VALUES // width):
-        index.add(checked(vectors[start : start + BLOCK_VALUES // width], "listing vector"))
-    faiss.write_index(index, str(folder / FILE))
-    return Result({"rows": len(vectors), "dimensions": width, "precision": "float16" if half else "float32"})
 
-
-def open_index(folder: Path, listings: int) -> Any:
-    """Memory-mapped, so that it opens at once and processes share its pages."""
+def open_index(folder: Path, listings: int) -> StoredVectors:
     import faiss
 
     index = faiss.read_index(str(folder / FILE), faiss.IO_FLAG_MMAP_IFC)
     if index.ntotal != listings:
         raise AltcgError(f"The index in {folder} holds {index.ntotal} listings, but the catalog has {listings}.")
-    return index
+    return StoredVectors(folder / FILE, (listings, index.d), np.dtype(f"f{index.sa_code_size() // index.d}"))
 
 
-def checked(vectors: np.ndarray, kind: str) -> np.ndarray:
-    """As contiguous float32."""
-    if not np.isfinite(vectors).all():
-        raise AltcgError(f"A {kind} holds NaN or infinity, so it cannot be searched. Check the model that made it.")
-    return np.require(vectors, np.float32, ["C", "W"])
+def _header(rows: int, width: int, dtype: np.dtype) -> bytes:
+    import faiss
+
+    if dtype == np.float16:
+        index = faiss.IndexScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
+        length = rows * width * dtype.itemsize
+    else:
+        index, length = faiss.IndexFlatIP(width), rows * width
+    index.ntotal = rows
+    return faiss.serialize_index(index).tobytes()[: -_LENGTH.size] + _LENGTH.pack(length)

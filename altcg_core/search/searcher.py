@@ -2,25 +2,39 @@
 
 from functools import reduce
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Work
+from altcg_core.devices import device_kind, torch_device
 from altcg_core.errors import AltcgError
 from altcg_core.gate import Gate
 from altcg_core.options import Options
 from altcg_core.regions import Region
 from altcg_core.rules import admitted
-from altcg_core.search.exact import Block, block_of, exact_lists
-from altcg_core.search.index import BLOCK_VALUES, checked, open_index
-from altcg_core.search.shortlists import all_products, faiss_shortlist, gpu_shortlist
+from altcg_core.search.exact import HostBlock
+from altcg_core.search.index import open_index
+from altcg_core.search.shortlists import faiss_gpu_shortlist, faiss_shortlist
+from altcg_core.search.vectors import BLOCK_VALUES, as_float32, checked
 
-_BATCH_SCORES = 2**22
-_FEWEST_QUERIES = 32
+if TYPE_CHECKING:
+    from altcg_core.search.cuda import DeviceIndex
+
 _SHORTLIST_GROWTH = 4
+
+
+class Block(Protocol):
+    """Some catalog rows, ready to be searched."""
+
+    def batch_size(self, fetch: int, /) -> int: ...
+
+    def lists(
+        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+    ) -> tuple[Candidates, np.ndarray]:
+        """The lists, and which of them are certain. A shortlist of `fetch` rows can be too short to make one so."""
 
 
 class SearchSettings(Options):
@@ -40,20 +54,26 @@ class VectorSearch:
         self._view, self._index = work.view, open_index(folder, len(work.view.catalog))
         self._regional = work.options(SearchSettings).mode == "regional"
         # Within a region, sifting all products is faster on a CPU than FAISS's own selection.
-        self.shortlist = gpu_shortlist(work.device, work.threads) or (None if self._regional else faiss_shortlist)
+        self.shortlist = None if self._regional else faiss_shortlist
+        self.on_device: DeviceIndex | None = None
+        if device_kind(work.device) == "cuda":
+            device = torch_device(work.device)
+            if not self._regional and (shortlist := faiss_gpu_shortlist(device.index)):
+                self.shortlist = shortlist
+            else:
+                from altcg_core.search import cuda
+
+                self.on_device = cuda.DeviceIndex(self._index, work.view.catalog.points, device)
         threadpool_limits(1, "blas")  # The shards are what runs side by side.
 
     def search(self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:
         """List `i` is for `queries[i]`, under the rules of `references[i]`. References never fall, but may repeat."""
-        import faiss
-
-        if queries.shape != (len(references), self._index.d):
-            raise AltcgError(f"Expected {len(references)} queries of {self._index.d} values, not {queries.shape}.")
-        faiss.omp_set_num_threads(1)  # For the calling thread alone.
+        listings, width = self._index.shape
+        if queries.shape != (len(references), width):
+            raise AltcgError(f"Expected {len(references)} queries of {width} values, not {queries.shape}.")
         queries = checked(queries, "query vector")
         if not self._regional:
-            everything = np.arange(self._index.ntotal, dtype=np.int32)
-            return admitted(self._among(everything, references, queries, _open(gate), k), gate)
+            return admitted(self._among(np.arange(listings, dtype=np.int32), references, queries, _open(gate), k), gate)
 
         def in_region(region: Region) -> Candidates:
             own = queries[np.searchsorted(references, region.references[0]) :][: len(region.references)]
@@ -62,34 +82,37 @@ class VectorSearch:
         return self._view.regions.each(references, gate.radius_km, in_region)
 
     def _among(self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:
+        """A block at a time, so that memory does not grow with a market, or with a catalog that has no places."""
         if not (len(rows) and len(references)):
             return Candidates.empty(references)
-        parts = np.array_split(rows, -(-len(rows) * self._index.d // BLOCK_VALUES))
-        blocks = (block_of(part, self._index.reconstruct_batch(part)) for part in parts)
-        lists = (self._in_block(block, references, queries, gate, k, 2 * k + 32) for block in blocks)
+        size = self.on_device.block_rows if self.on_device else BLOCK_VALUES // self._index.shape[1]
+        blocks = (self._block(rows[start : start + size]) for start in range(0, len(rows), size))
+        lists = (_in_block(block, references, queries, gate, k, 2 * k + 32) for block in blocks)
         return reduce(lambda first, second: _merged(first, second, k), lists)
 
-    def _in_block(
-        self, block: Block, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
-    ) -> Candidates:
-        shortlist = self.shortlist if fetch < len(block.rows) else None
-        size = max(_FEWEST_QUERIES, _BATCH_SCORES // (fetch if shortlist else len(block.rows)))
-        parts = []
-        for start in range(0, len(references), size):
-            owners, batch = references[start : start + size], queries[start : start + size]
-            scored = shortlist(batch, block.vectors, fetch) if shortlist else all_products(batch, block.vectors)
-            lists, certain = exact_lists(owners, batch, scored, block, gate, k)
-            if not certain.all():
-                again = self._in_block(block, owners[~certain], batch[~certain], gate, k, fetch * _SHORTLIST_GROWTH)
-                chosen = np.where(certain, np.arange(len(owners)), len(owners) + np.cumsum(~certain) - 1)
-                lists = Candidates.join([lists, again]).take(chosen)
-            parts.append(lists)
-        return Candidates.join(parts)
+    def _block(self, rows: np.ndarray) -> Block:
+        if self.on_device:
+            return self.on_device.block(rows)
+        return HostBlock(rows, as_float32(self._index[rows]), self.shortlist)
+
+
+def _in_block(block: Block, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int) -> Candidates:
+    size, parts = block.batch_size(fetch), []
+    for start in range(0, len(references), size):
+        owners, batch = references[start : start + size], queries[start : start + size]
+        lists, certain = block.lists(owners, batch, gate, k, fetch)
+        if not certain.all():
+            again = _in_block(block, owners[~certain], batch[~certain], gate, k, fetch * _SHORTLIST_GROWTH)
+            chosen = np.where(certain, np.arange(len(owners)), len(owners) + np.cumsum(~certain) - 1)
+            lists = Candidates.join([lists, again]).take(chosen)
+        parts.append(lists)
+    return Candidates.join(parts)
 
 
 def _open(gate: Gate) -> Gate:
     """A gate that refuses only the listing itself."""
     return gate._replace(
+        max_squared_chord=np.inf,
         points=np.zeros(gate.points.shape),
         eligible=np.ones_like(gate.eligible),
         min_capacity_ratio=np.nan,

@@ -25,7 +25,7 @@ from altcg_core.search import SearchSettings, VectorSearch
 from altcg_core.sources.base import Source
 from altcg_core.sources.ibknn import Ibknn, IbknnSettings
 from altcg_core.store.artifacts import Result
-from altcg_core.text.query_table import FILE, embed_queries, vector_numbers, write_queries
+from altcg_core.text.query_table import FILE, QueryVectors, embed_queries, write_queries
 from altcg_core.text.settings import EncoderSettings, LlmSettings, QuerySettings
 from altcg_core.text.steps import TEXT_INDEX, stored_vectors, text_is_off
 
@@ -36,13 +36,15 @@ _OTHER_TOWN_KM = 10
 
 
 def _write_queries(work: Work, folder: Path) -> Result:
-    return text_is_off(work) or write_queries(work, folder, _within_budget(work))
+    if off := text_is_off(work):
+        return off
+    wanted = work.options(References).rows(work.view.catalog, work.seed)
+    return write_queries(work, folder, wanted, _within_budget(work, wanted)) if len(wanted) else Result({"rows": 0})
 
 
-def _within_budget(work: Work) -> np.ndarray:
+def _within_budget(work: Work, wanted: np.ndarray) -> np.ndarray:
     """Union shows this source only after IBKNN's list ends, so the shortest lists gain the most from the LLM."""
     budget, everyone = work.options(QuerySettings).budget, np.arange(len(work.view.catalog))
-    wanted = work.options(References).rows(work.view.catalog, work.seed)
     if budget is None or not work.options(LlmSettings).model:
         return np.isin(everyone, wanted)
     ibknn = Ibknn(replace(work, sections={IbknnSettings: IbknnSettings()}))  # Its settings change no length.
@@ -85,9 +87,9 @@ class Queries(Source):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work)
-        self._settings, self._vectors = work.options(QuerySettings), stored_vectors(work.folder(QUERY_EMBEDDINGS))
-        if self._vectors is not None:
-            self._numbers = vector_numbers(work.folder(QUERY_EMBEDDINGS), len(work.view.catalog))
+        self._settings, self._vectors = work.options(QuerySettings), None
+        if (vectors := stored_vectors(work.folder(QUERY_EMBEDDINGS))) is not None:
+            self._vectors = QueryVectors(work.folder(QUERY_EMBEDDINGS), vectors)
             self._search = VectorSearch(work, work.folder(TEXT_INDEX))
             kinds = work.view.catalog.table["property_type"]
             self._is_room = pc.match_substring_regex(kinds, _ROOM).cast("float32").to_numpy()
@@ -95,9 +97,9 @@ class Queries(Source):
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
         if self._vectors is None or not len(references):
             return Candidates.empty(references)
-        numbers = self._numbers[references]
-        count = numbers.shape[1]
-        hits = self._search.search(references.repeat(count), self._vectors[numbers.ravel()], gate, self._settings.hits)
+        vectors = self._vectors.of(references)
+        _, count, width = vectors.shape
+        hits = self._search.search(references.repeat(count), vectors.reshape(-1, width), gate, self._settings.hits)
         pool = fused(hits, count)
         km = distance_km(self.view.catalog, pool)
         scores = blend(pool, km, gate.radius_km, self._settings.distance_weight)

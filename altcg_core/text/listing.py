@@ -21,10 +21,11 @@ _COLUMNS = (
 _NO_BRACKETS = str.maketrans("<>", "  ")
 
 
-def listings_of(catalog: Catalog) -> Iterator[tuple[np.ndarray, list[Listing]]]:
-    """The catalog's rows and listings, a chunk at a time."""
-    for start in range(0, len(catalog), CHUNK):
-        rows = np.arange(start, min(start + CHUNK, len(catalog)))
+def listings_of(catalog: Catalog, wanted: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, list[Listing]]]:
+    """The catalog's rows and listings, or only the `wanted` rows, a chunk at a time. Rows rise."""
+    wanted = np.arange(len(catalog)) if wanted is None else wanted
+    for start in range(0, len(wanted), CHUNK):
+        rows = wanted[start : start + CHUNK]
         yield rows, catalog.describe(rows, _COLUMNS).to_pylist()
 
 

@@ -20,6 +20,7 @@ from altcg_core.text.settings import EncoderSettings, Precision
 _CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
 # Other architectures read their layers' weights directly, or have outliers that 8 bits cannot hold.
 _INT8_MODELS = ("bert", "roberta", "xlm-roberta")
+_AS_ARRAYS: Any = {"common": {"return_tensors": "np"}}
 
 
 class TextModel:
@@ -43,7 +44,9 @@ class TextModel:
 
     def batches(self, texts: Sequence[str], role: str, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Indexes into `texts`, and their unit vectors in half precision."""
-        features = dict(self._model.preprocess(list(texts), prompt=self._prefixes[role]))
+        # Token lists become NumPy arrays several times faster than they become tensors.
+        tokens = self._model.preprocess(list(texts), prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
+        features = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in tokens.items()}
         on_cpu, mask = self._device.type == "cpu", features.get("attention_mask")
 
         def encode(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +73,7 @@ class TextModel:
 @lru_cache(maxsize=1)
 def text_model(settings: EncoderSettings, device: str, _version: str) -> TextModel:
     """The steps and folds of one process share a loaded model, until its files change."""
-    return TextModel(settings, torch_device(device, torch.get_num_threads()))
+    return TextModel(settings, torch_device(device))
 
 
 def _precision(chosen: Precision, device: torch.device, model_type: str) -> Precision:

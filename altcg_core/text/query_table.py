@@ -1,6 +1,7 @@
-"""A fold's queries on disk: the same number for each catalog row, in row order."""
+"""A fold's queries on disk: the same number for each reference listing, in row order."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from altcg_core.components import Work
+from altcg_core.errors import AltcgError
+from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Result
 from altcg_core.text.generation import METADATA, MODEL, query_writer
@@ -17,11 +20,11 @@ from altcg_core.text.servers import llm_endpoint
 from altcg_core.text.settings import EncoderSettings, LlmSettings, QuerySettings
 from altcg_core.text.steps import embed
 
-FILE, _NUMBERS = "queries.parquet", "numbers.parquet"
+FILE, _ROWS, _NUMBERS = "queries.parquet", "rows.parquet", "numbers.npy"
 _SCHEMA = pa.schema({"listing_id": pa.string(), "query": pa.large_string(), "origin": pa.string()})
 
 
-def write_queries(work: Work, folder: Path, for_model: np.ndarray) -> Result:
+def write_queries(work: Work, folder: Path, references: np.ndarray, for_model: np.ndarray) -> Result:
     """`for_model` marks the listings that the LLM, if there is one, is asked about."""
     settings, llm, catalog = work.options(QuerySettings), work.options(LlmSettings), work.view.catalog
     open_endpoint = work.resources["llm"].endpoint if "llm" in work.resources else llm_endpoint
@@ -33,10 +36,11 @@ def write_queries(work: Work, folder: Path, for_model: np.ndarray) -> Result:
         ) as writer,
         pq.ParquetWriter(folder / FILE, _SCHEMA, compression="lz4") as file,
     ):
-        for rows, listings in listings_of(catalog):
+        for rows, listings in listings_of(catalog, references):
             texts, made_by = zip(*chain.from_iterable(writer.write(listings, for_model[rows].tolist())), strict=True)
             file.write_table(pa.table([catalog.ids.take(rows.repeat(settings.count)), texts, made_by], schema=_SCHEMA))
             origins.update(made_by)
+    save_arrays(folder / _ROWS, {"row": references})
     shares = {f"{origin}_share": origins[origin] / origins.total() for origin in (MODEL, METADATA)}
     notice = "No LLM is configured, so 100% of the search queries are made from metadata. `[llm]` sets one up."
     if llm.model:
@@ -48,14 +52,34 @@ def write_queries(work: Work, folder: Path, for_model: np.ndarray) -> Result:
 
 
 def embed_queries(work: Work, queries: Path, folder: Path) -> Result:
-    """One vector for each distinct query."""
-    encoded = pq.read_table(queries / FILE, columns=["query"])["query"].dictionary_encode().combine_chunks()
-    distinct = encoded.dictionary
-    save_arrays(folder / _NUMBERS, {"vector": encoded.indices.to_numpy()})
-    chunks = (distinct[start : start + CHUNK].to_pylist() for start in range(0, len(distinct), CHUNK))
-    return embed(work, folder, "query", chunks, len(distinct))
+    """One vector for each distinct query of a chunk of listings. Queries name places, so chunks share few."""
+    file, references = pq.ParquetFile(queries / FILE), load_arrays(queries / _ROWS)
+    count = file.metadata.num_rows // len(references["row"])
+    save_arrays(folder / _ROWS, references)
+
+    def chunks() -> Iterator[list[str]]:
+        first = 0
+        for group in range(file.num_row_groups):
+            encoded = file.read_row_group(group, ["query"])["query"].combine_chunks().dictionary_encode()
+            append((encoded.indices.to_numpy() + first).reshape(-1, count))
+            first += len(encoded.dictionary)
+            for start in range(0, len(encoded.dictionary), CHUNK):
+                yield encoded.dictionary[start : start + CHUNK].to_pylist()
+
+    with npy_writer(folder / _NUMBERS) as append:
+        return embed(work, folder, "query", chunks())
 
 
-def vector_numbers(folder: Path, listings: int) -> np.ndarray:
-    """Listings by queries: where each query's vector is."""
-    return load_arrays(folder / _NUMBERS)["vector"].reshape(listings, -1)
+class QueryVectors:
+    """What `embed_queries` stored."""
+
+    def __init__(self, folder: Path, vectors: StoredVectors) -> None:
+        self._vectors, self._numbers = vectors, StoredVectors.of_npy(folder / _NUMBERS)
+        self._rows = load_arrays(folder / _ROWS)["row"]
+
+    def of(self, references: np.ndarray) -> np.ndarray:
+        """References by queries by components."""
+        places = np.searchsorted(self._rows, references.astype(self._rows.dtype)).clip(max=len(self._rows) - 1)
+        if (self._rows[places] != references).any():
+            raise AltcgError("Search queries are written only for the listings that `[references]` chooses.")
+        return self._vectors[self._numbers[places]]

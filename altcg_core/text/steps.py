@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.components import Step, Work
-from altcg_core.devices import torch_device
+from altcg_core.devices import device_kind
 from altcg_core.search import save_index
+from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Result
 from altcg_core.text.encoder import Role, encoder
@@ -24,7 +25,7 @@ def text_is_off(work: Work) -> Result | None:
     too_many = settings.max_listings is not None and listings > settings.max_listings
     if not settings.enabled:
         cause = "`encoder.enabled` is false"
-    elif too_many and (work.device == "cpu" or torch_device(work.device, work.threads).type == "cpu"):
+    elif too_many and device_kind(work.device) == "cpu":
         cause = f"there is no GPU, and the catalog is larger than `encoder.max_listings` ({settings.max_listings:,})"
     else:
         return None if listings else Result({"rows": 0})
@@ -32,31 +33,28 @@ def text_is_off(work: Work) -> Result | None:
     return Result({"rows": 0}, [notice])
 
 
-def embed(work: Work, folder: Path, role: Role, chunks: Iterable[list[str]], total: int) -> Result:
+def embed(work: Work, folder: Path, role: Role, chunks: Iterable[list[str]]) -> Result:
     """Store a vector for each text. They go straight to a file, so that only one chunk is ever in memory."""
-    filled, preview = 0, []
-    with encoder(work.options(EncoderSettings), role, work.cache, work.device, work.threads) as encode:
+    rows, preview = 0, []
+    with (
+        encoder(work.options(EncoderSettings), role, work.cache, work.device, work.threads) as encode,
+        npy_writer(folder / _VECTORS) as append,
+    ):
         for texts in chunks:
             vectors = encode.vectors(texts)
-            if not filled:
-                shape = total, vectors.shape[1]
+            append(vectors)
+            if not rows:
                 preview = [
                     {"text": text, "vector": " ".join(f"{value:.3f}" for value in vector[:_PREVIEW_VALUES]) + " …"}
                     for text, vector in zip(texts[:_PREVIEW_TEXTS], vectors, strict=False)
                 ]
-                header = {"descr": vectors.dtype.str, "fortran_order": False, "shape": shape}
-            # Appended rather than mapped: a full disk would kill a process that writes through a map.
-            with (folder / _VECTORS).open("ab") as file:
-                if not filled:
-                    np.lib.format.write_array_header_1_0(file, header)
-                file.write(vectors.tobytes())
-            filled += len(texts)
-    return Result({"rows": total, "dimensions": shape[1], "encoded": encode.encoded}, preview=preview)
+            rows += len(texts)
+    return Result({"rows": rows, "dimensions": vectors.shape[1], "encoded": encode.encoded}, preview=preview)
 
 
-def stored_vectors(folder: Path) -> np.ndarray | None:
-    """Memory-mapped. None where text is off."""
-    return np.load(folder / _VECTORS, mmap_mode="r") if (folder / _VECTORS).exists() else None
+def stored_vectors(folder: Path) -> StoredVectors | None:
+    """None where text is off."""
+    return StoredVectors.of_npy(folder / _VECTORS) if (folder / _VECTORS).exists() else None
 
 
 def described(folder: Path) -> np.ndarray:
@@ -76,7 +74,7 @@ def _embed_listings(work: Work, folder: Path) -> Result:
             characters[rows] = list(map(len, texts))
             yield texts
 
-    result = embed(work, folder, "passage", chunks(), len(catalog))
+    result = embed(work, folder, "passage", chunks())
     save_arrays(folder / _TEXTS, {"characters": characters})
     return result
 

@@ -6,6 +6,7 @@ from altcg_core.components import Work
 from altcg_core.jit import kernel
 from altcg_core.ranking.features.base import Batch, Columns, Family
 from altcg_core.search.index import open_index
+from altcg_core.search.vectors import as_float32, dot
 from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, described, stored_vectors
 
 _PAIRS_AT_ONCE = 2**17
@@ -33,15 +34,12 @@ class TextCosine(Family):
             some = pairs.between(first, stop)
             rows, places = np.unique(np.concatenate([some.references, some.rows]), return_inverse=True)
             own, theirs = np.split(places, [len(some.references)])
-            vectors = self._index.reconstruct_batch(rows)
+            vectors = as_float32(self._index[rows])
             _products(vectors, some.each(own), theirs, cosines[pairs.offsets[first] : pairs.offsets[stop]])
         return {"text_cosine": np.where(self._described[pairs.owners] & self._described[pairs.rows], cosines, np.nan)}
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel
 def _products(vectors: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for pair in range(len(out)):
-        first, second, total = vectors[a[pair]], vectors[b[pair]], np.float32(0)
-        for i in range(len(first)):
-            total += first[i] * second[i]
-        out[pair] = total
+        out[pair] = dot(vectors[a[pair]], vectors[b[pair]])

@@ -12,19 +12,22 @@ from torch import Tensor
 
 from altcg_core.jit import kernel
 from altcg_core.sources.gnn.neighbourhoods import Messages
-from altcg_core.sources.gnn.settings import AGGREGATIONS
+from altcg_core.sources.gnn.settings import AGGREGATIONS, LEAST_VARIANCE
 from altcg_core.sparse import Links, group_by
 
 _SUM, _MEAN, _MIN, _MAX, _STD = range(len(AGGREGATIONS))
-_LEAST_VARIANCE = 1e-5  # As in PyG, a smaller one counts as none.
 
 
 def aggregate(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
-    return (fused if states.is_cpu else scattered)(states.float(), paths.float(), messages, inboxes)
+    if states.is_cpu:
+        return fused(states.float(), paths.float(), messages, inboxes)
+    from altcg_core.sources.gnn.aggregation_cuda import fused_on_device
+
+    return fused_on_device(states.float(), paths.float(), messages, inboxes)
 
 
 def scattered(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
-    """On any device, by PyG."""
+    """By PyG, on any device: what the fused kernels are checked and timed against."""
     from torch_geometric.nn.aggr import MultiAggregation
 
     sent = states.index_select(0, messages.rows) + paths.index_select(0, messages.paths)
@@ -71,7 +74,7 @@ def _combine(states: np.ndarray, paths: np.ndarray, inboxes: Links, rows: np.nda
         for c in range(channels):
             mean[c] = total[c] / count
             variance = spread[c] / count - mean[c] * mean[c]
-            spread[c] = np.sqrt(variance) if variance > _LEAST_VARIANCE else 0
+            spread[c] = np.sqrt(variance) if variance > LEAST_VARIANCE else 0
     return combined
 
 

@@ -1,18 +1,35 @@
 """The graph network on a fold: what it is trained on, and what it is shown of each listing."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
+from altcg_core.learning.layers import Listings
 from altcg_core.learning.models import Model
-from altcg_core.learning.sampling import distinct, generator, uniform
+from altcg_core.learning.sampling import Tick, generator, uniform
+from altcg_core.learning.shapes import distinct
 from altcg_core.learning.training import Plan
 from altcg_core.learning.visits import END
-from altcg_core.sources.gnn.neighbourhoods import activity, sample_messages
+from altcg_core.sources.gnn.neighbourhoods import Messages, activity, sample_messages
 from altcg_core.sources.gnn.network import Network
 from altcg_core.sources.gnn.settings import GnnSettings
+
+
+class Subgraph(NamedTuple):
+    """Each listing is in it once, however many parts it plays. The references, candidates and messages index it."""
+
+    listings: Listings
+    counts: Tensor
+    references: Tensor
+    candidates: Tensor
+    messages: Messages
+    known: Tensor
+    """False for a reference that is shown as if it had no events."""
+    kept: Tensor
+    """The dropout mask."""
 
 
 class GnnModel(Model):
@@ -45,34 +62,38 @@ class GnnModel(Model):
         examples = Examples(self.catalog, self.graph.days, supervision, settings, self.seed)
         return Plan(examples, self.period, self.period), notices
 
-    def vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self._towers(batch.references, batch.candidates, batch.anchor, batch.random)
+    def prepare(self, batch: Batch, training: bool) -> Subgraph:
+        return self._subgraph(batch.references, batch.candidates, batch.anchor, batch.random, training)
+
+    def vectors(self, batch: Batch, prepared: Subgraph) -> tuple[Tensor, Tensor]:
+        return self._towers(prepared)
 
     def embed(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         samples = self.settings.inference_samples
         random = generator(self.device, self.seed, int(rows[0]))
-        references, candidates = self._towers(rows.repeat_interleave(samples), rows, END, random)
+        references, candidates = self._towers(self._subgraph(rows.repeat_interleave(samples), rows, END, random, False))
         return references.view(len(rows), samples, -1).mean(1), candidates
 
-    def _towers(
-        self, references: Tensor, candidates: Tensor, anchor: int, random: torch.Generator
-    ) -> tuple[Tensor, Tensor]:
-        """Each listing is encoded once, however many parts it plays."""
-        network, settings = self.network, self.settings
-        forgotten = uniform(len(references), random) < settings.history_dropout * network.training
-        listeners = references.where(~forgotten & settings.message_passing, len(self.catalog))
+    def _subgraph(
+        self, references: Tensor, candidates: Tensor, anchor: Tick, random: torch.Generator, training: bool
+    ) -> Subgraph:
+        settings = self.settings
+        known = uniform(len(references), random) >= settings.history_dropout * training
+        listeners = references.where(known & settings.message_passing, len(self.catalog))
         messages = sample_messages(self.samplers, listeners, anchor, self.period, settings, random)
         rows, (own, offered, senders) = distinct(len(self.catalog), references, candidates, messages.rows)
-
-        counts = activity(self.samplers, rows, anchor, self.period)
-        bare, states = network.states(self.listings.take(rows), counts)
-        # A reference's own id would only memorize its targets, so it is used only where no messages stand in for it.
-        known, own_states = ~forgotten[:, None], bare.index_select(0, own)
-        if not settings.message_passing:
-            own_states = states.index_select(0, own).where(known, own_states)
-        dropout = settings.dropout * network.training
-        kept = (uniform(own_states.numel(), random).view_as(own_states) >= dropout) / (1 - dropout)
+        counts, dropout = activity(self.samplers, rows, anchor, self.period), settings.dropout * training
+        kept = uniform(len(references) * settings.hidden_channels, random).view(len(references), -1) >= dropout
         messages = messages._replace(rows=senders)
+        return Subgraph(self.listings.take(rows), counts, own, offered, messages, known[:, None], kept / (1 - dropout))
+
+    def _towers(self, subgraph: Subgraph) -> tuple[Tensor, Tensor]:
+        network, (listings, counts, own, offered, messages, known, kept) = self.network, subgraph
+        bare, states = network.states(listings, counts)
+        # A reference's own id would only memorize its targets, so it is used only where no messages stand in for it.
+        own_states = bare.index_select(0, own)
+        if not self.settings.message_passing:
+            own_states = states.index_select(0, own).where(known, own_states)
         return (
             network.references(own_states, counts[own] * known, states, messages, kept),
             network.candidates(states, counts).index_select(0, offered),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from altcg_core.data.schema import EventType
-from altcg_core.learning.sampling import Draws, Samplers
+from altcg_core.learning.sampling import Draws, Samplers, Tick, sum_by
 from altcg_core.sources.gnn.settings import GnnSettings
 
 EDGE_TYPES = 2
@@ -23,7 +23,7 @@ _CO_VIEWS_PER_VISIT = 8
 
 class Messages(NamedTuple):
     inboxes: Tensor
-    """Twice the index of the reference, plus 0 for a label or 1 for an interaction."""
+    """Twice the index of the reference, plus 0 for a label or 1 for an interaction. -1 for padding."""
     rows: Tensor
     """The listing at the far end."""
     paths: Tensor
@@ -33,22 +33,22 @@ class Messages(NamedTuple):
 
 
 def sample_messages(
-    samplers: Samplers, references: Tensor, anchor: int, period: int, settings: GnnSettings, random: torch.Generator
+    samplers: Samplers, references: Tensor, anchor: Tick, period: int, settings: GnnSettings, random: torch.Generator
 ) -> Messages:
     """Booking labels fill up to half of the label neighbours, and co-views the rest. A row past the end gets none."""
     labels, hop = settings.label_neighbours, settings.second_hop
     bookings = samplers.bookings.draw(references, 0, anchor, labels // 2, 1, random)
     bookings = bookings.leaving(references)
-    room = labels - torch.bincount(bookings.owners, minlength=len(references))
-    co_views = samplers.sessions.draw(references, 0, anchor, room, _CO_VIEWS_PER_VISIT, random)
+    room = labels - sum_by(bookings.owners, bookings.real.long(), len(references))
+    co_views = samplers.sessions.draw(references, 0, anchor, labels, _CO_VIEWS_PER_VISIT, random, room=room)
     co_views = co_views.leaving(references)
     visits = samplers.users.draw(references, 0, anchor, settings.interaction_neighbours, max(hop, 1), random)
-    visits = visits.leaving(references) if hop else visits._replace(rows=references[visits.owners])
+    visits = visits.leaving(references) if hop else visits._replace(rows=references[visits.owners] * visits.real)
 
     def messages(draws: Draws, edge_type: int, kinds: Tensor | int) -> Messages:
         ages = _bucket((anchor - draws.ticks) * 2, _AGES, period)
         paths = (kinds * _AGES + ages) * _SIZES + _bucket(draws.choices, _SIZES)
-        return Messages(draws.owners * EDGE_TYPES + edge_type, draws.rows, paths, draws.ticks)
+        return Messages((draws.owners * EDGE_TYPES + edge_type).where(draws.real, -1), draws.rows, paths, draws.ticks)
 
     parts = (
         messages(bookings, 0, _BOOKING_LABEL),
@@ -58,7 +58,7 @@ def sample_messages(
     return Messages(*(torch.cat(values) for values in zip(*parts, strict=True)))
 
 
-def activity(samplers: Samplers, rows: Tensor, anchor: int, period: int) -> Tensor:
+def activity(samplers: Samplers, rows: Tensor, anchor: Tick, period: int) -> Tensor:
     """Logarithms of each listing's visits before the anchor: all, those of three recent spans, and those in labels."""
     starts = (0, anchor - 4 * period, anchor - period, anchor - period // 4)
     counts = [samplers.users.count(rows, start, anchor) for start in starts]
@@ -68,4 +68,4 @@ def activity(samplers: Samplers, rows: Tensor, anchor: int, period: int) -> Tens
 
 def _bucket(values: Tensor, buckets: int, unit: int = 1) -> Tensor:
     """Below 1 unit, below 4, below 16, and so on."""
-    return torch.bucketize(values, unit * 4 ** torch.arange(buckets - 1, device=values.device), right=True)
+    return torch.bucketize(values, values.new_full((buckets - 1,), 4).cumprod(0) * unit // 4, right=True)

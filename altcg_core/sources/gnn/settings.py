@@ -8,6 +8,7 @@ from altcg_core.learning.settings import LearningSettings
 
 Aggregation = Literal["sum", "mean", "min", "max", "std"]
 AGGREGATIONS: tuple[Aggregation, ...] = ("sum", "mean", "min", "max", "std")
+LEAST_VARIANCE = 1e-5  # As in PyG, a smaller one counts as none.
 
 
 class GnnSettings(LearningSettings):

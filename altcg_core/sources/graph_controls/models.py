@@ -11,6 +11,7 @@ from torch_geometric.nn import GraphSAGE, LightGCN
 from altcg_core.errors import AltcgError
 from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
 from altcg_core.learning.models import Model
+from altcg_core.learning.sampling import Tick
 from altcg_core.learning.training import Plan
 from altcg_core.learning.visits import END, TICK_BITS
 from altcg_core.sources.graph_controls.settings import ControlSettings, GraphSageSettings, LightGcnSettings
@@ -22,6 +23,7 @@ MOST_VISITS = 2_000_000
 
 class WholeGraphModel(Model):
     settings: ControlSettings
+    replays = False
 
     @abstractmethod
     def nodes(self, edges: Tensor) -> Tensor:
@@ -50,7 +52,7 @@ class WholeGraphModel(Model):
         period = period_of(self.settings.forward_days, self.graph.days)
         return Plan(examples, period, period), []
 
-    def vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def vectors(self, batch: Batch, prepared: None) -> tuple[Tensor, Tensor]:
         nodes = self._before(batch.anchor)
         return nodes.index_select(0, batch.references), nodes.index_select(0, batch.candidates)
 
@@ -61,7 +63,7 @@ class WholeGraphModel(Model):
     def _final(self) -> Tensor:
         return self._before(END)
 
-    def _before(self, tick: int) -> Tensor:
+    def _before(self, tick: Tick) -> Tensor:
         pairs, ticks = self.links
         earlier = pairs[:, ticks < tick]
         return self.nodes(torch.cat([earlier, earlier.flip(0)], 1))
@@ -70,6 +72,7 @@ class WholeGraphModel(Model):
 class LightGcnModel(WholeGraphModel):
     section = LightGcnSettings
     network: LightGCN
+    travels = False  # It has a vector for each user of its own graph.
 
     def new_network(self) -> nn.Module:
         return LightGCN(self.node_count, self.settings.dimensions, self.settings.layers)

@@ -51,14 +51,14 @@ class Hotel2VecModel(Model):
         examples = Examples(self.catalog, self.graph.days, [contexts], self.settings, self.seed)
         return Plan(examples, END, period_of(self.settings.held_out_days, self.graph.days)), []
 
-    def vectors(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def vectors(self, batch: Batch, prepared: None) -> tuple[Tensor, Tensor]:
         clicks, attributes = self.network.parts(self.listings.take(batch.candidates))
         contexts, own = self.network(clicks, attributes), batch.own_columns
         if not self.network.training:
             return contexts[own], contexts
         remembered = uniform(len(own), batch.random) >= self.settings.history_dropout
-        centres = self.network(clicks[own] * remembered[:, None], attributes[own]) / self.settings.temperature
-        return centres, contexts
+        centres = self.network(clicks.index_select(0, own) * remembered[:, None], attributes.index_select(0, own))
+        return centres / self.settings.temperature, contexts
 
     def embed(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         vectors = self.network(*self.network.parts(self.listings.take(rows)))

@@ -1,0 +1,124 @@
+"""Searching on a GPU. Importing this module loads torch and Triton.
+
+One kernel reads a region's vectors in place, multiplies them with its queries, and blanks what is out of reach. It
+always sums in the same order, so a score does not depend on its batch. The rules still have the last word.
+"""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from altcg_core.candidates import Candidates
+from altcg_core.gate import Gate
+from altcg_core.search.exact import admitted_best
+from altcg_core.search.vectors import BLOCK_VALUES, StoredVectors, chunks_of
+
+_BATCH_SCORES, _RESIDENT_BLOCK = 2**27, 2**18
+_SHARE_OF_MEMORY = 0.6
+_TILE = {"QUERIES": 64, "ROWS": 128, "DEPTH": 32}
+_CHORD_SLACK = 1e-6  # Six metres, which is far more than float32 moves a point.
+
+
+class DeviceIndex:
+    """The vectors stay on the device if they fit. Otherwise each block is sent when it is needed."""
+
+    def __init__(self, stored: StoredVectors, points: np.ndarray, device: torch.device) -> None:
+        self.device, self._stored, self._vectors = device, stored, None
+        self.points = torch.from_numpy(points.astype(np.float32)).to(device)
+        self.turn = threading.Lock()
+        """Threads queue their work one at a time, so that they reuse one buffer of scores."""
+        if stored.nbytes < _SHARE_OF_MEMORY * free_bytes(device):
+            self._vectors = torch.empty(stored.shape, dtype=getattr(torch, stored.dtype.name), device=device)
+            for part, chunk in zip(
+                self._vectors.split(BLOCK_VALUES // stored.shape[1]), chunks_of(stored), strict=True
+            ):
+                part.copy_(torch.from_numpy(chunk))
+        self.block_rows = BLOCK_VALUES // stored.shape[1] if self._vectors is None else _RESIDENT_BLOCK
+
+    def block(self, rows: np.ndarray) -> "DeviceBlock":
+        sent = torch.from_numpy(rows).to(self.device)
+        if self._vectors is not None:
+            return DeviceBlock(self, rows, sent, self._vectors, sent)
+        vectors = torch.from_numpy(self._stored[rows]).to(self.device)
+        return DeviceBlock(self, rows, sent, vectors, torch.arange(len(rows), dtype=sent.dtype, device=self.device))
+
+
+@dataclass(frozen=True)
+class DeviceBlock:
+    index: DeviceIndex
+    rows: np.ndarray
+    sent_rows: torch.Tensor
+    vectors: torch.Tensor
+    places: torch.Tensor
+    """Where each row is in `vectors`."""
+
+    def batch_size(self, _fetch: int) -> int:
+        return _BATCH_SCORES // len(self.rows)
+
+    def lists(
+        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+    ) -> tuple[Candidates, np.ndarray]:
+        device, count, size = self.index.device, len(queries), len(self.rows)
+        sent = [torch.from_numpy(values).to(device) for values in (queries, references.astype(np.int32))]
+        grid = triton.cdiv(count, _TILE["QUERIES"]), triton.cdiv(size, _TILE["ROWS"])
+        farthest = float(np.sqrt(gate.max_squared_chord) + _CHORD_SLACK) ** 2
+        with self.index.turn, torch.cuda.device_of(self.vectors):
+            scores = torch.empty((count, size), device=device)
+            stored = self.vectors, self.places, self.sent_rows, self.index.points
+            _scores[grid](*sent, *stored, scores, count, size, farthest, queries.shape[1], **_TILE, num_warps=8)
+            best, columns = scores.topk(min(fetch, size), sorted=False)
+            del scores
+        rows = self.rows[columns.cpu().numpy()]
+        return admitted_best(references, rows, best.cpu().numpy(), fetch >= size, gate, k)
+
+
+def free_bytes(device: torch.device) -> int:
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+@triton.jit(do_not_specialize=["count", "size"])
+def _scores(  # type: ignore[no-untyped-def]
+    queries,
+    references,
+    vectors,
+    places,
+    rows,
+    points,
+    scores,
+    count,
+    size,
+    farthest,
+    WIDTH: tl.constexpr,
+    QUERIES: tl.constexpr,
+    ROWS: tl.constexpr,
+    DEPTH: tl.constexpr,
+):
+    """A tile that hangs over an edge repeats the last query or row, and stores nothing for those."""
+    query = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
+    column = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    inside = (query < count)[:, None] & (column < size)[None, :]
+    query, column = tl.minimum(query, count - 1).to(tl.int64), tl.minimum(column, size - 1)
+    place = tl.load(places + column).to(tl.int64)
+    products = tl.zeros((QUERIES, ROWS), tl.float32)
+    for start in range(0, WIDTH, DEPTH):
+        at = start + tl.arange(0, DEPTH)
+        left = tl.load(queries + query[:, None] * WIDTH + at[None, :], at[None, :] < WIDTH, 0.0)
+        right = tl.load(vectors + place[None, :] * WIDTH + at[:, None], at[:, None] < WIDTH, 0.0)
+        if left.dtype == tl.float16 and right.dtype == tl.float16:
+            products = tl.dot(left, right, products)
+        else:
+            products = tl.dot(left.to(tl.float32), right.to(tl.float32), products, input_precision="ieee")
+
+    own, other = tl.load(references + query), tl.load(rows + column)
+    squared = tl.zeros((QUERIES, ROWS), tl.float32)
+    for axis in tl.static_range(3):
+        apart = tl.load(points + own * 3 + axis)[:, None] - tl.load(points + other * 3 + axis)[None, :]
+        squared += apart * apart
+    # An unknown distance is NaN, and so is never too far.
+    products = tl.where(squared > farthest, float("-inf"), products)
+    tl.store(scores + query[:, None] * size + column[None, :], products, inside)

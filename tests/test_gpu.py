@@ -1,0 +1,195 @@
+"""Each GPU path against the CPU's. Without a GPU, the same code runs on CPU tensors, in Triton's interpreter."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from altcg_core.candidates import Candidates
+from altcg_core.components import Work
+from altcg_core.devices import device_kind, torch_device
+from altcg_core.errors import AltcgError
+from altcg_core.learning import feeding, models, training
+from altcg_core.learning.visits import END, VISIT_GRAPH
+from altcg_core.ranking.forest import Forest
+from altcg_core.rules import Rules
+from altcg_core.search import SearchSettings, VectorSearch, save_index
+from altcg_core.search.index import open_index
+from altcg_core.sources.gnn import Gnn
+from altcg_core.sources.gnn.aggregation import fused
+from altcg_core.sources.gnn.neighbourhoods import Messages
+from altcg_core.sources.graph_controls import GraphSage, LightGcn
+from altcg_core.sources.hotel2vec import Hotel2Vec
+from altcg_core.text import model as text_model
+from altcg_core.text.settings import EncoderSettings
+from tests.builders import as_dicts, catalog_of, everyone, random_view, view_of
+from tests.learned import CPU, KINDS, best_rows, built, kinds_view
+from tests.test_forest import awkward_rows, draw_rows, train
+
+pytest.importorskip("triton", reason="torch brings Triton only on Linux")
+
+from altcg_core.ranking.forest_cuda import DeviceForest
+from altcg_core.search import cuda
+from altcg_core.sources.gnn.aggregation_cuda import fused_on_device
+
+DEVICE = torch_device("auto")
+needs_gpu = pytest.mark.skipif(DEVICE == CPU, reason="there is no GPU")
+
+
+@pytest.mark.skipif(DEVICE != CPU, reason="there is a GPU")
+def test_without_a_driver_auto_is_decided_without_torch():
+    code = "import sys, altcg_core.ranking.forest as f; print(f.device_kind('auto'), 'torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "cpu False\n"
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(AltcgError, match=r"'cuda:99'.*Set it to 'auto' or 'cpu'"):
+        device_kind("cuda:99")
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [{"num_leaves": 256, "max_bin": 2_000}, {"num_leaves": 2, "use_missing": False}, {"min_gain_to_split": 1e9}],
+)
+def test_trees_give_the_cpus_bits(shape):
+    rng = np.random.default_rng(0)
+    booster = train(*draw_rows(rng, 6_000), trees=9, **shape)
+    columns = np.ascontiguousarray(awkward_rows(booster, rng)[:: 10 if DEVICE == CPU else 1].T)
+    forest, expected = Forest(booster), Forest(booster).predict(columns)
+    predict = DeviceForest(forest.layout, CPU).score if DEVICE == CPU else Forest(booster, "auto").predict
+    with ThreadPoolExecutor(1 if DEVICE == CPU else 4) as pool:  # The interpreter serves one thread.
+        scores = pool.map(predict, map(np.ascontiguousarray, np.split(columns, [0, 1, 130], axis=1)))
+        np.testing.assert_array_equal(np.concatenate(list(scores)), expected)
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked", "mode", "located", "resident"),
+    [
+        (np.float16, np.float16, "regional", 0.9, True),
+        (np.float32, np.float32, "regional", 0.0, False),
+        (np.float16, np.float32, "catalog", 0.9, True),
+    ],
+)
+def test_search_gives_the_cpus_lists_in_any_batch(stored, asked, mode, located, resident, tmp_path, monkeypatch):
+    view, rng = random_view(2, listings=400, events=10, located=located), np.random.default_rng(0)
+    references = everyone(view)[:: 40 if DEVICE == CPU else 1].repeat(3)
+    vectors = rng.normal(size=(200, 40)).astype(stored)[everyone(view) // 2]  # Every vector ties with another.
+    queries, gate = rng.normal(size=(len(references), 40)).astype(asked), Rules(min_capacity_ratio=1).gate(view.catalog)
+    queries[4] = 0
+    save_index(tmp_path, vectors)
+    work = Work(view, {SearchSettings: SearchSettings(mode=mode)})
+    expected = VectorSearch(work, tmp_path).search(references, queries, gate, 5)
+
+    search = VectorSearch(replace(work, device="auto"), tmp_path)
+    assert (search.on_device is None) == (DEVICE == CPU)
+    monkeypatch.setattr(cuda, "free_bytes", lambda _: 2**30 * resident)
+    search.on_device = cuda.DeviceIndex(open_index(tmp_path, 400), view.catalog.points, DEVICE)
+    search.on_device.block_rows = 300
+    lists = search.search(references, queries, gate, 5)
+    assert len(expected.rows) > 20
+    np.testing.assert_array_equal(lists.offsets, expected.offsets)
+    np.testing.assert_array_equal(lists.rows, expected.rows)
+    np.testing.assert_allclose(lists.scores, expected.scores, atol=2e-5)
+    parts = [search.search(references[some], queries[some], gate, 5) for some in (slice(1), slice(1, 8))]
+    assert as_dicts(Candidates.join(parts)) == as_dicts(lists.between(0, 8))
+
+
+def test_aggregation_equals_the_cpus_forward_and_backward():
+    torch.manual_seed(1)
+    inboxes, rows, paths = (torch.randint(*bounds, (30,)).repeat(2) for bounds in ((-1, 12), (0, 20), (0, 4)))
+    inputs, wanted, results = [torch.randn(size, 19) for size in (20, 4)], torch.randn(14, 5, 19), []
+    for aggregate, device in ((fused, CPU), (fused_on_device, DEVICE)):
+        placed = [values.to(device).requires_grad_() for values in inputs]
+        combined = aggregate(*placed, Messages(*(values.to(device) for values in (inboxes, rows, paths, paths))), 14)
+        results.append([combined, *torch.autograd.grad(combined, placed, wanted.to(device))])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_device=False)
+
+
+@pytest.fixture
+def same_lots(monkeypatch):
+    """Every random draw starts from one sequence, on any device and whatever its size."""
+    lots = torch.randperm(2**18, generator=torch.Generator().manual_seed(0)) / 2**18
+    placed = {device.type: lots.to(device) for device in (CPU, DEVICE)}
+    monkeypatch.setattr(torch, "rand", lambda size, generator, device: placed[device.type][:size].clone())
+    monkeypatch.setattr(torch, "randperm", lambda size, generator, device: placed[device.type][:size].argsort())
+
+
+def losses_of(kind, work, device, replay):
+    model = kind.steps.model_class().untrained(replace(work, device=device))
+    feed = training.Trainer(model, model.plan()[0], model.settings).feed(replay=replay)
+    losses = [feed.step(number, END, 1 - number / 6) for number in range(6)]
+    return losses, np.concatenate([candidates for _, candidates in model.embeddings()])
+
+
+@pytest.mark.parametrize(
+    ("kind", "given"),
+    [
+        (Gnn, {"batch_size": 16, "district": 60, "district_negatives": 9, "min_booking_labels": 1}),
+        (Gnn, {"batch_size": 200, "second_hop": 0}),
+        (Hotel2Vec, {"batch_size": 200}),
+    ],
+)
+def test_replayed_steps_learn_what_the_cpus_steps_do(kind, given, same_lots, tmp_path, monkeypatch):
+    work, _ = built(kind, random_view(7, listings=150, events=1_500), tmp_path, [VISIT_GRAPH], **given)
+    expected = losses_of(kind, work, "cpu", replay=False)
+
+    def with_precision(enabled):
+        for module in (training, models):
+            monkeypatch.setattr(
+                module, "mixed_precision", lambda d: torch.autocast(d.type, torch.bfloat16, enabled, False)
+            )
+        return losses_of(kind, work, "auto", replay=True)
+
+    losses, vectors = with_precision(False)
+    assert losses == pytest.approx(expected[0], rel=1e-4)
+    np.testing.assert_allclose(vectors, expected[1], atol=5e-3)
+    if given["batch_size"] == 16 or DEVICE != CPU:  # Most CPUs only emulate bfloat16.
+        mixed, _ = with_precision(True)
+        assert mixed != losses
+        assert mixed == pytest.approx(expected[0], rel=0.01)
+
+
+def test_steps_of_fixed_shape_need_no_bookings(tmp_path):
+    view = view_of(catalog_of("abcd"), [(user, name) for user in range(9) for name in "abc"])
+    work, _ = built(Gnn, view, tmp_path, [VISIT_GRAPH])
+    assert np.isfinite(losses_of(Gnn, work, "auto", replay=True)[0]).all()
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", [Gnn, Hotel2Vec, GraphSage, LightGcn])
+def test_a_source_learns_on_the_gpu_resumes_and_embeds_alike_on_the_cpu(kind, tmp_path, monkeypatch):
+    view, given = kinds_view(described=False), {"device": "auto", "max_steps": 60, "checkpoint_seconds": 0}
+    judge = training.Trainer._judge_epoch
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            training.Trainer, "_judge_epoch", lambda self, state: judge(self, state) if state.steps < 9 else 1 / 0
+        )
+        built(kind, view, tmp_path, **given)
+    if kind in (Gnn, Hotel2Vec):
+        monkeypatch.setattr(feeding.SampledAhead, "step", None)
+    work, results = built(kind, view, tmp_path, **given)
+    assert results[kind.steps.model.name].summary["resumed_at_step"] == 11
+    best, kinds = best_rows(kind, work, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
+    assert (kinds[best] == kinds[:, None])[view.audience > 0].mean() > 0.9
+
+    file = work.folder(kind.steps.embeddings) / "candidates.npy"
+    on_gpu = np.load(file)
+    kind.steps.embeddings.build(replace(work, device="cpu"), file.parent)
+    assert np.linalg.norm(np.load(file) - on_gpu) < 0.02 * np.linalg.norm(on_gpu)
+
+
+def test_padded_half_precision_batches_give_the_cpus_vectors(quick, monkeypatch):
+    texts = [f"{'A cabin by the lake. ' * (n % 5)}Number {n}" for n in range(40)]
+
+    def vectors(precision, device):
+        batches = text_model.TextModel(EncoderSettings(precision=precision, **quick["encoder"]), device).batches
+        indexes, parts = map(np.concatenate, zip(*batches(texts, "passage", 2), strict=True))
+        return parts[np.argsort(indexes)]
+
+    expected, by_length = vectors("float32", CPU), text_model._by_length
+    monkeypatch.setattr(text_model, "_by_length", lambda lengths, _on_cpu: by_length(lengths, False))
+    np.testing.assert_allclose(vectors("float16" if DEVICE == CPU else "auto", DEVICE), expected, atol=2e-3)
