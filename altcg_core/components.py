@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from altcg_core.data.view import AsOfView
 from altcg_core.options import Options
 from altcg_core.store.artifacts import Result
+from altcg_core.workers import ClusterSettings, Workers
 
 Section = TypeVar("Section", bound=Options)
 
@@ -27,6 +28,11 @@ class Work:
     """As the user set it: `altcg_core.devices.torch_device` resolves `auto`."""
     resources: Mapping[str, Any] = field(default_factory=dict)
     """The Dagster resources that a step names. A library call may leave them out."""
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+
+    @property
+    def workers(self) -> Workers:
+        return Workers(self.threads, self.cluster)
 
     def options(self, section: type[Section]) -> Section:
         return cast(Section, self.sections[section])

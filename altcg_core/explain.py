@@ -10,10 +10,10 @@ from altcg_core.candidates import Candidates
 from altcg_core.components import Work
 from altcg_core.project import Project
 from altcg_core.ranking.features import Batch, Features
+from altcg_core.stages.candidates import batch_reader
 from altcg_core.stages.data import load_view
-from altcg_core.stages.ranking import batch_reader, ranker_of
+from altcg_core.stages.ranking import ranker_of
 from altcg_core.store.artifacts import Artifact
-from altcg_core.store.lists import StoredLists
 
 MOST_REASONS = 3
 _SMALLEST_SHARE = 0.05
@@ -101,11 +101,7 @@ class Explainer:
         if "ranker" in lists.inputs:
             steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}
             self._ranker = ranker_of(project, lists.input("ranker"), graph, steps)
-        if pool.kind == "pool":
-            self._batch_of = batch_reader(pool)
-        else:
-            read = StoredLists(pool.path).read
-            self._batch_of = lambda rows: Batch(read(rows), {pool.kind: read(rows)})
+        self._batch_of = batch_reader(project, pool)
 
     def explain(self, shown: Candidates) -> list[Explanation]:
         """For each pair of one listing's list."""

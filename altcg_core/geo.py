@@ -20,11 +20,17 @@ def chord(km: float) -> float:
 
 def curve_positions(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Positions along a Z-order curve. Those that share their leading bits lie in one square cell."""
-    position = np.zeros(len(latitude), np.int64)
     x, y = (((degrees + 180) / 360 * (2**CURVE_BITS - 1)).astype(np.int64) for degrees in (longitude, latitude))
-    for bit in range(CURVE_BITS):
-        position |= ((x >> bit & 1) << 2 * bit) | ((y >> bit & 1) << 2 * bit + 1)
-    return position
+    return _interleaved(x, y)
+
+
+@kernel
+def _interleaved(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    positions = np.zeros(len(x), np.int64)
+    for i in range(len(x)):
+        for bit in range(CURVE_BITS):
+            positions[i] |= ((x[i] >> bit & 1) << 2 * bit) | ((y[i] >> bit & 1) << 2 * bit + 1)
+    return positions
 
 
 @kernel(inline="always")

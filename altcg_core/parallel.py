@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -44,3 +44,9 @@ def in_parallel(
         for future in running:
             yield future.result()
             bar.update()
+
+
+def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
+    """The results of unlike jobs, done side by side."""
+    with ThreadPoolExecutor(threads) as pool:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]

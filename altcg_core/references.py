@@ -10,17 +10,25 @@ from altcg_core.options import Options
 
 
 class References(Options):
-    """Which listings get lists."""
+    """Which listings get lists: all, or those that the input's `references` table names."""
 
     section = "references"
 
     sample: int | None = Field(None, ge=1)
     """Only a seeded sample of this many, to compare costly variants. Unset: all."""
+    staged: int = Field(20_000, ge=1)
+    """The most listings whose source lists and pools are stored, so that those stages can be judged. The finished
+    lists do not depend on it."""
 
     def rows(self, catalog: Catalog, seed: int) -> np.ndarray:
-        if self.sample is None:
-            return np.arange(len(catalog), dtype=np.int32)
-        return np.sort(np.argsort(draw_by_id(catalog.ids, seed), kind="stable")[: self.sample]).astype(np.int32)
+        return sampled(catalog, catalog.references, self.sample, seed)
+
+
+def sampled(catalog: Catalog, rows: np.ndarray, most: int | None, seed: int) -> np.ndarray:
+    """A smaller sample lies within a larger one, and a listing tends to stay in it from cutoff to cutoff."""
+    if most is None or len(rows) <= most:
+        return rows
+    return np.sort(rows[np.argpartition(draw_by_id(catalog.ids, seed)[rows], most)[:most]])
 
 
 def draw_by_id(ids: pa.Array, seed: int) -> np.ndarray:

@@ -26,6 +26,7 @@ from altcg_core.serving.settings import ServingSettings
 from altcg_core.sources import SOURCES
 from altcg_core.store.settings import HOUSEKEEPING
 from altcg_core.systems import PRESETS, System
+from altcg_core.workers import ClusterSettings, Workers
 
 Table = dict[str, Any]
 Parsed = TypeVar("Parsed", bound=Options)
@@ -65,6 +66,7 @@ _KINDS += [
     RerankerSettings,
     ServingSettings,
     TrackingSettings,
+    ClusterSettings,
     *OPERATIONS,
     *HOUSEKEEPING,
 ]
@@ -76,6 +78,7 @@ _SHARED_BY_ALL_SYSTEMS = (
     "reranker",
     "serving",
     "tracking",
+    "cluster",
     "systems",
     "data",
     "threads",
@@ -94,6 +97,7 @@ class Settings:
         self.data, self.seed, self.threads = general.data, general.seed, general.threads or available_threads()
         self.device = general.device
         self._sections = {kind: _parse(kind, given.get(name, {}), f"{name}.") for name, kind in SECTIONS.items()}
+        self.workers = Workers(self.threads, self.of(ClusterSettings))
         self.rankers = _parse_named(Recipe, RECIPES, given, "rankers")
         self.systems = _parse_named(System, PRESETS, given, "systems")
         for name in self.of(RerankerSettings).systems:

@@ -48,6 +48,12 @@ def run_numbers(values: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def dense_ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct values. Quick where equal ones tend to lie together."""
+    runs = run_numbers(values)
+    return np.unique(values[np.flatnonzero(np.diff(runs, prepend=-1))], return_inverse=True)[1][runs]
+
+
 def group_by(codes: np.ndarray, groups: int) -> Links:
     """For each code, the indexes that hold it, in order. Negative codes are left out."""
     offsets = offsets_of(np.bincount(codes + 1, minlength=groups + 1)[1:])

@@ -25,6 +25,9 @@ class System(Options):
     """A factor for each source in `rank_max`, `min_max` and `rrf`. Unnamed sources have 1."""
     pool: int = Field(1_000, ge=1, le=MAX_LIST)
     """How many merged candidates the ranker sees."""
+    max_pairs: int | None = Field(None, ge=1)
+    """A budget for one cutoff. Where the catalog's pools would hold more pairs, `pool` and `depth` shrink in
+    proportion, but never below `k`."""
     ranker: str | None = None
     """The name of a recipe under `[rankers]`."""
     k: int = Field(1_000, ge=1, le=MAX_LIST)
@@ -49,6 +52,11 @@ class System(Options):
     @property
     def pool_size(self) -> int:
         return max(self.pool, self.k)
+
+    def sizes_for(self, listings: int) -> tuple[int, int]:
+        """The length of a pool, and of each source's list for it, in a catalog of this size."""
+        share = min(1, self.max_pairs / (max(listings, 1) * self.pool_size)) if self.max_pairs else 1
+        return max(round(share * self.pool_size), self.k), max(round(share * self.source_depth), self.k)
 
     @property
     def has_pool(self) -> bool:
@@ -90,6 +98,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fusion": "rrf",
         "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
         "pool": 1_500,
+        "max_pairs": 1_200_000_000,
         "ranker": "best",
         "k": 300,
     },

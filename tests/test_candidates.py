@@ -6,6 +6,7 @@ from altcg_core.candidates import Candidates
 from altcg_core.parallel import shards
 from altcg_core.sparse import offsets_of
 from altcg_core.store.lists import write_lists
+from altcg_core.workers import Workers
 from tests.builders import as_dicts, lists_of
 
 SCORES = st.floats(width=32, allow_nan=False) | st.sampled_from([0.0, -0.0, 0.5, 1.0])
@@ -51,7 +52,7 @@ def test_offsets_pass_two_to_the_31():
 def test_stored_lists_read_back_in_any_subset(tmp_path):
     rng = np.random.default_rng(0)
     lists = lists_of(*({int(row): rng.random() for row in rng.integers(99, size=n)} for n in rng.integers(4, size=700)))
-    stored = write_lists(tmp_path, lists.references, lists.take, 2, "lists")
+    stored = write_lists(tmp_path, lists.references, lists.take, Workers(2), "lists")
     assert len(stored.shards) == len(shards(lists.references)) > 1
     assert as_dicts(Candidates.join([stored.read(shard) for shard in stored.shards])) == as_dicts(lists)
     some = np.flatnonzero(rng.random(700) < 0.1)

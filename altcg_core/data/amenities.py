@@ -10,6 +10,7 @@ from numba import uint32, uint64
 from numba.extending import intrinsic
 
 from altcg_core.jit import inner_kernel, kernel
+from altcg_core.sparse import offsets_of
 
 _MOST_BITS = 256
 
@@ -25,21 +26,31 @@ class AmenitySets(NamedTuple):
 
 def amenity_matrix(amenities: pa.ChunkedArray) -> tuple[sp.csr_array, list[str]]:
     """Listings by amenities, with the commonest amenity first, and their names. Letter case is ignored."""
-    encoded = pc.dictionary_encode(pc.list_flatten(amenities)).combine_chunks()
+    offsets, encoded = coded_amenities(amenities)
     names, folded = np.unique(np.array(pc.utf8_lower(encoded.dictionary).to_pylist(), object), return_inverse=True)
-    offsets = np.concatenate([[0], np.cumsum(pc.list_value_length(amenities).fill_null(0).to_numpy())])
-    columns = folded.astype(np.int32)[encoded.indices.to_numpy()]
-    by_frequency = np.argsort(-np.bincount(columns, minlength=len(names)), kind="stable")
-    columns = np.argsort(by_frequency).astype(np.int32)[columns]
-    matrix = sp.csr_array((np.ones(len(columns), bool), columns, offsets), shape=(len(amenities), len(names)))
-    matrix.sum_duplicates()
-    return matrix, names[by_frequency].tolist()
+    codes = encoded.indices.to_numpy()
+    counts = np.bincount(folded, np.bincount(codes, minlength=len(folded)), len(names))
+    by_frequency = np.argsort(-counts, kind="stable")
+    columns = np.argsort(by_frequency).astype(np.int32)[folded][codes]
+    shape = len(amenities), np.count_nonzero(counts)
+    # A list holds a name once, so only another letter case can repeat one.
+    matrix = sp.csr_array((np.ones(len(columns), bool), columns, offsets.astype(np.int32)), shape=shape)
+    if len(names) < len(folded):
+        matrix.sum_duplicates()
+    return matrix, names[by_frequency[: shape[1]]].tolist()
+
+
+def coded_amenities(amenities: pa.ChunkedArray) -> tuple[np.ndarray, pa.DictionaryArray]:
+    """Where each listing's names start, and all the names."""
+    offsets = offsets_of(pc.list_value_length(amenities).fill_null(0).to_numpy())
+    return offsets, pc.dictionary_encode(pc.list_flatten(amenities)).combine_chunks()
 
 
 def amenity_sets(matrix: sp.csr_array) -> AmenitySets:
     words = max(1, -(-min(matrix.shape[1], _MOST_BITS) // 64))
     bits = _pack(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), words)
     rare = matrix[:, _MOST_BITS:]
+    rare.sort_indices()
     sizes = np.diff(matrix.indptr).astype(np.int32)
     return AmenitySets(sizes, bits, rare.indptr.astype(np.int64), rare.indices.astype(np.int32))
 

@@ -9,11 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from altcg_core.data.catalog import row_order
+from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
 from altcg_core.data.schema import OUTCOME_COLUMNS
+from altcg_core.data.tables import read_coded, row_taker, table_writer
+from altcg_core.parallel import in_parallel
 
 CALENDAR_HORIZON = timedelta(days=365)
+_ROW_GROUP, _COMPARED = 65_536, 20_000
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,14 @@ class Snapshot:
     file: Path
 
 
+def snapshot_sizes(listings: Path) -> dict[date | None, int]:
+    days = pq.read_table(listings, columns=["snapshot_date"])["snapshot_date"]
+    return {row["values"]: row["counts"] for row in pc.value_counts(days).to_pylist()}
+
+
 def snapshot_days(listings: Path) -> list[date]:
     """In order. An undated catalog has none."""
-    days = pq.read_table(listings, columns=["snapshot_date"])["snapshot_date"]
-    return sorted(pc.unique(days).drop_null().to_pylist())
+    return sorted(filter(None, snapshot_sizes(listings)))
 
 
 def snapshots_in_force(snapshots: list[Snapshot], cutoff: datetime) -> list[Snapshot]:
@@ -38,23 +45,31 @@ def snapshots_in_force(snapshots: list[Snapshot], cutoff: datetime) -> list[Snap
     if len(known) < 2:
         return known or snapshots[:1]
     before, latest = (_read(snapshot, ["listing_id"])["listing_id"] for snapshot in known[-2:])
-    return known[-1:] if pc.mean(pc.is_in(before, latest.combine_chunks())).as_py() >= 0.5 else known
+    sample = before.take(np.arange(0, len(before), -(-len(before) // _COMPARED))).combine_chunks()
+    return known[-1:] if pc.sum(pc.is_in(latest, sample), min_count=0).as_py() >= len(sample) / 2 else known
 
 
-def catalog_as_of(snapshots: list[Snapshot], calendar: Path | None, cutoff: datetime) -> tuple[pa.Table, list[str]]:
-    """The listings in row order, and notices. `calendar` is None where it was not yet known at the cutoff."""
+def write_catalog(
+    file: Path,
+    snapshots: list[Snapshot],
+    calendar: Path | None,
+    references: Path | None,
+    cutoff: datetime,
+    threads: int,
+) -> list[str]:
+    """Writes the listings in row order, and returns notices. `calendar` is None where it was not yet known."""
     table, notices = pa.concat_tables([_read(snapshot) for snapshot in reversed(snapshots)]), []
+    ids, known = table["listing_id"].combine_chunks(), np.arange(table.num_rows)
     if len(snapshots) > 1:
-        ids = table["listing_id"].combine_chunks()
-        table = table.take(pc.index_in(pc.unique(ids), ids))
+        known = pc.index_in(pc.unique(ids), ids).to_numpy()
         notices.append("The snapshots hold changes rather than whole catalogs, so each listing's latest row is used.")
-    table = table.filter(pc.field("listed_at").is_null() | (pc.field("listed_at") <= cutoff))
-    table = table.take(row_order(table)).drop_columns("snapshot_date")
+    known = known[~(table["listed_at"].to_numpy()[known] > np.datetime64(cutoff))]
+    order = known[row_order(table.select(ORDERED_BY).take(known)).to_numpy()]
 
     unreviewed = pc.equal(table["review_count"], 0).fill_null(False)
     replaced = {"rating": pc.if_else(unreviewed, None, table["rating"])}  # Exports write 0 for "no rating yet".
     if snapshots[0].day > cutoff.date():
-        withheld = [name for name in OUTCOME_COLUMNS if table[name].null_count < table.num_rows]
+        withheld = [name for name in OUTCOME_COLUMNS if table[name].take(known).null_count < len(known)]
         replaced = {name: pa.nulls(table.num_rows, table[name].type) for name in OUTCOME_COLUMNS}
         if withheld:
             notices.append(
@@ -66,15 +81,22 @@ def catalog_as_of(snapshots: list[Snapshot], calendar: Path | None, cutoff: date
 
     age_days = (microseconds(cutoff) - table["listed_at"].cast(pa.int64()).to_numpy()) / DAY
     table = table.append_column("age_days", pa.array(age_days.astype(np.float32), from_pandas=True))
-    return table.append_column("open_days", _open_days(calendar, table["listing_id"], cutoff.date())), notices
+    table = table.append_column("open_days", _open_days(calendar, ids, cutoff.date())).drop_columns("snapshot_date")
+    if references:
+        table = table.append_column(IS_REFERENCE, pc.is_in(ids, pq.read_table(references)[0].combine_chunks()))
+    blocks = [order[start : start + _ROW_GROUP] for start in range(0, len(order), _ROW_GROUP)]
+    with table_writer(file, table.schema) as writer:
+        for block in in_parallel(row_taker(table), blocks, threads, "catalog"):
+            writer.write_table(block)
+    return notices
 
 
 def _read(snapshot: Snapshot, columns: list[str] | None = None) -> pa.Table:
     dated = pc.field("snapshot_date")
-    return pq.read_table(snapshot.file, columns=columns, filters=dated.is_null() | (dated == snapshot.day))
+    return read_coded(snapshot.file, columns, dated.is_null() | (dated == snapshot.day))
 
 
-def _open_days(calendar: Path | None, ids: pa.ChunkedArray, today: date) -> pa.Array:
+def _open_days(calendar: Path | None, ids: pa.Array, today: date) -> pa.Array:
     """Null for a listing that the calendar says nothing about."""
     if calendar is None:
         return pa.nulls(len(ids), pa.int64())

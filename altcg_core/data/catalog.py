@@ -1,6 +1,6 @@
 """The listings of one moment, and the only mapping between public ids and rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -8,15 +8,18 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
+from altcg_core.data.tables import read_coded
 from altcg_core.geo import curve_positions, unit_vectors
+from altcg_core.sparse import dense_ranks, offsets_of
 
 FILE = "catalog.parquet"
 PLACE_LEVELS = ("neighborhood", "city", "region", "country")
+ORDERED_BY = ("latitude", "longitude", "market", *PLACE_LEVELS, "listing_id")
+IS_REFERENCE = "is_reference"
 _BULKY = ("title", "description", "amenities")
 
 
@@ -26,7 +29,7 @@ def row_order(table: pa.Table) -> pa.Array:
     unlocated = np.isnan(latitude)
     curve = pa.array(curve_positions(np.nan_to_num(latitude), np.nan_to_num(longitude)), mask=unlocated)
     places = {name: pc.utf8_lower(table[name]) for name in ("market", *reversed(PLACE_LEVELS))}
-    keys = pa.table({"curve": curve, **places, "listing_id": table["listing_id"]})
+    keys = pa.table({"curve": curve, **places, "listing_id": table["listing_id"]}).combine_chunks()
     return pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
 
 
@@ -46,12 +49,32 @@ class Catalog:
         return self.table.num_rows
 
     def columns(self, *names: str) -> pa.Table:
-        """Any columns, including the text that is not kept in memory."""
-        return pq.read_table(self._file, columns=list(names)) if self._file else self.table.select(names)
+        """Any columns, including the text that is not kept in memory. Stored amenities come as codes."""
+        return read_coded(self._file, list(names)) if self._file else self.table.select(names)
+
+    def batches(self, names: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
+        """Any columns of all rows, a few at a time."""
+        if self._file:
+            stored = pq.ParquetFile(self._file, buffer_size=2**20)
+            return stored.iter_batches(size, columns=list(names), use_threads=False)
+        return iter(self.table.select(names).to_batches(size))
 
     def describe(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
         """Any columns of a few rows, without reading those of all the others."""
-        return (ds.dataset(self._file) if self._file else ds.dataset(self.table)).take(rows, columns=list(names))
+        if not self._file:
+            return self.table.select(names).take(rows)
+        with pq.ParquetFile(self._file) as stored:
+            sizes = np.array([stored.metadata.row_group(group).num_rows for group in range(stored.num_row_groups)])
+            starts = offsets_of(sizes)
+            groups, places = np.unique(np.searchsorted(starts, rows, side="right") - 1, return_inverse=True)
+            within = rows - starts[groups][places] + offsets_of(sizes[groups])[places]
+            return stored.read_row_groups(groups.tolist(), list(names)).take(within)
+
+    @cached_property
+    def references(self) -> np.ndarray:
+        """The rows that need lists."""
+        rows = np.arange(len(self), dtype=np.int32)
+        return rows[self.table[IS_REFERENCE].to_numpy()] if IS_REFERENCE in self.table.column_names else rows
 
     @cached_property
     def ids(self) -> pa.Array:
@@ -82,9 +105,11 @@ class Catalog:
     def codes(self, name: str) -> np.ndarray:
         """A text column as integers, -1 where missing. Letter case is ignored, except in ids."""
         if ("codes", name) not in self._arrays:
-            values = self.table[name] if name.endswith("_id") else pc.utf8_lower(self.table[name])
-            encoded = pc.dictionary_encode(values.combine_chunks())
-            self._arrays["codes", name] = np.array(encoded.indices.fill_null(-1).to_numpy())
+            encoded = pc.dictionary_encode(self.table[name]).combine_chunks()
+            codes = encoded.indices
+            if not name.endswith("_id"):
+                codes = pc.dictionary_encode(pc.utf8_lower(encoded.dictionary)).indices.take(codes)
+            self._arrays["codes", name] = np.array(codes.fill_null(-1).to_numpy())
         return self._arrays["codes", name]
 
     def place(self, level: str) -> np.ndarray:
@@ -92,7 +117,7 @@ class Catalog:
         if ("place", level) not in self._arrays:
             key = np.zeros(len(self), np.int64)
             for name in PLACE_LEVELS[PLACE_LEVELS.index(level) :]:
-                key = np.unique(key * (len(self) + 1) + self.codes(name) + 1, return_inverse=True)[1]
+                key = dense_ranks(key * (len(self) + 1) + self.codes(name) + 1)
             self._arrays["place", level] = np.where(self.codes(level) >= 0, key, -1).astype(np.int32)
         return self._arrays["place", level]
 

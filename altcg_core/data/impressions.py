@@ -1,19 +1,17 @@
 """What was shown to travellers in a window."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from altcg_core.data.catalog import Catalog
+from altcg_core.data.tables import run_numbers_of
 from altcg_core.sparse import offsets_of, run_numbers
-from altcg_core.store.arrays import load_arrays, save_arrays
+from altcg_core.store.arrays import load_arrays, load_between, save_arrays
 
 DEEPEST_PLACE = 100  # Hardly anyone scrolls further, and the pairs of a list grow with the square of its length.
 _FILE = "shown.parquet"
@@ -37,16 +35,17 @@ class Impressions:
         return cls(**load_arrays(folder / _FILE))
 
 
-def impressions_between(folder: Path, catalog: Catalog, start: datetime, stop: datetime) -> Impressions:
-    order = ["user_id", "list_id", "position", "listing_id", "timestamp"]
-    within = (pc.field("timestamp") >= start) & (pc.field("timestamp") < stop)
-    table = pq.read_table(folder / "impressions.parquet", columns=order, filters=within)
-    if not table.num_rows:
-        return Impressions()
-    table = table.sort_by([(name, "ascending") for name in order])
-    changes = [pc.not_equal(table[name][1:], table[name][:-1]).to_numpy() for name in ("user_id", "list_id")]
-    lists = np.concatenate([[0], np.cumsum(changes[0] | changes[1])])
+def encode_impressions(folder: Path, listings: np.ndarray) -> None:
+    """`listings` numbers the listing of each row of `impressions.parquet`."""
+    table = pq.read_table(folder / "impressions.parquet", columns=["user_id", "list_id", "timestamp"])
+    lists, times = run_numbers_of(table["user_id"], table["list_id"]), table["timestamp"].cast(pa.int64()).to_numpy()
+    save_arrays(folder / _FILE, {"lists": lists, "rows": listings, "times": times})
+
+
+def impressions_between(folder: Path, rows_of_logged: np.ndarray, start: int, stop: int) -> Impressions:
+    """`start` and `stop` are microseconds since 1970."""
+    logged = load_between(folder / _FILE, start, stop)
+    lists, rows = run_numbers(logged["lists"]), rows_of_logged[logged["rows"]]
     places = (np.arange(len(lists)) - offsets_of(np.bincount(lists))[lists]).astype(np.int32)
-    rows, times = catalog.rows_of(table["listing_id"]), table["timestamp"].cast(pa.int64()).to_numpy()
     kept = (rows >= 0) & (places < DEEPEST_PLACE)
-    return Impressions(run_numbers(lists[kept]), rows[kept], places[kept], times[kept])
+    return Impressions(run_numbers(lists[kept]), rows[kept], places[kept], logged["times"][kept])

@@ -68,6 +68,7 @@ EVENTS = pa.schema(
     }
 )
 
+# Sorted by user_id, list_id, position and listing_id.
 IMPRESSIONS = pa.schema(
     {
         "list_id": pa.string(),
@@ -87,4 +88,4 @@ PRODUCTION = pa.schema(
 )
 
 MARKETPLACE_TABLES = {"listings": LISTINGS, "events": EVENTS, "impressions": IMPRESSIONS, "calendar": CALENDAR}
-TABLES = MARKETPLACE_TABLES | {"production": PRODUCTION}
+TABLES = MARKETPLACE_TABLES | {"production": PRODUCTION, "references": pa.schema({"listing_id": pa.string()})}

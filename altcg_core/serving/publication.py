@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from altcg_core.data.amenities import coded_amenities
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import microseconds
 from altcg_core.data.reading import InputSettings
@@ -123,8 +123,7 @@ def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, t
 def _write_catalog(file: Path, catalog: Catalog) -> None:
     """Without descriptions, and with each amenity's name stored once."""
     bulky = catalog.columns("title", "amenities")
-    names = pc.dictionary_encode(pc.list_flatten(bulky["amenities"])).combine_chunks()
-    offsets = offsets_of(pc.list_value_length(bulky["amenities"]).fill_null(0).to_numpy())
+    offsets, names = coded_amenities(bulky["amenities"])
     table = catalog.table.append_column("title", bulky["title"])
     table = table.append_column("amenities", pa.LargeListArray.from_arrays(offsets, names))
     with pa.ipc.new_file(file, table.schema) as writer:

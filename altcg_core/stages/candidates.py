@@ -1,4 +1,8 @@
-"""From a fold's view to each source's lists, and to a system's pool."""
+"""From a fold's view to each source's lists, and to a system's pool.
+
+In a large catalog both are stored for a sample of the references, which is enough to judge them and to learn from.
+`batch_reader` makes the others when they are needed.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,26 +15,34 @@ from altcg_core.boosts import Boosts
 from altcg_core.candidates import Candidates
 from altcg_core.components import Component, Step, Work
 from altcg_core.data.windows import WindowSettings
+from altcg_core.devices import device_kind
 from altcg_core.fusion import fuse
 from altcg_core.project import Project
-from altcg_core.references import References
+from altcg_core.ranking.features import Batch
+from altcg_core.references import References, sampled
 from altcg_core.rules import Rules
+from altcg_core.settings import SECTIONS
 from altcg_core.sources import SOURCES
-from altcg_core.stages.data import load_view
+from altcg_core.stages.data import catalog_of, load_view
 from altcg_core.stages.previews import describe_lists
+from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Artifact, Result
-from altcg_core.store.lists import StoredLists, write_lists
+from altcg_core.store.lists import Make, StoredLists, write_lists
 from altcg_core.systems import System
+from altcg_core.workers import Prepared
 
 Artifacts = Mapping[str, Artifact]
+
+_WANTED = "wanted.parquet"
+_DEPEND_ON_THE_DEVICE = ("pytorch", "openai")
 
 
 def work_for(project: Project, parts: Iterable[type[Component] | Step], graph: Artifact, steps: Artifacts) -> Work:
     settings = project.settings
     sections = {section: settings.of(section) for part in parts for section in part.uses}
     folders = {name: artifact.path for name, artifact in steps.items()}
-    view = load_view(graph.path)
-    return Work(view, sections, folders, settings.seed, settings.threads, project.home.cache, settings.device)
+    work = Work(load_view(graph.path), sections, folders, settings.seed, settings.threads, project.home.cache)
+    return replace(work, device=settings.device, cluster=settings.workers.cluster)
 
 
 def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
@@ -39,31 +51,34 @@ def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, res
             return Result({"rows": 0})
         return step.build(replace(work_for(project, [step], graph, steps), resources=resources), folder)
 
-    return project.home.store.build(step.name, project.settings.identity(step.uses), {"graph": graph, **steps}, write)
+    used = project.settings.identity(step.uses)
+    if step.tool in _DEPEND_ON_THE_DEVICE:
+        used["device"] = device_kind(project.settings.device)
+    return project.home.store.build(step.name, used, {"graph": graph, **steps}, write)
 
 
 def retrieve(
     project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts, labels: Artifact | None
 ) -> Artifact:
     """In a history fold, `labels` chooses the references: only listings with a label can teach a ranker."""
-    kind, settings = SOURCES[name], project.settings
-    used = settings.identity([Rules, References, *kind.uses]) | {"depth": depth}
+    settings, chosen = project.settings, project.settings.of(References)
+    used = settings.identity([Rules, References, *SOURCES[name].uses]) | {"depth": depth}
     inputs = {"graph": graph, **steps}
     if labels:
         used["most"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
 
     def write(folder: Path) -> Result:
-        work = work_for(project, [kind], graph, steps)
-        references = settings.of(References).rows(work.view.catalog, work.seed)
+        catalog = catalog_of(graph)
+        wanted = chosen.rows(catalog, settings.seed)
         if labels:
-            labelled = references[StoredLists(labels.path).lengths[references] > 0]
-            references = np.sort(np.random.default_rng(work.seed).permutation(labelled)[: used["most"]])
-        if not len(references):
-            return store_lists(project, folder, graph, references, Candidates.empty, [name])
-        source, gate = kind(work), settings.of(Rules).gate(work.view.catalog)
-        result = store_lists(
-            project, folder, graph, references, lambda rows: source.retrieve(rows, gate, depth), [name]
-        )
+            labelled = wanted[StoredLists(labels.path).lengths[wanted] > 0]
+            stored = wanted = np.sort(np.random.default_rng(settings.seed).permutation(labelled)[: used["most"]])
+        else:
+            stored = sampled(catalog, wanted, chosen.staged, settings.seed)
+        save_arrays(folder / _WANTED, {"reference": wanted})
+        make = Prepared(_retriever, project, name, depth, graph, steps)
+        result = store_lists(project, folder, graph, stored, make, [name])
+        result.summary["wanted"] = len(wanted)
         if not (labels or result.summary["rows"]):
             result.notices.append(f"The source `{name}` finds no candidates in this data, so it is left out.")
         return result
@@ -72,28 +87,81 @@ def retrieve(
 
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
-    boosts, weights = project.settings.of(Boosts), [system.weights.get(name, 1) for name in system.sources]
+    listings = graph.input("catalog").result.summary["rows"]
+    (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
+    used = {"boosts": project.settings.of(Boosts).identity(), "fusion": system.fusion, "size": size, "depth": depth}
+    used |= {"order": system.sources, "weights": [system.weights.get(name, 1) for name in system.sources]}
 
     def write(folder: Path) -> Result:
-        stored = [StoredLists(sources[name].path) for name in system.sources]
-        boost = boosts.factors(load_view(graph.path))
+        make = Prepared(_pooler, used, graph, sources)
+        result = store_lists(project, folder, graph, StoredLists(first.path).references, make, system.sources)
+        result.summary["wanted"] = first.result.summary["wanted"]
+        if size < system.pool_size and "labels" not in first.inputs:
+            result.notices.append(
+                f"To keep within the system's `max_pairs`, each of {listings:,} listings gets a pool of {size:,} "
+                f"rather than {system.pool_size:,}."
+            )
+        return result
 
-        def fused(shard: np.ndarray) -> Candidates:
-            return fuse([lists.read(shard) for lists in stored], system.fusion, system.pool_size, boost, weights)
+    return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
 
-        return store_lists(project, folder, graph, stored[0].references, fused, system.sources)
 
-    used = {"boosts": boosts.identity(), "fusion": system.fusion, "size": system.pool_size, "order": system.sources}
-    return project.home.store.build("pool", used | {"weights": weights}, {"graph": graph, **sources}, write)
+def is_whole(lists: Artifact) -> bool:
+    """Whether a source or a pool is stored for all of its references."""
+    return bool(lists.result.summary["references"] == lists.result.summary["wanted"])
+
+
+def wanted_of(lists: Artifact) -> np.ndarray:
+    """All the references of a source or a pool, stored or not."""
+    source = lists.input(lists.settings["order"][0]) if lists.kind == "pool" else lists
+    return load_arrays(source.path / _WANTED)["reference"]
+
+
+def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Batch]:
+    """The pairs of a pool or a source, with the sources' own lists, for any of its references."""
+    if lists.kind != "pool":
+        read = _source_reader(project, lists, lists.settings["depth"])
+        return lambda rows: Batch(pairs := read(rows), {lists.kind: pairs})
+    used = lists.settings
+    sources = {name: _source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
+    stored, fused = StoredLists(lists.path), None if is_whole(lists) else _fuser(used, lists.input("graph"))
+
+    def batch(rows: np.ndarray) -> Batch:
+        found = {name: read(rows) for name, read in sources.items()}
+        return Batch(fused(list(found.values())) if fused else stored.read(rows), found)
+
+    return batch
 
 
 def store_lists(
-    project: Project,
-    folder: Path,
-    graph: Artifact,
-    references: np.ndarray,
-    make: Callable[[np.ndarray], Candidates],
-    sources: Sequence[str],
+    project: Project, folder: Path, graph: Artifact, references: np.ndarray, make: Make, sources: Sequence[str]
 ) -> Result:
-    stored = write_lists(folder, references, make, project.settings.threads, folder.name)
-    return describe_lists(stored, load_view(graph.path).catalog, sources)
+    stored = write_lists(folder, references, make, project.settings.workers, folder.name)
+    return describe_lists(stored, catalog_of(graph), sources)
+
+
+def _retriever(project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts) -> Make:
+    work = work_for(project, [SOURCES[name]], graph, steps)
+    source, gate = SOURCES[name](work), project.settings.of(Rules).gate(work.view.catalog)
+    return lambda rows: source.retrieve(rows, gate, depth)
+
+
+def _source_reader(project: Project, source: Artifact, depth: int) -> Make:
+    """A short list is a prefix of a long one, so both ways give the same."""
+    if is_whole(source):
+        stored = StoredLists(source.path)
+        return lambda rows: stored.read(rows).head(depth)
+    as_built = project.changed({name: v for name, v in source.settings.items() if name in (*SECTIONS, "seed")})
+    steps = {role: source.input(role) for role in source.inputs if role != "graph"}
+    return _retriever(as_built, source.kind, depth, source.input("graph"), steps)
+
+
+def _pooler(used: Mapping[str, Any], graph: Artifact, sources: Artifacts) -> Make:
+    stored, fused = [StoredLists(sources[name].path) for name in used["order"]], _fuser(used, graph)
+    return lambda rows: fused([lists.read(rows).head(used["depth"]) for lists in stored])
+
+
+def _fuser(used: Mapping[str, Any], graph: Artifact) -> Callable[[Sequence[Candidates]], Candidates]:
+    boosts = Boosts(**used["boosts"])
+    boost = None if boosts == Boosts() else boosts.factors(load_view(graph.path))
+    return lambda sources: fuse(sources, used["fusion"], used["size"], boost, used["weights"])

@@ -1,17 +1,17 @@
 """From the user's files to a fold's catalog, events, graph and truth."""
 
+from dataclasses import dataclass
 from datetime import date, datetime
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from altcg_core.data import catalog as catalog_file
-from altcg_core.data.as_of import Snapshot, catalog_as_of, snapshot_days, snapshots_in_force
+from altcg_core.data.as_of import Snapshot, snapshot_sizes, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between
+from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between, logged_rows, microseconds
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions, impressions_between
 from altcg_core.data.production import load_production, store_production
@@ -22,14 +22,17 @@ from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Timeline, Window, WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.metrics import inverse_propensities
+from altcg_core.memory import forget, last_only
+from altcg_core.parallel import in_parallel, together
 from altcg_core.project import Project
 from altcg_core.stages.previews import PREVIEW_ROWS, describe_lists
-from altcg_core.store.arrays import save_arrays
+from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Artifact, Result, open_artifact
 from altcg_core.store.lists import write_lists
+from altcg_core.workers import Workers
 
 WEIGHTS = "weights.parquet"
-_REPORT = "report.json"
+_REPORT, _DIGESTS, _LOGGED_ROWS = "report.json", "digests.json", "logged_rows.parquet"
 
 
 def read(project: Project) -> Artifact:
@@ -38,14 +41,16 @@ def read(project: Project) -> Artifact:
     def write(folder: Path) -> Result:
         report = read_input(project.data, settings, folder, threads)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
-        encode_log(folder)
+        encode_log(folder, threads)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
-        distinct = pc.count_distinct(pq.read_table(folder / "listings.parquet", columns=["listing_id"])[0]).as_py()
-        summary = {"rows": sum(rows.values()), **rows, "distinct_listings": distinct, "simulated": report.simulated}
+        summary = {"rows": sum(rows.values()), **rows, "simulated": report.simulated}
+        sizes = snapshot_sizes(folder / "listings.parquet")
+        summary |= {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
         return Result(summary, report.notices)
 
-    data = project.home.store.build("input", {"fingerprint": input_fingerprint(project.data, settings)}, {}, write)
-    if not snapshot_days(data.path / "listings.parquet"):
+    fingerprint = input_fingerprint(project.data, settings, project.home.cache / _DIGESTS)
+    data = project.home.store.build("input", {"fingerprint": fingerprint}, {}, write)
+    if not data.result.summary["snapshots"]:
         project.home.snapshots.keep(_undated_snapshot(project, data), data.name)
     return data
 
@@ -60,9 +65,9 @@ def timeline(project: Project, data: Artifact) -> Timeline:
 
 
 def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
-    days = timeline(project, data)
+    days, threads = timeline(project, data), project.settings.threads
     moment, listings = days.window(cutoff, fold).cutoff, data.path / "listings.parquet"
-    snapshots = [Snapshot(day, listings) for day in snapshot_days(listings)]
+    snapshots = [Snapshot(day, listings) for day in map(date.fromisoformat, data.result.summary["snapshots"])]
     if not snapshots:
         present = _undated_snapshot(project, data)
         snapshots = [*project.home.snapshots.before(present), present]
@@ -71,14 +76,20 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
 
     def write(folder: Path) -> Result:
-        table, notices = catalog_as_of(in_force, calendar, moment)
-        if not table.num_rows and not fold:
+        forget()
+        references = data.path / "references.parquet" if data.result.summary["references"] else None
+        notices = write_catalog(folder / catalog_file.FILE, in_force, calendar, references, moment, threads)
+        known = Catalog.load(folder)
+        save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
+        if not len(known) and not fold:
             raise AltcgError(f"No listing exists at {cutoff}: every `listed_at` is later. Choose a later cutoff.")
         if has_calendar and not calendar:
             notices.append(f"The calendar dates from {days.end.date()}, so it is withheld at earlier cutoffs.")
-        pq.write_table(table, folder / catalog_file.FILE, compression="lz4", row_group_size=65_536)
-        shown = table.select(["listing_id", "title", "property_type", "city", "price"]).slice(0, PREVIEW_ROWS)
-        return Result({"rows": table.num_rows, "snapshot": in_force[-1].day}, notices, shown.to_pylist())
+        if not len(known.references) and not fold:
+            raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
+        shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
+        summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
+        return Result(summary, notices, shown.to_pylist() if shown else [])
 
     used = {"cutoff": moment, "snapshots": [(s.day, s.file.name) for s in in_force], "calendar": bool(calendar)}
     return project.home.store.build("catalog", used, {"input": data}, write)
@@ -88,9 +99,8 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
     window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
 
     def write(folder: Path) -> Result:
-        kept, counts = events_between(data.path, load_catalog(listings.path), window.start, window.cutoff)
-        kept.save(folder)
-        impressions_between(data.path, load_catalog(listings.path), window.start, window.cutoff).save(folder)
+        (kept, counts), shown = _between(project, data, listings, window.start, window.cutoff)
+        together(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
         if has_production:
             store_production(data.path, folder, load_catalog(listings.path), window.cutoff, undated_too=not fold)
         by_type = np.bincount(kept.types, minlength=len(EventType))
@@ -106,11 +116,14 @@ def graph(project: Project, history: Artifact) -> Artifact:
     listings = history.input("catalog")
 
     def write(folder: Path) -> Result:
-        log, preview = Events.load(history.path), []
-        for name, groups in (("users", log.users), ("sessions", log.sessions)):
+        def link(name: str) -> dict[str, Any]:
+            groups = getattr(log, name)
             edges = Graph.of(groups, log.rows, listings.result.summary["rows"])
             edges.save(folder, name)
-            preview.append({"kind": name, "count": int(groups.max(initial=-1)) + 1, "edges": len(edges.rows)})
+            return {"kind": name, "count": int(groups.max(initial=-1)) + 1, "edges": len(edges.rows)}
+
+        log = Events.load(history.path)
+        preview = list(in_parallel(link, ("users", "sessions"), project.settings.threads, "graph"))
         return Result({"rows": sum(row["edges"] for row in preview)}, preview=preview)
 
     return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
@@ -121,13 +134,11 @@ def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fo
 
     def write(folder: Path) -> Result:
         known = load_catalog(listings.path)
-        later, counts = events_between(data.path, known, window.cutoff, window.end)
+        (later, counts), shown = _between(project, data, listings, window.cutoff, window.end)
         everyone = np.arange(len(known), dtype=np.int32)
-        stored = write_lists(folder, everyone, Truth(known, later).of, project.settings.threads, "truth")
-        if not fold:
-            shown = impressions_between(data.path, known, window.cutoff, window.end)
-            if len(shown.rows):
-                save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
+        stored = write_lists(folder, everyone, Truth(known, later).of, Workers(project.settings.threads), "truth")
+        if len(shown.rows) and not fold:
+            save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
         result = describe_lists(stored, known, None)
         summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
         return Result(summary, _crawler_notices(counts, window.cutoff, window.end), result.preview)
@@ -136,12 +147,17 @@ def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fo
     return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)
 
 
-@lru_cache(maxsize=1)
+@last_only
 def load_catalog(folder: Path) -> Catalog:
     return Catalog.load(folder)
 
 
-@lru_cache(maxsize=1)
+def catalog_of(artifact: Artifact) -> Catalog:
+    """Of a graph or a truth."""
+    return load_catalog(artifact.input("catalog").path)
+
+
+@last_only
 def load_view(graph_folder: Path) -> AsOfView:
     """Artifacts never change, so the steps of a fold can share one view."""
     stored = open_artifact(graph_folder)
@@ -150,7 +166,24 @@ def load_view(graph_folder: Path) -> AsOfView:
     listings = load_catalog(stored.input("catalog").path)
     production = load_production(history.path, len(listings)) if history.settings["production"] else None
     log, shown = Events.load(history.path), Impressions.load(history.path)
-    return AsOfView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production)
+    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production)
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredView(AsOfView):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Dask worker reads it from the store for itself."""
+        return load_view, (self.stored_graph,)
+
+
+def _between(project: Project, data: Artifact, listings: Artifact, start: datetime, stop: datetime) -> list[Any]:
+    """The events with their counts, and the impressions."""
+    rows = load_arrays(listings.path / _LOGGED_ROWS)["row"]
+    return together(
+        project.settings.threads,
+        partial(events_between, data.path, rows, start, stop),
+        partial(impressions_between, data.path, rows, microseconds(start), microseconds(stop)),
+    )
 
 
 def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:

@@ -1,6 +1,7 @@
 """Judging and checking stored lists."""
 
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,13 @@ import numpy as np
 from altcg_core.evaluation.audit import faults
 from altcg_core.evaluation.exposure import EXPOSURE_K
 from altcg_core.evaluation.metrics import PerListing, averages, per_listing
-from altcg_core.parallel import in_parallel
 from altcg_core.project import Project
 from altcg_core.rules import Rules
-from altcg_core.stages.data import WEIGHTS, load_catalog
+from altcg_core.stages.data import WEIGHTS, catalog_of
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Artifact, Result
 from altcg_core.store.lists import StoredLists
+from altcg_core.workers import Prepared
 
 PER_LISTING, EXPOSURE = "per_listing.parquet", "exposure.parquet"
 FINISHED = "lists"
@@ -32,18 +33,11 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
     """The summary holds the averages."""
 
     def write(folder: Path) -> Result:
-        stored, later = StoredLists(lists.path), StoredLists(truth.path)
-        catalog = load_catalog(truth.input("catalog").path)
-
-        weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
-
-        def judged(shard: np.ndarray) -> PerListing:
-            own = stored.read(shard)
-            return per_listing(own, later.read(shard), catalog, weights) | {"top": own.head(EXPOSURE_K).rows}
-
-        parts = list(in_parallel(judged, stored.shards, project.settings.threads, "metrics"))
+        work, shards = Prepared(_judge, lists, truth), StoredLists(lists.path).shards
+        parts = list(project.settings.workers.map(work, shards, "metrics"))
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-        save_arrays(folder / EXPOSURE, {"shown": np.bincount(values.pop("top"), minlength=len(catalog))})
+        listings = truth.input("catalog").result.summary["rows"]
+        save_arrays(folder / EXPOSURE, {"shown": np.bincount(values.pop("top"), minlength=listings)})
         save_arrays(folder / PER_LISTING, values)
         return Result(averages(values))
 
@@ -55,12 +49,26 @@ def audit(project: Project, lists: Artifact) -> Artifact:
     rules = project.settings.of(Rules)
 
     def write(_folder: Path) -> Result:
-        stored, gate = StoredLists(lists.path), rules.gate(load_catalog(lists.input("graph").input("catalog").path))
+        work, shards = Prepared(_auditor, lists, rules), StoredLists(lists.path).shards
         totals: Counter[str] = Counter()
-        for found in in_parallel(
-            lambda s: faults(stored.read(s), gate), stored.shards, project.settings.threads, "checks"
-        ):
+        for found in project.settings.workers.map(work, shards, "checks"):
             totals.update(found)
         return Result(dict(totals))
 
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
+
+
+def _judge(lists: Artifact, truth: Artifact) -> Callable[[np.ndarray], PerListing]:
+    stored, later, catalog = StoredLists(lists.path), StoredLists(truth.path), catalog_of(truth)
+    weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
+
+    def judged(shard: np.ndarray) -> PerListing:
+        own = stored.read(shard)
+        return per_listing(own, later.read(shard), catalog, weights) | {"top": own.head(EXPOSURE_K).rows}
+
+    return judged
+
+
+def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], dict[str, int]]:
+    stored, gate = StoredLists(lists.path), rules.gate(catalog_of(lists.input("graph")))
+    return lambda shard: faults(stored.read(shard), gate)

@@ -1,6 +1,6 @@
 """From the history folds' pools to a ranker, and from the present pool to a system's finished lists."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +17,13 @@ from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.training import MODEL_FILE, Examples, train
 from altcg_core.references import draw_by_id
 from altcg_core.rules import Rules, cap_hosts
-from altcg_core.stages.candidates import Artifacts, store_lists, work_for
+from altcg_core.stages.candidates import Artifacts, batch_reader, is_whole, store_lists, wanted_of, work_for
 from altcg_core.stages.data import load_view
 from altcg_core.store.artifacts import Artifact, Result
-from altcg_core.store.lists import StoredLists
+from altcg_core.store.lists import Make, StoredLists
 from altcg_core.systems import MAX_LIST, System
 from altcg_core.tail import in_tail, reserve
+from altcg_core.workers import Prepared
 
 
 @dataclass(frozen=True)
@@ -51,33 +52,32 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
 def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
     """`pool` is the source's own lists where a system has just one source and no ranker."""
     per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
-    reorders = bool(per_host or system.tail_share)
-    if not (model or reorders or (system.pool_size if system.has_pool else system.source_depth) > system.k):
+    longest = pool.settings["size" if system.has_pool else "depth"]
+    if is_whole(pool) and not (model or per_host or system.tail_share or longest > system.k):
         return pool
 
     def write(folder: Path) -> Result:
-        stored, view, scorer = (
-            StoredLists(pool.path),
-            load_view(graph.path),
-            model and ranker_of(project, model, graph, steps),
-        )
-        batch_of, tail = batch_reader(pool) if scorer else None, in_tail(view)
-
-        def finished(shard: np.ndarray) -> Candidates:
-            # Both adjustments draw on the whole pool, so it is cut only after them.
-            lists = (
-                scorer.rank(batch_of(shard), MAX_LIST if reorders else system.k)
-                if scorer and batch_of
-                else stored.read(shard)
-            )
-            lists = reserve(lists, tail, system.tail_share) if system.tail_share else lists
-            return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
-
-        return store_lists(project, folder, graph, stored.references, finished, system.sources)
+        make = Prepared(_finisher, project, system, pool, model, steps)
+        return store_lists(project, folder, graph, wanted_of(pool), make, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
     return project.home.store.build("lists", used, inputs, write)
+
+
+def _finisher(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Make:
+    per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
+    view, batch_of = load_view(graph.path), batch_reader(project, pool)
+    scorer, tail = model and ranker_of(project, model, graph, steps), in_tail(view) if system.tail_share else None
+    # Both adjustments draw on the whole pool, so it is cut only after them.
+    depth = MAX_LIST if per_host or system.tail_share else system.k
+
+    def finished(shard: np.ndarray) -> Candidates:
+        lists = scorer.rank(batch_of(shard), depth) if scorer else batch_of(shard).pairs
+        lists = lists if tail is None else reserve(lists, tail, system.tail_share)
+        return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
+
+    return finished
 
 
 def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifacts) -> Ranker | None:
@@ -91,19 +91,13 @@ def features_of(project: Project, families: Sequence[str], graph: Artifact, step
     return Features(families, work_for(project, [FAMILIES[name] for name in families], graph, steps))
 
 
-def batch_reader(pool: Artifact) -> Callable[[np.ndarray], Batch]:
-    pairs = StoredLists(pool.path)
-    sources = {name: StoredLists(pool.input(name).path) for name in pool.result.summary["sources"]}
-    return lambda shard: Batch(pairs.read(shard), {name: lists.read(shard) for name, lists in sources.items()})
-
-
 def _examples(project: Project, recipe: Recipe, fold: HistoryFold) -> list[Examples]:
     if not fold.pool.result.summary["rows"]:
         return []
     settings, graph = project.settings, fold.pool.input("graph")
     features, catalog = features_of(project, recipe.features, graph, fold.steps), load_view(graph.path).catalog
-    batch_of, truth, radius_km = batch_reader(fold.pool), StoredLists(fold.labels.path), settings.of(Rules).radius_km
-    pools = StoredLists(fold.pool.path)
+    batch_of, radius_km = batch_reader(project, fold.pool), settings.of(Rules).radius_km
+    pools, truth = StoredLists(fold.pool.path), StoredLists(fold.labels.path)
 
     def describe(shard: np.ndarray) -> Examples:
         batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])

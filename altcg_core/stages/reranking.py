@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.devices import torch_device
+from altcg_core.devices import device_kind, torch_device
 from altcg_core.project import Project
 from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import Network
@@ -117,4 +117,6 @@ def _matrix(
 
 
 def _used(project: Project) -> dict[str, Any]:
-    return project.settings.identity([RerankerSettings]) | {"depth": project.settings.of(ServingSettings).depth}
+    settings = project.settings
+    depth, device = settings.of(ServingSettings).depth, device_kind(settings.device)
+    return settings.identity([RerankerSettings]) | {"depth": depth, "device": device}

@@ -111,14 +111,16 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
 
 def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Contest) -> Tables:
     judged, k = contest.headline.dropna().index.to_numpy(np.int32), contest.k
+    # One version of each source, so that nothing but the source or the fusion differs between cells.
+    chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}
+    stored = {name: StoredLists(chosen[name].path) for name in sorted(chosen)}
+    judged = judged[np.all([lists.holds(judged) for lists in stored.values()], axis=0)]
     if not len(judged):
         return {}
     sample = np.sort(np.random.default_rng(0).permutation(judged)[:SAMPLE])
     relevant = StoredLists(truth.path).read(sample)
     relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[contest.truth])) > 0)
-    # One version of each source, so that nothing but the source or the fusion differs between cells.
-    chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}
-    sources = {name: StoredLists(chosen[name].path).read(sample) for name in sorted(chosen)}
+    sources = {name: lists.read(sample) for name, lists in stored.items()}
     mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
     pools = {
         f"{' + '.join(mix)}|{fusion}": overlap.found_by(fuse([sources[name] for name in mix], fusion, k), relevant, k)

@@ -1,14 +1,20 @@
 """Candidate lists on disk: one Parquet file a shard, and an index of list lengths."""
 
+import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from altcg_core.candidates import Candidates
-from altcg_core.parallel import in_parallel, shards
+from altcg_core.parallel import shards
 from altcg_core.sparse import offsets_of
 from altcg_core.store.arrays import load_arrays, save_arrays
+from altcg_core.workers import Workers
+
+Make = Callable[[np.ndarray], Candidates]
+"""From references in rising order to their lists."""
 
 _INDEX = "index.parquet"
 
@@ -24,11 +30,22 @@ class StoredLists:
     def shards(self) -> list[np.ndarray]:
         return np.split(self.references, self._starts[1:-1]) if len(self.references) else []
 
+    def holds(self, references: np.ndarray) -> np.ndarray:
+        if not len(self.references):
+            return np.zeros(len(references), bool)
+        return self.references.take(self._places(references), mode="clip") == references
+
     def read(self, references: np.ndarray) -> Candidates:
         """The lists of these references, which must be stored here and be in rising order."""
-        places = np.searchsorted(self.references, references)
+        if not self.holds(references).all():
+            raise LookupError(f"{self._folder} lacks the lists of some of these listings.")
+        places = self._places(references)
         shard_of = np.searchsorted(self._starts, places, side="right") - 1
         return Candidates.join([self._read(shard, places[shard_of == shard]) for shard in np.unique(shard_of)])
+
+    def _places(self, references: np.ndarray) -> np.ndarray:
+        # With any other type, NumPy would convert the whole index on each call.
+        return np.searchsorted(self.references, references.astype(self.references.dtype))
 
     def _read(self, shard: int, places: np.ndarray) -> Candidates:
         start, stop = self._starts[shard : shard + 2]
@@ -38,21 +55,24 @@ class StoredLists:
         return lists if len(places) == stop - start else lists.take(places - start)
 
 
-def write_lists(
-    folder: Path, references: np.ndarray, make: Callable[[np.ndarray], Candidates], threads: int, description: str
-) -> StoredLists:
-    """Make and store the lists a shard at a time, so that they are never all in memory."""
+def write_lists(folder: Path, references: np.ndarray, make: Make, workers: Workers, description: str) -> StoredLists:
+    """Each worker makes and stores a shard at a time, so that the lists are never all in memory."""
     parts = shards(references)
-
-    def write(shard: int) -> np.ndarray:
-        lists = make(parts[shard])
-        save_arrays(folder / _shard_file(shard), {"candidate": lists.rows, "score": lists.scores, "tag": lists.tags})
-        return lists.lengths
-
-    lengths = np.concatenate([np.empty(0, np.int64), *in_parallel(write, range(len(parts)), threads, description)])
+    written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description)
+    lengths = np.concatenate([np.empty(0, np.int64), *written])
+    for abandoned in folder.glob("*.part"):
+        abandoned.unlink(missing_ok=True)
     shard_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     save_arrays(folder / _INDEX, {"reference": references, "length": lengths, "shard": shard_of})
     return StoredLists(folder)
+
+
+def _write_shard(folder: Path, make: Make, numbered: tuple[int, np.ndarray]) -> np.ndarray:
+    """A worker that was given up for lost may still be writing the same shard, so each has a file of its own."""
+    lists, own = make(numbered[1]), folder / f"{uuid.uuid4().hex}.part"
+    save_arrays(own, {"candidate": lists.rows, "score": lists.scores, "tag": lists.tags})
+    own.replace(folder / _shard_file(numbered[0]))
+    return lists.lengths
 
 
 def _shard_file(shard: int) -> str:

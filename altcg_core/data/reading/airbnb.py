@@ -43,7 +43,7 @@ def derived_listing_columns(found: Collection[str], town_is_finer: bool) -> dict
     derived = {
         "amenities": "list_filter(amenities, lambda name: NOT starts_with(name, 'translation missing'))",
         "pets_allowed": """coalesce(
-            pets_allowed, CASE WHEN len(amenities) > 0 THEN list_contains(amenities, 'Pets allowed') END)""",
+            pets_allowed, CASE WHEN list_max(amenities) > '' THEN list_contains(amenities, 'Pets allowed') END)""",
         # Leaving this box unticked never barred children.
         "children_allowed": """coalesce(
             children_allowed, CASE WHEN list_contains(amenities, 'Family/kid friendly') THEN true END)""",

@@ -1,8 +1,13 @@
-"""SQL that reads an amenity list in any of its spellings."""
+"""Reads an amenity list in any of its spellings."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.raw import Column
-from altcg_core.data.reading.values import trimmed, with_plain_spaces
+from altcg_core.data.reading.values import BLANKS
+from altcg_core.jit import kernel
 
 # An item of Postgres's {TV,"Hot tub"}, or of Python's ['TV', "Chef's kitchen"].
 ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\s][^,]*"""
@@ -27,12 +32,34 @@ def amenity_list(db: Connection, column: Column, snapshot: str, separator: str |
         ELSE list_transform(regexp_extract_all({text}[2:-2], {literal(ITEM)}), lambda item: {unquoted}) END"""
 
 
-def tidy_names(names: str) -> str:
-    return f"list_transform({names}, lambda name: {with_plain_spaces(trimmed('name'))})"
+def tidied(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Names are trimmed, and empty or repeated ones dropped. There are few names, so each is looked at once."""
+    lists = batch["amenities"]
+    written = pc.dictionary_encode(pc.list_flatten(lists))
+    # A pasted no-break space would make "Hot tub" a second amenity.
+    trimmed = pc.replace_substring(pc.utf8_trim(written.dictionary, BLANKS), "\N{NO-BREAK SPACE}", " ")
+    names = pc.dictionary_encode(pc.if_else(pc.equal(trimmed, ""), None, trimmed))
+    codes = names.indices.take(written.indices).fill_null(-1).to_numpy()
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    offsets, codes = _distinct(lengths, codes, len(names.dictionary))
+    tidy = pa.ListArray.from_arrays(
+        offsets, pa.DictionaryArray.from_arrays(codes, names.dictionary), mask=lists.is_null()
+    )
+    return batch.set_column(batch.schema.get_field_index("amenities"), "amenities", tidy)
 
 
-def distinct_names(names: str) -> str:
-    return f"list_filter({names}, lambda name, at_: name <> '' AND list_position({names}, name) = at_)"
+@kernel
+def _distinct(lengths: np.ndarray, codes: np.ndarray, names: int) -> tuple[np.ndarray, np.ndarray]:
+    offsets, kept = np.zeros(len(lengths) + 1, np.int32), np.empty(len(codes), np.int32)
+    last_seen_in, start, count = np.full(names, -1), 0, 0
+    for row, length in enumerate(lengths):
+        for code in codes[start : start + length]:
+            if code >= 0 and last_seen_in[code] != row:
+                last_seen_in[code], kept[count] = row, code
+                count += 1
+        start += length
+        offsets[row + 1] = count
+    return offsets, kept[:count]
 
 
 def _infer_separator(db: Connection, text: str, is_bracketed: str, snapshot: str) -> str:

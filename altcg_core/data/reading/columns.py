@@ -26,6 +26,7 @@ COLUMNS: dict[str, dict[str, Kind]] = {
     },
     "calendar": {"listing_id": "id", "date": "date", "available": "flag"},
     "production": {"reference_id": "id", "candidate_id": "id", "rank": "number", "snapshot_date": "date"},
+    "references": {"listing_id": "id"},
 }  # fmt: skip
 
 REQUIRED = {
@@ -34,6 +35,7 @@ REQUIRED = {
     "impressions": ("list_id", "user_id", "timestamp", "listing_id", "position"),
     "calendar": ("listing_id", "date", "available"),
     "production": ("reference_id", "candidate_id", "rank"),
+    "references": ("listing_id",),
 }
 
 # Their values identify people, so no message quotes them.

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from altcg_core.data.reading.columns import name_key
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.raw import Column, RawTable
+from altcg_core.data.reading.repeats import changes
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.times import with_plausible_times
 from altcg_core.data.reading.values import never_empty, typed_columns
@@ -75,23 +75,13 @@ class _Sessions:
     last_session: int = -1
 
     def number(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        # Each row is compared with the one above it, which for the first is the last of the previous batch.
-        above = pa.concat_batches([self.last_row or batch[:1], batch[:-1]])
-        changed = {name: _differs(batch[name], above[name]) for name in batch.schema.names}
+        changed = changes(batch, self.last_row)
         starts = changed["user_id"] | changed.get("session_id", False)
         if self.idle:
-            paused = batch["timestamp"].to_numpy() - above["timestamp"].to_numpy() > np.timedelta64(self.idle)
-            starts |= paused & (_mask(batch["session_id"].is_null()) if "session_id" in changed else True)
-        starts[0] |= self.last_row is None
+            before = (self.last_row or batch[:1])["timestamp"].to_numpy()
+            paused = np.diff(batch["timestamp"].to_numpy(), prepend=before) > np.timedelta64(self.idle)
+            starts |= paused & (np.asarray(batch["session_id"].is_null()) if "session_id" in changed else True)
         sessions = self.last_session + np.cumsum(starts)
         self.rows, self.last_row, self.last_session = self.rows + len(batch), batch[-1:], sessions[-1]
         is_new = np.logical_or.reduce([starts, *changed.values()])
         return batch.append_column("session", pa.array(sessions)).filter(is_new)
-
-
-def _differs(values: pa.Array, others: pa.Array) -> np.ndarray:
-    return _mask(pc.coalesce(pc.not_equal(values, others), pc.xor(values.is_null(), others.is_null())))
-
-
-def _mask(flags: pa.Array) -> np.ndarray:
-    return flags.to_numpy(zero_copy_only=False)

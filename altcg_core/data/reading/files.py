@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from altcg_core.data.reading.columns import COLUMNS
 from altcg_core.data.reading.settings import InputSettings, Layout
 from altcg_core.data.reading.text_files import find_header, first_lines
 from altcg_core.errors import AltcgError
+from altcg_core.store.atomic import read_json, write_json
 
 TEXT_FORMATS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".jsonl": "json", ".ndjson": "json", ".json": "json"}
 FORMATS = {
@@ -22,6 +24,7 @@ FORMATS = {
     ".pq": "parquet",
 }
 SUPPORTED = "CSV, TSV or JSON Lines (also as .gz), or Parquet"
+_SETTLING_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,16 @@ def explained_os_errors() -> Iterator[None]:
         raise AltcgError(f"Reading the input failed: {error}. Check the permissions and the free disk space.") from None
 
 
-def input_fingerprint(data_dir: Path, settings: InputSettings) -> str:
-    """A hash of everything that decides what `read_input` writes. Moving or touching the folder does not change it."""
+def input_fingerprint(data_dir: Path, settings: InputSettings, known: Path | None = None) -> str:
+    """A hash of everything that decides what `read_input` writes. Moving or touching the folder does not change it.
+
+    `known` is a file in which to remember each part's hash, so that a part is read again only once it is touched.
+    """
     with explained_os_errors():
         files = find_files(data_dir, settings)
+        digests = _digests([part for source in files.sources.values() for part in source.parts], known)
         contents = [
-            (table, str(part.relative_to(source.path.parent)), _digest(part))
+            (table, str(part.relative_to(source.path.parent)), digests[part])
             for table, source in files.sources.items()
             for part in source.parts
         ]
@@ -91,9 +98,22 @@ def find_files(data_dir: Path, settings: InputSettings) -> InputFiles:
     return InputFiles(layout, chosen, simulated=(data_dir / "simulated.json").is_file(), notices=notices)
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digests(parts: list[Path], known: Path | None) -> dict[Path, str]:
+    before, after, digests = (known and read_json(known)) or {}, {}, {}
+    for part in parts:
+        stat = part.stat()
+        stamp = f"{part.absolute()} {stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        # A file's times are coarse, so one that was written a moment ago could change again without a trace.
+        is_settled = time.time() - stat.st_ctime > _SETTLING_SECONDS
+        if stamp not in before:
+            with part.open("rb") as file:
+                before[stamp] = hashlib.file_digest(file, "sha256").hexdigest()
+        digests[part] = before[stamp]
+        if is_settled:
+            after[stamp] = before[stamp]
+    if known:
+        write_json(known, after)
+    return digests
 
 
 def _format(path: Path) -> str | None:

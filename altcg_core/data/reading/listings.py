@@ -15,6 +15,7 @@ from altcg_core.errors import AltcgError
 RATING_SCALES = (5, 10, 100)
 # A snapshot with fewer ratings may happen to have only low ones, so it keeps the scale of those before it.
 RATINGS_THAT_SHOW_A_SCALE = 20
+_CHECKED = "listing_id, snapshot_date, latitude, longitude, rating, currency, coalesce(market, country) AS place"
 
 
 def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: InputSettings, target: Path) -> list[str]:
@@ -28,7 +29,7 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
 
     has_place = "(latitude <> 0 OR longitude <> 0) AND latitude + longitude IS NOT NULL"
     (placeless,) = first_row(
-        db, f"SELECT count(*) FROM typed WHERE coalesce(latitude, longitude) IS NOT NULL AND NOT ({has_place})"
+        db, f"SELECT count(*) FROM checked WHERE coalesce(latitude, longitude) IS NOT NULL AND NOT ({has_place})"
     )
     if placeless:
         notices.append(f"Coordinates of (0, 0), or only one of the two, count as missing: {counted(placeless, 'row')}.")
@@ -45,8 +46,11 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
     columns["rating"] = (
         f"CASE WHEN rating = 0 AND review_count = 0 THEN NULL ELSE {columns['rating']} * 5 / {scale} END"
     )
-    columns["description"] = markup.plain_text(db, "description", "typed")
-    write_table("listings", batches_of(db, f"SELECT {select_list(columns)} FROM typed"), target)
+    if column := raw.columns.get("description"):
+        as_saved = f"(SELECT {column.sql}::VARCHAR AS description FROM raw)"
+        columns["description"] = markup.plain_text(db, "description", as_saved)
+    batches = batches_of(db, f"SELECT {select_list(columns)} FROM typed")
+    write_table("listings", map(amenities.tidied, batches), target)
     return notices
 
 
@@ -58,23 +62,21 @@ def _create_typed(db: Connection, raw: RawTable, settings: InputSettings) -> Non
         ELSE {never_empty(ids, typed["listing_id"])} END"""
     if column := raw.columns.get("amenities"):
         snapshot = typed.get("snapshot_date", "NULL::DATE")
-        typed["amenities"] = amenities.tidy_names(
-            amenities.amenity_list(db, column, snapshot, settings.amenity_separator)
-        )
+        typed["amenities"] = amenities.amenity_list(db, column, snapshot, settings.amenity_separator)
     typed["currency"] = numbers.currency(raw.columns["price"]) if "price" in raw.columns else "NULL"
-    db.execute(
-        f"""CREATE TABLE typed AS SELECT * REPLACE ({amenities.distinct_names("amenities")} AS amenities)
-        FROM (SELECT {select_list(absent_columns(db, "listings") | typed)} FROM cells)"""
-    )
+    db.execute(f"CREATE VIEW typed AS SELECT {select_list(absent_columns(db, 'listings') | typed)} FROM cells")
+    db.execute(f"CREATE TABLE checked AS SELECT {_CHECKED} FROM typed")
 
 
 def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
-    db.execute(
-        """CREATE TABLE repeats AS SELECT listing_id, snapshot_date, min(rowid) AS first_row
-        FROM typed GROUP BY ALL HAVING count(*) > 1"""
-    )
-    if not first_row(db, "FROM repeats LIMIT 1"):
+    """Only a catalog that has some is held whole. Any other streams through."""
+    repeats = "FROM {} GROUP BY listing_id, snapshot_date HAVING count(*) > 1"
+    if not first_row(db, f"SELECT 1 {repeats.format('checked')} LIMIT 1"):
         return []
+    db.execute("CREATE TABLE whole AS FROM typed; DROP VIEW typed; ALTER TABLE whole RENAME TO typed")
+    db.execute(f"DROP TABLE checked; CREATE VIEW checked AS SELECT {_CHECKED} FROM typed")
+    firsts = "SELECT listing_id, snapshot_date, min(rowid) AS first_row"
+    db.execute(f"CREATE TABLE repeats AS {firsts} {repeats.format('typed')}")
     pairs = "repeats.listing_id = typed.listing_id AND repeats.snapshot_date IS NOT DISTINCT FROM typed.snapshot_date"
     differing = " ".join(
         f"WHEN typed.{column.sql} IS DISTINCT FROM original.{column.sql} THEN {literal(column.header)}"
@@ -98,7 +100,7 @@ def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
 
 def _check_snapshots(db: Connection, raw: RawTable) -> None:
     dated, undated = first_row(
-        db, "SELECT count(snapshot_date), min(listing_id) FILTER (snapshot_date IS NULL) FROM typed"
+        db, "SELECT count(snapshot_date), min(listing_id) FILTER (snapshot_date IS NULL) FROM checked"
     )
     if dated and undated:
         raise AltcgError(
@@ -110,9 +112,9 @@ def _check_snapshots(db: Connection, raw: RawTable) -> None:
 def _check_currencies(db: Connection, raw: RawTable) -> None:
     mixed = first_row(
         db,
-        """SELECT coalesce(market, country), min(currency), arg_min(listing_id, currency), max(currency),
+        """SELECT place, min(currency), arg_min(listing_id, currency), max(currency),
             arg_max(listing_id, currency)
-        FROM typed WHERE currency IS NOT NULL GROUP BY coalesce(market, country), snapshot_date
+        FROM checked WHERE currency IS NOT NULL GROUP BY place, snapshot_date
         HAVING min(currency) <> max(currency) ORDER BY ALL LIMIT 1""",
     )
     if mixed:
@@ -127,7 +129,7 @@ def _check_currencies(db: Connection, raw: RawTable) -> None:
 def _rating_scale(db: Connection, raw: RawTable, configured: float | None) -> tuple[str, set[float]]:
     """SQL for each row's best possible rating, and the values that it takes. No snapshot depends on a later one."""
     snapshots = db.execute(
-        """SELECT snapshot_date::VARCHAR, max(rating), median(rating), count(*) FROM typed WHERE rating > 0
+        """SELECT snapshot_date::VARCHAR, max(rating), median(rating), count(*) FROM checked WHERE rating > 0
         GROUP BY snapshot_date ORDER BY snapshot_date"""
     ).fetchall()
     sql, scales, scale = "5", set(), 0.0

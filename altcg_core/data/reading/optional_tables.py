@@ -5,6 +5,7 @@ from pathlib import Path
 from altcg_core.data.reading.columns import REQUIRED
 from altcg_core.data.reading.database import Connection, failure, identifier
 from altcg_core.data.reading.raw import RawTable
+from altcg_core.data.reading.repeats import without_repeats
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.times import with_plausible_times
 from altcg_core.data.reading.values import never_empty, typed_columns
@@ -14,10 +15,11 @@ from altcg_core.data.reading.writing import batches_of, select_list, write_table
 def read_impressions(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
     typed = typed_columns(db, raw, settings)
     # Sorted, so that neither the files' order nor the thread count shows in the result.
-    columns = select_list({name: typed[name] for name in dict.fromkeys(["list_id", "position", *sorted(typed)])})
+    order = dict.fromkeys(["user_id", "list_id", "position", "listing_id", *sorted(typed)])
+    columns = select_list({name: typed[name] for name in order})
     checked = with_plausible_times(columns, "cells", raw.columns["timestamp"], settings)
-    query = f"SELECT DISTINCT * FROM ({checked}) WHERE {_is_complete(raw)} ORDER BY ALL"
-    write_table("impressions", batches_of(db, query), target)
+    query = f"FROM ({checked}) WHERE {_is_complete(raw)} ORDER BY ALL"
+    write_table("impressions", without_repeats(batches_of(db, query)), target)
 
 
 def read_calendar(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:

@@ -1,6 +1,9 @@
 """Reads each table in turn, checks them against each other, and fills in the report."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from altcg_core.data.reading.columns import COLUMNS, REQUIRED, name_key
@@ -10,12 +13,17 @@ from altcg_core.data.reading.files import Source, explained_os_errors, find_file
 from altcg_core.data.reading.listings import read_listings
 from altcg_core.data.reading.optional_tables import READERS
 from altcg_core.data.reading.raw import Matcher, RawTable, load_raw, path_literal
+from altcg_core.data.reading.references import read_references
 from altcg_core.data.reading.report import InputReport, TableReport, counted, switched_off
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.values import create_cells
 from altcg_core.data.reading.writing import write_table
 from altcg_core.data.schema import TABLES
 from altcg_core.errors import AltcgError
+from altcg_core.parallel import in_parallel
+
+# Much of a table's reading and writing keeps just one core busy.
+_TABLES_AT_ONCE = 2
 
 
 def read_folder(data_dir: Path, settings: InputSettings, out: Path, threads: int) -> InputReport:
@@ -24,42 +32,53 @@ def read_folder(data_dir: Path, settings: InputSettings, out: Path, threads: int
         report = InputReport(
             layout=files.layout, simulated=files.simulated, tables={table: TableReport() for table in TABLES}
         )
-        report.notices += files.notices
-        reader = _Reader(settings, out, Path(scratch), report)
-        for table in TABLES:
-            if source := files.sources.get(table):
-                # A connection for each table gives the last one's memory back.
-                with explained_errors(source.path), connect(Path(scratch), threads, settings.memory_gb) as db:
-                    reader.read(db, table, source)
-            if not report.tables[table].files:
-                write_table(table, [], reader.target(table))
-    report.notices += switched_off(report.tables)
+        reader = _Reader(settings, out, Path(scratch), report, threads)
+        for table in TABLES.keys() - files.sources.keys():
+            write_table(table, [], reader.target(table))
+        read = list(in_parallel(reader.read, list(files.sources.items()), min(threads, _TABLES_AT_ONCE), "input"))
+        for raw in read[1:]:
+            reader.check_against_catalog(raw)
+    report.notices += [*files.notices, *chain(*reader.notices.values()), *switched_off(report.tables)]
     return report
 
 
 class _Reader:
-    def __init__(self, settings: InputSettings, out: Path, scratch: Path, report: InputReport) -> None:
-        self.settings, self.out, self.scratch, self.report = settings, out, scratch, report
+    def __init__(self, settings: InputSettings, out: Path, scratch: Path, report: InputReport, threads: int) -> None:
+        self.settings, self.out, self.scratch, self.report, self.threads = settings, out, scratch, report, threads
+        self.notices: dict[str, list[str]] = {table: [] for table in TABLES}
 
     def target(self, table: str) -> Path:
         return self.out / f"{table}.parquet"
 
-    def read(self, db: Connection, table: str, source: Source) -> None:
-        settings, report, target = self.settings, self.report, self.target(table)
-        raw = load_raw(db, source, Matcher(table, report.layout, settings), settings.encoding, self.scratch)
-        create_cells(db, raw)
-        if table == "listings":
-            report.notices += read_listings(db, raw, report.layout, settings, target)
-        elif table == "events":
-            self._read_events(db, raw)
-        else:
-            READERS[table](db, raw, settings, target)
-        report.tables[table] = self._summary(db, raw, source)
-        if table != "listings":
-            self._check_against_catalog(db, raw)
+    def read(self, named: tuple[str, Source]) -> RawTable:
+        (table, source), settings, report = named, self.settings, self.report
+        target, notices = self.target(table), self.notices[table]
+        with self._connection(table, source.path) as db:
+            raw = load_raw(db, source, Matcher(table, report.layout, settings), settings.encoding, self.scratch / table)
+            create_cells(db, raw)
+            if table == "listings":
+                notices += read_listings(db, raw, report.layout, settings, target)
+            elif table == "events":
+                self._read_events(db, raw)
+            elif table == "references":
+                read_references(db, raw, settings, target)
+            else:
+                READERS[table](db, raw, settings, target)
+            report.tables[table] = self._summary(db, raw, source)
+            if table != "listings":
+                self._check_skipped(db, raw)
         if raw.unused and report.layout == "altcg":
             names = ", ".join(raw.unused[:20]) + (", …" if len(raw.unused) > 20 else "")
-            report.notices.append(f"Columns of {raw.path.name} that are not read (see input.{table}.columns): {names}.")
+            notices.append(f"Columns of {raw.path.name} that are not read (see input.{table}.columns): {names}.")
+        return raw
+
+    @contextmanager
+    def _connection(self, table: str, path: Path) -> Iterator[Connection]:
+        """One for each table, so that its memory is given back."""
+        (self.scratch / table).mkdir(exist_ok=True)
+        memory_gb = self.settings.memory_gb / min(self.threads, _TABLES_AT_ONCE)
+        with explained_errors(path), connect(self.scratch / table, self.threads, memory_gb) as db:
+            yield db
 
     def _scan(self, table: str) -> str:
         return f"read_parquet({path_literal(self.target(table))}, hive_partitioning = false)"
@@ -72,7 +91,7 @@ class _Reader:
         )
 
     def _read_events(self, db: Connection, raw: RawTable) -> None:
-        report, are_reviews = self.report, self._are_reviews(raw)
+        report, notices, are_reviews = self.report, self.notices["events"], self._are_reviews(raw)
         skipped = read_events(db, raw, are_reviews, self.settings, self.target("events"))
         report.duplicate_events = skipped.duplicates
         report.first_event, report.last_event = first_row(
@@ -84,18 +103,21 @@ class _Reader:
             "that exactly repeated another": skipped.duplicates,
         }
         if counts := [f"{counted(count, 'event')} {reason}" for reason, count in reasons.items() if count]:
-            report.notices.append(f"Skipped {', and '.join(counts)}.")
+            notices.append(f"Skipped {', and '.join(counts)}.")
         if are_reviews:
-            report.notices.append("Each review counts as a booking, and a guest's stays as one session.")
+            notices.append("Each review counts as a booking, and a guest's stays as one session.")
         elif raw.rows and "session_id" not in raw.columns:
             minutes = self.settings.session_idle_minutes
-            report.notices.append(f"Events have no session_id, so sessions are split at {minutes:g} idle minutes.")
+            notices.append(f"Events have no session_id, so sessions are split at {minutes:g} idle minutes.")
 
     def _summary(self, db: Connection, raw: RawTable, source: Source) -> TableReport:
-        stored = TABLES[raw.name].names
-        counts = ", ".join(f"count({identifier(name)})" for name in stored)
-        kept, *filled = first_row(db, f"SELECT count(*), {counts} FROM {self._scan(raw.name)}")
-        found = {name for name, count in zip(stored, filled, strict=True) if count}
+        scan = self._scan(raw.name)
+        (kept,) = first_row(db, f"SELECT count(*) FROM {scan}")
+        found = {
+            name
+            for name in TABLES[raw.name].names
+            if first_row(db, f"SELECT 1 FROM {scan} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
+        }
         if raw.name == "events":
             # Stored events always have a session and a type, so only the file can tell whether it gave them.
             found -= set() if self._are_reviews(raw) else {"event_type"}
@@ -108,8 +130,8 @@ class _Reader:
             columns=[name for name in COLUMNS[raw.name] if name in found],
         )
 
-    def _check_against_catalog(self, db: Connection, raw: RawTable) -> None:
-        report, kept = self.report, self.report.tables[raw.name].rows_kept
+    def _check_skipped(self, db: Connection, raw: RawTable) -> None:
+        notices, kept = self.notices[raw.name], self.report.tables[raw.name].rows_kept
         for name in REQUIRED[raw.name] if raw.rows and not kept else ():
             if not first_row(db, f"SELECT 1 FROM cells WHERE {identifier(name)} IS NOT NULL LIMIT 1"):
                 raise AltcgError(
@@ -118,25 +140,30 @@ class _Reader:
                 )
         if raw.name != "events" and kept < raw.rows:
             skipped = counted(raw.rows - kept, "row")
-            report.notices.append(f"Skipped {skipped} of {raw.path.name}: duplicates, or lacking a required value.")
+            notices.append(f"Skipped {skipped} of {raw.path.name}: duplicates, or lacking a required value.")
+
+    def check_against_catalog(self, raw: RawTable) -> None:
+        report, notices, kept = self.report, self.notices[raw.name], self.report.tables[raw.name].rows_kept
         named = "reference_id" if raw.name == "production" else "listing_id"
-        unknown, example = first_row(
-            db,
-            f"""SELECT coalesce(sum(size), 0), arg_max(listing_id, (size, listing_id))
-            FROM (SELECT {named} AS listing_id, count(*) AS size FROM {self._scan(raw.name)} GROUP BY ALL)
-            ANTI JOIN {self._scan("listings")} USING (listing_id)""",
-        )
+        with self._connection(raw.name, raw.path) as db:
+            db.execute(f"CREATE VIEW known AS SELECT listing_id AS id FROM {self._scan('listings')}")
+            db.execute(f"CREATE VIEW named AS SELECT {named} AS id FROM {self._scan(raw.name)}")
+            unknown, example, known = first_row(
+                db,
+                """SELECT coalesce(sum(size), 0), arg_max(id, (size, id)), (FROM known LIMIT 1)
+                FROM (SELECT id, count(*) AS size FROM named ANTI JOIN known USING (id) GROUP BY ALL)""",
+            )
         if raw.name == "events":
             report.unknown_listing_events = unknown
-            if unknown > kept * self.settings.max_unknown_share:
-                (known,) = first_row(db, f"SELECT min(listing_id) FROM {self._scan('listings')}")
-                raise AltcgError(
-                    f"{raw.columns['listing_id'].label} matches no listing in {unknown:,} of {counted(kept, 'event')}. "
-                    f"It has ids such as {example[:60]!r}, and the catalog has ids such as {known[:60]!r}. Export "
-                    "both with the same ids, or raise input.max_unknown_share if the catalog is meant to be a subset."
-                )
+        if raw.name in ("events", "references") and unknown > kept * self.settings.max_unknown_share:
+            raise AltcgError(
+                f"{raw.columns['listing_id'].label} matches no listing in {unknown:,} of "
+                f"{counted(kept, raw.name[:-1])}. It has ids such as {example[:60]!r}, and the catalog has ids such "
+                f"as {known[:60]!r}. Export both with the same ids, or raise input.max_unknown_share if the catalog "
+                "is meant to be a subset."
+            )
         if unknown:
-            report.notices.append(
+            notices.append(
                 f"Not used, because the catalog lacks their listing: {counted(unknown, 'row')} of {raw.path.name} "
                 f"({unknown / kept:.1%})."
             )

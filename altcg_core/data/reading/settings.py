@@ -30,6 +30,8 @@ class InputSettings(Options):
     """Where the calendar is, and what its columns are called."""
     production: TableSettings = TableSettings()
     """Where the lists that your site shows today are, and what their columns are called."""
+    references: TableSettings = TableSettings()
+    """Where the ids of the listings that need lists are, if not all do."""
     layout: Layout | None = None
     """Whose file and column names to expect. By default the catalog's header decides."""
     event_types: dict[str, EventName] = Field(default_factory=dict)
@@ -52,7 +54,7 @@ class InputSettings(Options):
     """An event after this day is an error, because it would move the end of the data. By default a week from today."""
     max_unknown_share: float = Field(default=0.5, ge=0, le=1)
     """The largest share of events that may name listings outside the catalog."""
-    memory_gb: float = Field(default=2.5, ge=0.25)
+    memory_gb: float = Field(default=3, ge=0.25)
     """The memory that DuckDB may use while reading. Beyond it, work spills to disk."""
 
     def table(self, name: str) -> TableSettings:

@@ -4,24 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from altcg_core.data.reading.database import Connection, identifier
 from altcg_core.data.schema import TABLES
+from altcg_core.data.tables import table_writer, with_coded_amenities
 
 BATCH_ROWS = 125_000
-# Trying a dictionary on these doubles the time to write, and saves nothing.
-MOSTLY_DISTINCT = {
-    "listing_id",
-    "user_id",
-    "host_id",
-    "session",
-    "timestamp",
-    "latitude",
-    "longitude",
-    "title",
-    "description",
-}
 
 
 def select_list(columns: dict[str, str]) -> str:
@@ -40,9 +28,8 @@ def batches_of(db: Connection, query: str) -> Iterable[pa.RecordBatch]:
 
 def write_table(table: str, batches: Iterable[pa.RecordBatch], target: Path) -> int:
     """Returns the number of rows. Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL."""
-    schema, rows = TABLES[table], 0
-    repetitive = [*(name for name in schema.names if name not in MOSTLY_DISTINCT), "amenities.list.element"]
-    with pq.ParquetWriter(target, schema, use_dictionary=repetitive) as writer:
+    schema, rows = with_coded_amenities(TABLES[table]), 0
+    with table_writer(target, schema) as writer:
         for batch in batches:
             arrays = [
                 batch[field.name].cast(field.type)

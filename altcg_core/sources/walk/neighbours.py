@@ -1,8 +1,6 @@
 """Each listing's strongest co-visits and closest look-alikes: the pruned graph that longer walks follow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +9,15 @@ from pydantic import Field
 from altcg_core.candidates import Candidates
 from altcg_core.components import Step, Work
 from altcg_core.fusion import merge
+from altcg_core.memory import last_only
 from altcg_core.options import Options
 from altcg_core.rules import Rules
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.walk import covisits
 from altcg_core.sources.walk.algebra import shares
 from altcg_core.store.artifacts import Result
-from altcg_core.store.lists import StoredLists, write_lists
+from altcg_core.store.lists import Make, StoredLists, write_lists
+from altcg_core.workers import Prepared
 
 
 class WalkSettings(Options):
@@ -45,29 +45,33 @@ class Neighbours:
 
 
 def _build(work: Work, folder: Path) -> Result:
-    view, settings = work.view, work.options(WalkSettings)
-    everyone, k = np.arange(len(view.catalog), dtype=np.int32), settings.neighbours
-    penalty = (view.audience + 1) ** np.float32(-settings.popularity_penalty)
-    ways = covisits.by_session(view, settings.halvings), covisits.by_user(view, settings.halvings)
-    shown, lookalike = covisits.shown_together(view, settings.halvings), Lookalike(work)
-    gate = Rules(require_active=False, min_open_days=0).gate(view.catalog)  # A listing need not be bookable to lend.
-
-    def store(name: str, make: Callable[[np.ndarray], Candidates]) -> int:
+    everyone, links = np.arange(len(work.view.catalog), dtype=np.int32), {}
+    for name, prepare in {"visited": _visited, "alike": _alike, "shown": _shown}.items():
         (folder / name).mkdir()
-        return int(
-            write_lists(folder / name, everyone, lambda rows: shares(make(rows)), work.threads, name).lengths.sum()
-        )
-
-    links = {
-        "visited": store(
-            "visited", lambda rows: merge([shares(w.top(rows, 2 * k, penalty)) for w in ways], add=True)[0].top(k)
-        ),
-        "alike": store("alike", lambda rows: lookalike.retrieve(rows, gate, settings.lookalikes)),
-        "shown": store(
-            "shown", lambda rows: shown.top(rows, settings.lookalikes, (shown.mass + 1e-6) ** np.float32(-0.5))
-        ),
-    }
+        stored = write_lists(folder / name, everyone, Prepared(prepare, work), work.workers, name)
+        links[name] = int(stored.lengths.sum())
     return Result({"rows": sum(links.values())}, preview=[{"kind": name, "links": n} for name, n in links.items()])
+
+
+def _visited(work: Work) -> Make:
+    view, settings = work.view, work.options(WalkSettings)
+    penalty, k = (view.audience + 1) ** np.float32(-settings.popularity_penalty), settings.neighbours
+    ways = [way(view, settings.halvings) for way in (covisits.by_session, covisits.by_user)]
+    return lambda rows: shares(merge([shares(way.top(rows, 2 * k, penalty)) for way in ways], add=True)[0].top(k))
+
+
+def _alike(work: Work) -> Make:
+    # A listing need not be bookable to lend.
+    gate = Rules(require_active=False, min_open_days=0).gate(work.view.catalog)
+    lookalike, k = Lookalike(work), work.options(WalkSettings).lookalikes
+    return lambda rows: shares(lookalike.retrieve(rows, gate, k))
+
+
+def _shown(work: Work) -> Make:
+    settings = work.options(WalkSettings)
+    shown = covisits.shown_together(work.view, settings.halvings)
+    penalty = (shown.mass + 1e-6) ** np.float32(-0.5)
+    return lambda rows: shares(shown.top(rows, settings.lookalikes, penalty))
 
 
 NEIGHBOURS = Step(
@@ -75,7 +79,7 @@ NEIGHBOURS = Step(
 )
 
 
-@lru_cache(maxsize=1)
+@last_only
 def load_neighbours(folder: Path) -> Neighbours:
     stored = (StoredLists(folder / name) for name in ("visited", "alike", "shown"))
     return Neighbours(*(lists.read(lists.references) for lists in stored))

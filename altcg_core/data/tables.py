@@ -1,0 +1,64 @@
+"""The Parquet files of the input and the catalog, written and read at the speed that millions of rows need."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from altcg_core.sparse import group_by, offsets_of
+
+_AMENITY = "amenities.list.element"
+# Trying a dictionary on these doubles the time to write, and saves nothing.
+_MOSTLY_DISTINCT = {
+    *("listing_id", "user_id", "host_id", "list_id", "session_id", "reference_id", "session", "timestamp"),
+    *("latitude", "longitude", "title", "description", "listed_at", "age_days"),
+}
+_FILTERED_BY = ("snapshot_date", "timestamp")
+
+
+def with_coded_amenities(schema: pa.Schema) -> pa.Schema:
+    """A catalog holds tens of amenities a listing, and codes are far quicker to move than names."""
+    coded = pa.list_(pa.dictionary(pa.int32(), pa.string()))
+    return pa.schema([field.with_type(coded) if field.name == "amenities" else field for field in schema])
+
+
+def table_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Coded amenities are read back as plain names, except by `read_coded`."""
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression="lz4",
+        use_dictionary=[*(name for name in schema.names if name not in _MOSTLY_DISTINCT), _AMENITY],
+        write_statistics=[name for name in _FILTERED_BY if name in schema.names],
+        store_schema=False,
+    )
+
+
+def read_coded(file: Path, columns: list[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
+    return pq.read_table(file, columns=columns, filters=where, read_dictionary=[_AMENITY], pre_buffer=False)
+
+
+def row_taker(table: pa.Table) -> Callable[[np.ndarray], pa.Table]:
+    """Arrow's own `take` first copies a whole table into one piece, which fails past 2 GB of text."""
+    batches = table.unify_dictionaries().to_batches()
+    starts = offsets_of(np.array([len(batch) for batch in batches]))
+
+    def take(rows: np.ndarray) -> pa.Table:
+        by_batch = group_by(np.searchsorted(starts, rows, side="right") - 1, len(batches))
+        parts = np.split(rows[by_batch.targets], by_batch.offsets[1:-1])
+        taken = [batches[number].take(part - starts[number]) for number, part in enumerate(parts) if len(part)]
+        return pa.Table.from_batches(taken, table.schema).take(np.argsort(by_batch.targets))
+
+    return take
+
+
+def run_numbers_of(*columns: pa.ChunkedArray) -> np.ndarray:
+    """Numbers the runs of rows that agree in all of these columns 0, 1, 2 and so on."""
+    numbers = np.zeros(len(columns[0]), np.int32)
+    if len(numbers) > 1:
+        changes = [pc.not_equal(values[1:], values[:-1]).to_numpy() for values in columns]
+        np.cumsum(np.logical_or.reduce(changes), out=numbers[1:])
+    return numbers
