@@ -140,3 +140,21 @@ def test_impressions_and_calendar(read, refused):
     assert "2 rows of calendar.csv" in result.notices
     refused(LISTINGS | {"calendar.csv": calendar + "b,2024-01-01,t\n"}, "calendar.csv", "b on 2024-01-01")
     refused(LISTINGS | {"impressions.csv": shown + "1,u,1711375500,a,1.5\n"}, "'position'", "whole number")
+
+
+def test_production_lists(read, refused):
+    lists = 'reference_id,candidate_id,rank\na,b,"1,000"\na,b,1 000\nb,a,1.5\n'
+    assert read(LISTINGS | {"production.csv": lists})["production.rank"] == [1000, 1.5]
+    refused(LISTINGS | {"production.csv": lists.replace("1.5", "1")}, "'rank'", "input.decimal_mark")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "column"),
+    [
+        ("calendar.csv", "listing_id,date,available\nA,2024-01-01,f\n", "'listing_id'"),
+        ("impressions.csv", "list_id,user_id,timestamp,listing_id,position\n1,u,1711375500,A,1\n", "'listing_id'"),
+        ("production.csv", "reference_id,candidate_id,rank\na,A,1\n", "'candidate_id'"),
+    ],
+)
+def test_other_tables_that_mostly_match_no_listing(refused, name, text, column):
+    refused(LISTINGS | {name: text}, name, column, "'A'", "input.max_unknown_share")

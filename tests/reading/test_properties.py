@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
+from email.utils import format_datetime
 from unittest.mock import patch
 
 import pyarrow as pa
@@ -49,3 +50,18 @@ def test_sessions_match_a_plain_loop_across_batches(read, rows):
         result = read({"listings.csv": "listing_id\na\nb", "events.parquet": events}, session_idle_minutes=20)
     assert result.tables["events"].select(list(expected[0])).to_pylist() == expected
     assert result.report.duplicate_events == len(rows) - len(expected)
+
+
+@quick
+@given(st.lists(st.tuples(st.integers(10**9, 1_750_000_000), st.integers(-48, 56), st.integers(0, 4)), min_size=20))
+def test_a_moment_survives_any_spelling(read, rows):
+    def spelled(second, quarter_hours, form):
+        local = datetime.fromtimestamp(second, timezone(timedelta(minutes=15 * quarter_hours)))
+        return [local.isoformat(), second, second * 1000, f"{local:%d/%m/%Y %I:%M:%S %p %z}", format_datetime(local)][
+            form
+        ]
+
+    lines = [f'u{number:03},a,"{spelled(*row)}"' for number, row in enumerate(rows)]
+    files = {"listings.csv": "listing_id\na", "events.csv": "\n".join(["user_id,listing_id,timestamp", *lines])}
+    expected = [datetime(1970, 1, 1) + timedelta(seconds=second) for second, _, _ in rows]
+    assert read(files, date_order="day_first")["events.timestamp"] == expected

@@ -143,8 +143,11 @@ class _Reader:
             notices.append(f"Skipped {skipped} of {raw.path.name}: duplicates, or lacking a required value.")
 
     def check_against_catalog(self, raw: RawTable) -> None:
+        for named in ("reference_id", "candidate_id") if raw.name == "production" else ("listing_id",):
+            self._check_ids(raw, named)
+
+    def _check_ids(self, raw: RawTable, named: str) -> None:
         report, notices, kept = self.report, self.notices[raw.name], self.report.tables[raw.name].rows_kept
-        named = "reference_id" if raw.name == "production" else "listing_id"
         with self._connection(raw.name, raw.path) as db:
             db.execute(f"CREATE VIEW known AS SELECT listing_id AS id FROM {self._scan('listings')}")
             db.execute(f"CREATE VIEW named AS SELECT {named} AS id FROM {self._scan(raw.name)}")
@@ -155,15 +158,16 @@ class _Reader:
             )
         if raw.name == "events":
             report.unknown_listing_events = unknown
-        if raw.name in ("events", "references") and unknown > kept * self.settings.max_unknown_share:
+        if unknown > kept * self.settings.max_unknown_share:
             raise AltcgError(
-                f"{raw.columns['listing_id'].label} matches no listing in {unknown:,} of "
-                f"{counted(kept, raw.name[:-1])}. It has ids such as {example[:60]!r}, and the catalog has ids such "
+                f"{raw.columns[named].label} matches no listing in {unknown:,} of "
+                f"{counted(kept, 'row')}. It has ids such as {example[:60]!r}, and the catalog has ids such "
                 f"as {known[:60]!r}. Export both with the same ids, or raise input.max_unknown_share if the catalog "
                 "is meant to be a subset."
             )
         if unknown:
+            listing = "candidate" if named == "candidate_id" else "listing"
             notices.append(
-                f"Not used, because the catalog lacks their listing: {counted(unknown, 'row')} of {raw.path.name} "
+                f"Not used, because the catalog lacks their {listing}: {counted(unknown, 'row')} of {raw.path.name} "
                 f"({unknown / kept:.1%})."
             )

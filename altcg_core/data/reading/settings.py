@@ -53,7 +53,7 @@ class InputSettings(Options):
     latest_event: date | None = None
     """An event after this day is an error, because it would move the end of the data. By default a week from today."""
     max_unknown_share: float = Field(default=0.5, ge=0, le=1)
-    """The largest share of events that may name listings outside the catalog."""
+    """The largest share of a table's rows that may name listings outside the catalog."""
     memory_gb: float = Field(default=3, ge=0.25)
     """The memory that DuckDB may use while reading. Beyond it, work spills to disk."""
 
