@@ -25,7 +25,7 @@ class FinishedLists:
     """Lists are always read against the catalog that they were made from."""
 
     def __init__(self, home: Home, system: str | None = None, cutoff: date | None = None) -> None:
-        self.built = home.find(system, cutoff)
+        self._store, self.built = home.store, home.find(system, cutoff)
         self.artifact = home.store.get(self.built.artifact)
         self.catalog = Catalog.load(self.artifact.input("graph").input("catalog").path)
         self.stored = StoredLists(self.artifact.path)
@@ -38,7 +38,8 @@ class FinishedLists:
         def table(shard: np.ndarray) -> pa.Table:
             return as_table(self.stored.read(shard).head(k or MAX_LIST), self.catalog, self.sources)
 
-        return in_parallel(table, self.stored.shards, available_threads(), "export")
+        with self._store.in_use():
+            yield from in_parallel(table, self.stored.shards, available_threads(), "export")
 
     def row_of(self, listing_id: str) -> np.ndarray:
         row = self.catalog.rows_of([listing_id]).copy()
@@ -50,7 +51,13 @@ class FinishedLists:
         return row
 
     def list_of(self, listing_id: str, k: int) -> Candidates:
-        return self.stored.read(self.row_of(listing_id)).head(k)
+        row = self.row_of(listing_id)
+        if not self.stored.holds(row)[0]:
+            raise AltcgError(
+                f"{listing_id!r} is in the catalog, but was not among the references at {self.built.cutoff}, so it "
+                "has no list. Add it to the `references` table, or widen the `[references]` settings."
+            )
+        return self.stored.read(row).head(k)
 
     def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The listing itself, and its alternatives."""

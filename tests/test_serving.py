@@ -1,6 +1,7 @@
 """The service's routes, filters and limits, on a street whose right answers are plain."""
 
 import shutil
+from contextlib import closing
 from urllib.parse import quote
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 import pytest
 
 from altcg_core.api import open_home
+from altcg_core.data.reading import InputSettings
 from altcg_core.errors import AltcgError
 from altcg_core.serving.queries import MAX_BODY_BYTES, MAX_IDS, MAX_K, MAX_QUERY_BYTES
 from altcg_core.serving.server import check_exposure
+from altcg_core.serving.source_files import SourceFiles
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, write_data
 from tests.serving_world import MARKUP, ODD_IDS, STREET, client_of, ids_of, street
@@ -173,15 +176,44 @@ def test_the_calendar_and_active_reload_without_a_run(home, tmp_path):
     assert after(listings=listings[listings.listing_id != "h3"]) == (["h1", "h4"], "ok")
 
 
-def test_a_damaged_publication_leaves_the_last_good_one_in_use(home, tmp_path):
+def test_a_damaged_publication_or_pointer_leaves_the_last_good_one_in_use(home, tmp_path):
     copy = Home(shutil.copytree(home, tmp_path / "home"))
     client, service = client_of(copy.folder)
     before, other = client.get(H0).json(), copy.live("lookalike")
-    (copy.store.get(other.artifact).path / "ids.keys.npy").unlink()
     copy.publish("nearest", other.cutoff, copy.store.get(other.artifact))
+    (copy.store.get(other.artifact).path / "ids.keys.npy").unlink()
     service.watcher.refresh()
     assert client.get(H0).json() == before
-    assert "altcg_refresh_problems 1.0" in client.get("/metrics").text
+    assert "altcg_refresh_problems 2.0" in client.get("/metrics").text
+    (copy.folder / "live" / "nearest.json").write_text("{")
+    service.watcher.refresh()
+    assert client.get(H0).json() == before
+
+
+def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_again(home, tmp_path):
+    copy = Home(shutil.copytree(home, tmp_path / "home"))
+    client, service = client_of(copy.folder)
+    before = client.get(H0).json()
+    for artifact, name in ((before["publication"], "pairs.rows.npy"), (copy.find("nearest").artifact, "index.parquet")):
+        with (copy.store.folder / artifact / name).open("r+b") as file:
+            file.seek(-20, 2)
+            file.write(b"\x01\x02\x03\x04")
+    service.watcher.refresh()
+    assert (client.get(H0).status_code, client.get("/health").json()["status"]) == (503, "stale")
+    assert client_of(copy.folder)[0].get(H0).status_code == 503
+    assert "is damaged" in altcg("export", tmp_path / "lists.csv", home=copy.folder, ok=False).stderr
+    altcg("run", "--system", "nearest", home=copy.folder)
+    service.watcher.refresh()
+    assert (client.get(H0).json(), client.get("/health").json()["status"]) == (before, "ok")
+
+
+def test_files_reload_from_a_relative_folder_that_has_production_lists(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    listings = pd.DataFrame(street()).assign(active=lambda table: table.listing_id != "h1")
+    write_data(tmp_path / "data", listings=listings, today={"reference_id": ["h0"], "candidate_id": "h1", "rank": 1})
+    published = client_of(home)[1].watcher.of(None).publication
+    with closing(SourceFiles("data", InputSettings(production={"path": "today.csv"}))) as files:
+        assert np.flatnonzero(~files.availability(published).active).tolist() == [published.ids.row_of("h1")]
 
 
 def test_a_token_guards_all_that_holds_data(home):
@@ -194,7 +226,7 @@ def test_a_token_guards_all_that_holds_data(home):
 
 
 def test_without_a_token_it_stays_on_loopback(client, tmp_path):
-    assert client.get(H0, headers={"Host": "shop.example"}).status_code == 400
+    assert [client.get(H0, headers={"Host": host}).status_code for host in ("shop.example", "[::1]:80")] == [400, 200]
     for host, token, message in (("0.0.0.0", None, "needs a token"), ("", None, "needs a token"), ("::1", "abc", "16")):
         with pytest.raises(AltcgError, match=message):
             check_exposure(host, token)

@@ -27,6 +27,10 @@ class NotFoundError(AltcgError):
     """A listing or a system that is not published."""
 
 
+class UnavailableError(AltcgError):
+    """A system that is published, but whose files cannot be read."""
+
+
 class Choice(NamedTuple):
     reference: int
     rows: np.ndarray

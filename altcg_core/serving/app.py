@@ -21,7 +21,7 @@ from pydantic_core import to_json
 
 from altcg_core.errors import AltcgError
 from altcg_core.serving import replies
-from altcg_core.serving.answers import NotFoundError
+from altcg_core.serving.answers import NotFoundError, UnavailableError
 from altcg_core.serving.guard import Guard
 from altcg_core.serving.pages import add_pages
 from altcg_core.serving.queries import MAX_BODY_BYTES, Asked, Filters, NewListing, Query, Search
@@ -29,11 +29,13 @@ from altcg_core.serving.service import Reply, Service, plain_reply
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _LISTS = ("viewed", "exclude")
+_STATUSES: dict[type, int] = {NotFoundError: 404, UnavailableError: 503}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     401: {"model": replies.Refusal, "description": "The service has a token, and the request lacks it."},
     404: {"model": replies.Refusal, "description": "No such listing or system is published."},
     414: {"model": replies.Refusal, "description": "The query is too long."},
     422: {"model": replies.Refusal, "description": "A value is malformed, or past its limit."},
+    503: {"model": replies.Refusal, "description": "The system's publication is damaged."},
 }
 _BODY_REFUSALS: dict[int | str, dict[str, Any]] = {
     400: {"model": replies.Refusal, "description": "The body cannot be decoded."},
@@ -137,8 +139,7 @@ async def _refuse(_request: Request, error: Exception) -> Response:
         fault = error.errors()[0]
         name = next((part for part in fault["loc"] if part != "body" and isinstance(part, str)), None)
         detail = (f"`{name[:100]}`: " if name else "") + fault["msg"].removeprefix("Value error, ") + "."
-    status = 404 if isinstance(error, NotFoundError) else 422
-    return Response(json.dumps({"detail": detail}), status, media_type="application/json")
+    return Response(json.dumps({"detail": detail}), _STATUSES.get(type(error), 422), media_type="application/json")
 
 
 class _Freshness(Collector):

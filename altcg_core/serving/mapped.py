@@ -27,7 +27,7 @@ def map_group(folder: Path, kind: type[Group], read_only: bool = False) -> Group
 
 def map_journeys(folder: Path) -> Journeys:
     """Nobody's, once `altcg prune` has removed them because they held a traveller whom the input has lost."""
-    if file_of(folder, Journeys, "keys").exists():
+    if all(file_of(folder, Journeys, field).exists() for field in Journeys._fields):
         return map_group(folder, Journeys)
     keys, rows, times, types = (np.empty(0, kind) for kind in (np.int64, np.int32, np.int64, np.int8))
     return Journeys(keys, np.zeros(1, np.int64), rows, times, types, np.empty((0, 3), np.float32))

@@ -16,13 +16,13 @@ from altcg_core.data.schema import LISTINGS
 from altcg_core.errors import AltcgError
 from altcg_core.parallel import in_parallel
 from altcg_core.project import Project
-from altcg_core.reranking.journeys import Journeys, journeys_between
+from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, Network
 from altcg_core.reranking.profiles import Profiles, profiles_of
 from altcg_core.rules import Rules
 from altcg_core.serving.availability import Availability, read_availability
 from altcg_core.serving.ids import IdIndex, Ids
-from altcg_core.serving.mapped import file_of, map_group, save_group
+from altcg_core.serving.mapped import file_of, map_group, map_journeys, save_group
 from altcg_core.serving.settings import ServingSettings
 from altcg_core.sparse import offsets_of
 from altcg_core.stages.data import load_view
@@ -99,7 +99,7 @@ class Publication:
         self.catalog = Catalog(pa.ipc.open_file(pa.memory_map(str(folder / _CATALOG))).read_all())
         self.network = Network.load(folder) if summary["reranks"] else None
         if self.network:
-            self.profiles, self.journeys = map_group(folder, Profiles), map_group(folder, Journeys)
+            self.profiles, self.journeys = map_group(folder, Profiles), map_journeys(folder)
 
 
 def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:

@@ -73,7 +73,7 @@ class Served(Documented):
 
 class Health(Documented):
     status: Literal["ok", "stale"]
-    """`stale`: a new publication or a changed file could not be read, and the last good one is in use."""
+    """`stale`: a new publication or a changed file could not be read. The last good one is in use, if it is whole."""
     default_system: str
     systems: dict[str, Served]
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from altcg_core.browse import SHOWN
+from altcg_core.candidates import Candidates
 from altcg_core.data.catalog import Catalog
 from altcg_core.explain import Explainer, Explanation
 from altcg_core.geo import distances_km
@@ -20,12 +21,14 @@ from altcg_core.serving.publication import Publication, plain_rows
 from altcg_core.serving.queries import Filters, Query, Search
 from altcg_core.serving.watcher import Watcher
 from altcg_core.sources.lookalike import Lookalike
+from altcg_core.store.artifacts import UnreadableError
 
 Reply = dict[str, Any]
 
 _DETAILS = [*SHOWN, "latitude", "longitude"]
 _SEARCHED, _SEARCH_ROWS = ("title", "neighborhood", "city", "listing_id"), 50_000
 _REFILL = Explanation({}, ["filters used up the stored list, and it is a look-alike nearby"], {})
+_UNEXPLAINED = Explanation({}, ["the data that would explain it has been pruned, or is damaged"], {})
 
 
 class Service:
@@ -81,15 +84,20 @@ class Service:
         start, stop = published.listings.offsets[choice.reference : choice.reference + 2]
         ranks = {row: rank for rank, row in enumerate(published.pairs.rows[start:stop].tolist(), 1)}
         stored = np.isin(choice.rows, list(ranks))
-        with self._explaining:
-            if published not in self._explainers:
-                self._explainers[published] = Explainer(self._project, published.artifact.input("lists"))
-            shown = one_list(choice.reference, choice.rows[stored], choice.scores[stored])
-            reasons = iter(self._explainers[published].explain(shown))
+        reasons = iter(self._explain(published, one_list(choice.reference, choice.rows[stored], choice.scores[stored])))
         return [
             vars(next(reasons) if row in ranks else _REFILL) | {"stored_rank": ranks.get(row)}
             for row in choice.rows.tolist()
         ]
+
+    def _explain(self, published: Publication, shown: Candidates) -> list[Explanation]:
+        with self._explaining:
+            try:
+                if published not in self._explainers:
+                    self._explainers[published] = Explainer(self._project, published.artifact.input("lists"))
+                return self._explainers[published].explain(shown)
+            except UnreadableError:
+                return [_UNEXPLAINED] * len(shown.rows)
 
 
 def plain_reply(published: Publication, choice: Choice) -> Reply:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from altcg_core.data.reading import InputSettings, TableSettings, input_fingerprint, read_input
+from altcg_core.data.reading.columns import COLUMNS
 from altcg_core.data.reading.files import find_files
 from altcg_core.errors import AltcgError
 from altcg_core.serving.availability import Availability, read_availability
@@ -17,7 +18,7 @@ class SourceFiles:
     """The files as they stand when this is made. They are read at most once, and only if a publication lags them."""
 
     def __init__(self, folder: str | None, settings: InputSettings) -> None:
-        self._folder, self._settings = Path(folder) if folder else None, settings
+        self._folder, self._settings = Path(folder).absolute() if folder else None, settings
         self._fingerprint: str | None = None
         self._read: tempfile.TemporaryDirectory[str] | None = None
         self.version = self._version()
@@ -58,7 +59,7 @@ class SourceFiles:
             for name in _WATCHED
             if name in files.sources
         }
-        others = {"layout": files.layout, "events": TableSettings(), "impressions": TableSettings()}
+        others = {"layout": files.layout} | {name: TableSettings() for name in COLUMNS if name not in _WATCHED}
         read = tempfile.TemporaryDirectory(prefix="altcg-live-")
         with tempfile.TemporaryDirectory() as empty:
             read_input(Path(empty), self._settings.model_copy(update=paths | others), Path(read.name), threads=1)

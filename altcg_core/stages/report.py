@@ -14,7 +14,7 @@ from altcg_core.evaluation.report import Subject, render
 from altcg_core.project import Project
 from altcg_core.stages.study import tables_of
 from altcg_core.store.artifacts import Artifact, Result
-from altcg_core.store.atomic import read_json, replacing, write_json
+from altcg_core.store.atomic import read_all, replacing, write_json
 
 FILE = "report.html"
 
@@ -27,7 +27,7 @@ def remember(project: Project, cutoff: date, found: Artifact, conversion: Artifa
 
 def report(project: Project, cutoff: date | None = None) -> Artifact:
     """With no cutoff: the last one that was judged, or else the last one built."""
-    entries = sorted(map(read_json, project.home.folder.glob("findings/*.json")), key=lambda entry: entry["at"])
+    entries = sorted(read_all(project.home.folder.glob("findings/*.json")), key=lambda entry: entry["at"])
     if cutoff is None and entries:
         entries = [entry for entry in entries if entry["data"] == entries[-1]["data"]]
     matches = [entry for entry in entries if cutoff is None or entry["cutoff"] == str(cutoff)]
@@ -36,7 +36,7 @@ def report(project: Project, cutoff: date | None = None) -> Artifact:
         raise AltcgError(f"There is nothing to report for that cutoff. `altcg run` builds one; the home holds {held}.")
     chosen, store = max(reversed(matches), key=lambda entry: entry["judged"] > 0), project.home.store
     judged = sorted((e for e in entries if e["data"] == chosen["data"] and e["judged"]), key=lambda e: e["cutoff"])
-    inputs = {entry["cutoff"]: store.get(entry["findings"]) for entry in judged}
+    inputs = {entry["cutoff"]: whole for entry in judged if (whole := store.find(entry["findings"]))}
     found, conversion = store.get(chosen["findings"]), chosen["conversion"] and store.get(chosen["conversion"])
 
     def write(folder: Path) -> Result:

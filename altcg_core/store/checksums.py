@@ -14,6 +14,8 @@ from altcg_core.store.disk import files_in
 
 _CHECKED = ".checked"
 
+Stamps = dict[str, tuple[int, ...] | None]
+
 
 def checksums_of(folder: Path) -> dict[str, str | None]:
     checksums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files_in(folder)}
@@ -36,9 +38,9 @@ def damaged_files(folder: Path, checksums: Mapping[str, str | None]) -> list[str
     return damaged
 
 
-def stamps_of(folder: Path, names: Iterable[str]) -> dict[str, tuple[int, ...] | None]:
+def stamps_of(folder: Path, names: Iterable[str]) -> Stamps:
     """They change with any write. They also change with a restart, since a power cut loses writes without a trace."""
-    stamps: dict[str, tuple[int, ...] | None] = dict.fromkeys(names)
+    stamps: Stamps = dict.fromkeys(names)
     for name in stamps:
         with suppress(FileNotFoundError):
             stat = (folder / name).stat()
