@@ -15,6 +15,30 @@ settings.load_profile("seeded")
 if device_kind("auto") == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels then run on CPU tensors. Triton reads this when it is imported.
 
+SLOWEST_FIRST = ("server", "pipeline", "real_data", "llm", "faults", "sources", "report", "text_sources", "metrics")
+SHARES_A_HOME_WITH = {"reranking": "server", "privacy": "server"}
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Named tests run in this process, and the whole suite in two."""
+    if config.option.file_or_dir:
+        return 0
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+    return 2
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests stay together, for their fixtures. Quick files come last, so that both workers end together."""
+
+    def group(item):
+        name = item.path.stem.removeprefix("test_")
+        return SHARES_A_HOME_WITH.get(name, name)
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: (*SLOWEST_FIRST, group(item)).index(group(item)))
+
 
 @pytest.fixture(scope="session")
 def real_data():

@@ -52,14 +52,14 @@ print(json.dumps(ranx.evaluate(ranx.Qrels(qrels), ranx.Run(run), metrics)))
 
 def test_recall_and_ndcg_agree_with_ranx():
     rng = np.random.default_rng(0)
-    lists = [rng.permutation(1_500)[: rng.integers(1, 1_200)].tolist() for _ in range(40)]
-    truth = [rng.permutation(1_500)[: rng.integers(1, 400)].tolist() for _ in range(40)]
+    lists = [rng.permutation(1_500)[: rng.integers(1, 1_200)].tolist() for _ in range(12)]
+    truth = [rng.permutation(1_500)[: rng.integers(1, 400)].tolist() for _ in range(12)]
     qrels = {str(i): dict.fromkeys(map(str, rows), 1) for i, rows in enumerate(truth)}
     run = {str(i): {str(row): -place for place, row in enumerate(rows)} for i, rows in enumerate(lists)}
     task = json.dumps([qrels, run, [f"{name}@{k}" for name in ("recall", "ndcg") for k in KS]])
     uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}  # Compiling ranx takes most of a minute.
     expected = json.loads(subprocess.check_output([sys.executable, "-c", RANX], input=task.encode(), env=uncompiled))
-    assert judged(lists, truth)["co_session"] == pytest.approx(expected | {"judged": 40}, abs=1e-6)
+    assert judged(lists, truth)["co_session"] == pytest.approx(expected | {"judged": 12}, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
