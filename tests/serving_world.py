@@ -5,6 +5,9 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from fastapi.testclient import TestClient
 
 from altcg_core.data.simulator import simulate
@@ -20,6 +23,7 @@ MARKUP = "<img src=x onerror=alert(1)> & co"
 ODD_IDS = ["007", "7", "9007199254740993", "a/b c?", "x,y", "é"]
 STREET = [f"h{number}" for number in range(30)]
 CUTOFF = "2025-09-01"
+USER, NAME, MOMENT = "planted-user-7f3a", "Zebulon Plantedguest", pd.Timestamp("2025-08-10 11:22:33.445566")
 RERANKED = """
 threads = 1
 reranker = { systems = ["ibknn", "ranked"], max_judged = 200, max_lists = 1500, epochs = 4 }
@@ -33,10 +37,20 @@ def reranked_home(base):
     """Built once for all test modules. Its data is in the folder `data` beside it."""
     (folder := base / "reranked").mkdir(exist_ok=True)
     simulate(folder / "data", 300, 30_000)
+    plant_traveller(folder / "data")
     (folder / "altcg.toml").write_text(RERANKED)
     systems = ("--system", "ranked", "--system", "ibknn")
     altcg("run", folder / "data", *systems, "--cutoff", CUTOFF, "--config", folder / "altcg.toml", home=folder / "home")
     return folder / "home"
+
+
+def plant_traveller(data):
+    """In a part of each table that holds nobody else."""
+    for name in ("events", "impressions"):
+        part = pq.read_table(next((data / name).iterdir()))
+        row = part[:1].to_pylist()[0] | {"user_id": USER, "timestamp": MOMENT}
+        planted = pa.Table.from_pylist([row], part.schema).append_column("guest_name", [[NAME]])
+        pq.write_table(planted, data / name / "traveller.parquet")
 
 
 def output_of(home, asset):

@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 from altcg_core.project import Project
 from altcg_core.serving.publication import build_publication
 from tests.builders import exported
-from tests.serving_world import CUTOFF, MARKUP, client_of, ids_of, output_of, reranked_home, served
+from tests.serving_world import CUTOFF, MARKUP, USER, client_of, ids_of, output_of, reranked_home, served
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
     project, cutoff = Project.open(home), date.fromisoformat(CUTOFF)
     old = project.home.store.get(project.home.live("ranked").artifact)
     new = build_publication(project, "ranked", *(output_of(home, f"systems/ibknn/{n}") for n in ("lists", "reranker")))
-    paths = [f"/listings/{name}/alternatives{query}" for name in references[:20] for query in ("", "?user_id=someone")]
+    paths = [f"/listings/{name}/alternatives{query}" for name in references[:20] for query in ("", f"?user_id={USER}")]
 
     def traveller(number):
         replies, since_new = [], 0
@@ -69,7 +69,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
         assert all(reply == expected[reply["publication"]][path] for path, reply in replies)
         versions = [reply["publication"] == new.name for _, reply in replies]
         assert versions == sorted(versions) and versions[-1] and not versions[0]
-    assert "someone" not in (home / "serve.log").read_text()
+    assert USER not in (home / "serve.log").read_text()
 
 
 def test_generated_requests_get_no_server_error_and_documented_replies(address, references, tmp_path):

@@ -18,6 +18,8 @@ from altcg_core.store.locks import locked, reclaim_scratch, renaming_in, scratch
 
 FORMAT = 1
 MANIFEST, PRUNED = "manifest.json", "pruned.json"
+INPUT = "input"
+"""The kind that holds the user's tables."""
 
 
 class UnreadableError(AltcgError):
@@ -88,9 +90,11 @@ class Artifact:
     def drop(self, names: Iterable[str]) -> None:
         """Removes files on purpose. What is left can still be read, and a run that asks for it builds it again."""
         pruned = {*names, *self.checksums.keys() - self.kept_files()}
-        write_json(self.folder / PRUNED, {"files": sorted(pruned)})
+        if pruned < self.checksums.keys():  # The rest must never look damaged. Otherwise room for the note comes first.
+            write_json(self.folder / PRUNED, {"files": sorted(pruned)})
         for name in pruned:
             (self.folder / name).unlink(missing_ok=True)
+        write_json(self.folder / PRUNED, {"files": sorted(pruned)})
 
     def make_durable(self) -> None:
         """For what must outlast a power cut. Anything else is checked after a restart, and built again if need be."""
@@ -99,7 +103,8 @@ class Artifact:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.lock_file, self._format_file = folder, folder / ".use.lock", folder / ".format"
+        self.folder, self.lock_file = folder, folder / ".use.lock"
+        self._format_file, self._last_input_file = folder / ".format", folder / ".last-input"
         if self._format_file.exists():
             _refuse_newer(folder, parsed(self._format_file.read_bytes()))
 
@@ -113,6 +118,10 @@ class Store:
             return artifact if artifact.path else None
         except UnreadableError:
             return None
+
+    def last_input(self) -> str | None:
+        """The name of the tables that were read last."""
+        return (read_json(self._last_input_file) or {}).get("artifact")
 
     def folders(self) -> list[Path]:
         return sorted(self.folder.glob("[!.]*/"))
@@ -133,20 +142,24 @@ class Store:
         )
         target = self.folder / f"{kind}-{digest([code_version(), recipe])}"
         with explaining_full_disk(self.folder), self.in_use():
-            if found := self._complete(target):
-                return found
-            if target.exists() and not (target / PRUNED).exists():
-                warn_once(f"{target} is damaged, so it is built again.")
-            reclaim_scratch(self.folder)
-            write_json(self._format_file, {"format": FORMAT})
-            with scratch_in(self.folder) as scratch, explaining_full_disk(self.folder):
-                _fill(scratch / kind, recipe, write)
-                with renaming_in(self.folder):
-                    if not self._complete(target):  # Otherwise another run finished the same work first.
-                        if target.exists():
-                            target.rename(scratch / ".replaced")
-                        (scratch / kind).rename(target)
-            return open_artifact(target, reused=False)
+            artifact = self._complete(target) or self._make(target, kind, recipe, write)
+            if kind == INPUT:
+                write_json(self._last_input_file, {"artifact": artifact.name})
+            return artifact
+
+    def _make(self, target: Path, kind: str, recipe: Mapping[str, Any], write: Callable[[Path], Result]) -> Artifact:
+        if target.exists() and not (target / PRUNED).exists() and not self.find(target.name):
+            warn_once(f"{target} is damaged, so it is built again.")
+        reclaim_scratch(self.folder)
+        write_json(self._format_file, {"format": FORMAT})
+        with scratch_in(self.folder) as scratch, explaining_full_disk(self.folder):
+            _fill(scratch / kind, recipe, write)
+            with renaming_in(self.folder):
+                if not self._complete(target):  # Otherwise another run finished the same work first.
+                    if target.exists():
+                        target.rename(scratch / ".replaced")
+                    (scratch / kind).rename(target)
+        return open_artifact(target, reused=False)
 
     def _complete(self, folder: Path) -> Artifact | None:
         return None if (folder / PRUNED).exists() else self.find(folder.name)

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from altcg_core.store.atomic import UNFINISHED
@@ -43,12 +43,16 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         yield scratch
 
 
+def abandoned_scratch(folder: Path) -> list[Path]:
+    """Of processes that have died. None is ever taken up again."""
+    abandoned = []
+    for scratch in folder.glob(f"{UNFINISHED}*/"):
+        in_use_or_gone = suppress(BlockingIOError, FileNotFoundError)
+        with in_use_or_gone, renaming_in(folder), locked(scratch / _OWNER, wait=False):
+            abandoned.append(scratch)
+    return abandoned
+
+
 def reclaim_scratch(folder: Path) -> None:
-    for scratch in folder.glob(f"{UNFINISHED}*"):
-        with ExitStack() as stack:
-            try:
-                with renaming_in(folder):
-                    stack.enter_context(locked(scratch / _OWNER, wait=False))
-            except (BlockingIOError, FileNotFoundError, NotADirectoryError):  # In use, gone, or a pointer's.
-                continue
-            shutil.rmtree(scratch, ignore_errors=True)
+    for scratch in abandoned_scratch(folder):
+        shutil.rmtree(scratch, ignore_errors=True)

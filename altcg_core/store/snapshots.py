@@ -18,7 +18,7 @@ _STABLE_COLUMNS = ["listing_id", "property_type", "city", "title"]
 
 class SnapshotHistory:
     def __init__(self, folder: Path) -> None:
-        self._store = Store(folder)
+        self.folder, self._store = folder, Store(folder)
 
     def keep(self, snapshot: Snapshot, version: str) -> None:
         """A day has one snapshot of a catalog, so a corrected file replaces the faulty one."""

@@ -1,0 +1,1 @@
+"""What `altcg prune` removes from a home, and what it must keep."""
