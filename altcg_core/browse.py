@@ -55,7 +55,7 @@ class FinishedLists:
         if not self.stored.holds(row)[0]:
             raise AltcgError(
                 f"{listing_id!r} is in the catalog, but was not among the references at {self.built.cutoff}, so it "
-                "has no list. Add it to the `references` table, or widen the `[references]` settings."
+                "has no list. Add it to the `references` table, or unset references.sample."
             )
         return self.stored.read(row).head(k)
 

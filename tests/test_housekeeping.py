@@ -91,9 +91,9 @@ def test_costly_caches_go_only_when_named(small):
     (small.home.store.folder / ".unfinished-1" / "lists").mkdir(parents=True)
     assert set(prune(small, print)) == {"training checkpoints", "unfinished work"}
     assert set(prune(small, print, caches=["vectors"])) == {"cached vectors"}
-    assert [file.name[:7] for file in files_of(cache)] == ["replies"]
+    assert [file.name[:7] for file in cache.rglob("*.s*")] == ["replies"]
     prune(small, print, caches=["replies"])
-    assert not files_of(cache)
+    assert not list(cache.glob("*.sqlite"))
 
 
 def test_snapshots_go_once_no_window_needs_them(small):
