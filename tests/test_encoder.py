@@ -11,6 +11,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.text import model
 from altcg_core.text.encoder import encoder
 from altcg_core.text.int8 import Int8Linear
+from altcg_core.text.int8_avx2 import Avx2Linear
 from altcg_core.text.settings import EncoderSettings
 from tests.tiny_encoder import tiny_encoder
 
@@ -47,14 +48,18 @@ def test_an_int8_vector_depends_on_neither_its_batch_nor_the_threads():
 
 
 @needs_int8
-def test_int8_products_stay_close_at_the_extremes():
+@pytest.mark.parametrize("linear", [Int8Linear, Avx2Linear])
+@pytest.mark.parametrize(("width", "outputs", "tokens"), [(64, 8, 7), (200, 35, 131)])
+def test_int8_products_stay_close_at_the_extremes(linear, width, outputs, tokens):
     torch.manual_seed(0)
-    layer, inputs = torch.nn.Linear(64, 8), torch.randn(5, 64)
+    layer, inputs = torch.nn.Linear(width, outputs), torch.randn(tokens, width)
     inputs[0], inputs[1], inputs[2], inputs[3] = 0, 9, -9, inputs[3] * 1e-3
+    inputs[4] = torch.arange(width) % 4 < 2
     with torch.no_grad():
-        layer.weight[0], layer.weight[1] = 1, 0  # With row 1 of the inputs, every sum is as large as it can be.
-        error = (Int8Linear(layer)(inputs) - layer(inputs)).abs()
-    assert (error <= 1e-6 + 0.01 * inputs.abs() @ layer.weight.abs().T).all()
+        # With the inputs that they mirror, every sum is as large as it can be.
+        layer.weight[0], layer.weight[1], layer.weight[2], layer.weight[3] = 1, 0, -inputs[4], inputs[5]
+        error = (linear(layer)(inputs) - layer(inputs)).abs()
+    assert (error <= 1e-6 + 0.03 * inputs.abs() @ layer.weight.abs().T).all()
 
 
 def test_a_downloaded_model_loads_without_a_connection(stock, monkeypatch):

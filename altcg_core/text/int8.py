@@ -1,4 +1,4 @@
-"""Linear layers that multiply in 8-bit integers, for x86 CPUs that lack bfloat16.
+"""Linear layers that multiply in 8-bit integers, by oneDNN, for x86 CPUs that have VNNI but lack bfloat16.
 
 torch's dynamic quantization takes one scale for a whole batch, so a text's vector would depend on the texts beside
 it. Here each token has its own scale, and sums of integers are exact.
@@ -9,14 +9,14 @@ import torch
 
 from altcg_core.jit import kernel
 
-_WEIGHT_LIMIT = 63  # AVX2 adds pairs of products in 16 bits, and 2 * 255 * 63 is the most that fits.
+WEIGHT_LIMIT = 63  # AVX2 adds pairs of products in 16 bits, and 2 * 255 * 63 is the most that fits.
 
 
 class Int8Linear(torch.nn.Module):
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
         weight = layer.weight.detach().float()
-        self._scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _WEIGHT_LIMIT
+        self._scales = weight.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LIMIT
         steps = (weight / self._scales[:, None]).round()
         self._packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), None)
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
@@ -32,13 +32,6 @@ class Int8Linear(torch.nn.Module):
         )
         _restore(products.numpy(), lows, steps, self._sums, self._bias)
         return products.reshape(*values.shape[:-1], -1)
-
-
-def use_int8(model: torch.nn.Module) -> None:
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if type(child) is torch.nn.Linear:
-                setattr(parent, name, Int8Linear(child))
 
 
 @kernel

@@ -13,7 +13,8 @@ from transformers.utils import logging as transformers_logging
 from altcg_core.devices import torch_device
 from altcg_core.errors import AltcgError
 from altcg_core.parallel import in_parallel
-from altcg_core.text.int8 import use_int8
+from altcg_core.text.int8 import Int8Linear
+from altcg_core.text.int8_avx2 import Avx2Linear
 from altcg_core.text.settings import EncoderSettings, Precision
 
 # On a CPU, a batch's activations should stay in cache. A GPU needs large batches, so it pads to fill them.
@@ -30,7 +31,7 @@ class TextModel:
         config = getattr(self._model.transformers_model, "config", None)
         self.precision = _precision(settings.precision, device, getattr(config, "model_type", ""))
         if self.precision == "int8":
-            use_int8(self._model)
+            _use_int8(self._model)
         else:
             self._model.to(getattr(torch, self.precision))
         own = self._model.prompts
@@ -91,6 +92,15 @@ def _precision(chosen: Precision, device: torch.device, model_type: str) -> Prec
     if abilities.get("avx512_bf16") or abilities.get("amx_bf16"):
         return "bfloat16"
     return "int8" if has_int8 else "float32"
+
+
+def _use_int8(model: torch.nn.Module) -> None:
+    abilities = torch.cpu.get_capabilities()
+    linear = Int8Linear if abilities.get("avx512_vnni") or abilities.get("avx_vnni") else Avx2Linear
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child) is torch.nn.Linear:
+                setattr(parent, name, linear(child))
 
 
 def _load(settings: EncoderSettings, device: torch.device) -> SentenceTransformer:
