@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Work
@@ -17,7 +18,7 @@ from altcg_core.learning import feeding, models, training
 from altcg_core.learning.visits import END, VISIT_GRAPH
 from altcg_core.ranking.forest import Forest
 from altcg_core.rules import Rules
-from altcg_core.search import SearchSettings, VectorSearch, save_index
+from altcg_core.search import SearchSettings, VectorSearch, save_index, searcher
 from altcg_core.search.index import open_index
 from altcg_core.sources.gnn import Gnn
 from altcg_core.sources.gnn.aggregation import fused
@@ -27,7 +28,7 @@ from altcg_core.sources.hotel2vec import Hotel2Vec
 from altcg_core.text import model as text_model
 from altcg_core.text.settings import EncoderSettings
 from tests.builders import as_dicts, catalog_of, everyone, random_view, view_of
-from tests.learned import CPU, KINDS, best_rows, built, kinds_view
+from tests.learned import CPU, KINDS, best_rows, built, kinds_view, model_of
 from tests.test_forest import awkward_rows, draw_rows, train
 
 pytest.importorskip("triton", reason="torch brings Triton only on Linux")
@@ -89,6 +90,7 @@ def test_search_gives_the_cpus_lists_in_any_batch(stored, asked, mode, located, 
     monkeypatch.setattr(cuda, "free_bytes", lambda _: 2**30 * resident)
     search.on_device = cuda.DeviceIndex(open_index(tmp_path, 400), view.catalog.points, DEVICE)
     search.on_device.block_rows = 300
+    monkeypatch.setattr(searcher, "_GPU_QUERIES", 10)
     lists = search.search(references, queries, gate, 5)
     assert len(expected.rows) > 20
     np.testing.assert_array_equal(lists.offsets, expected.offsets)
@@ -153,10 +155,27 @@ def test_replayed_steps_learn_what_the_cpus_steps_do(kind, given, same_lots, tmp
         assert mixed == pytest.approx(expected[0], rel=0.01)
 
 
-def test_steps_of_fixed_shape_need_no_bookings(tmp_path):
-    view = view_of(catalog_of("abcd"), [(user, name) for user in range(9) for name in "abc"])
-    work, _ = built(Gnn, view, tmp_path, [VISIT_GRAPH])
-    assert np.isfinite(losses_of(Gnn, work, "auto", replay=True)[0]).all()
+class Shapes(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **kwargs or {})
+        self.seen.append((operation.__name__, getattr(result, "shape", None)))
+        return result
+
+
+@pytest.mark.parametrize("kind", [Gnn, Hotel2Vec])
+def test_a_step_that_is_replayed_keeps_its_shapes_and_reads_no_value(kind, tmp_path):
+    """On a log without bookings."""
+    view = view_of(catalog_of(range(30)), [(user, user * n % 30) for user in range(40) for n in range(1, 2 + user % 5)])
+    model, steps = model_of(kind, view, tmp_path, batch_size=8), []
+    feed = training.Trainer(model, model.plan()[0], model.settings).feed(replay=True)
+    for number in range(3):
+        assert np.isfinite(feed.step(number, END, 0.1))
+        with Shapes() as recorded:
+            recorded.seen = []
+            feed._whole_step()
+        steps.append(recorded.seen)
+    assert steps[0] == steps[1] == steps[2]
+    assert not [name for name, _ in steps[0] if name.startswith(("_local_scalar", "nonzero", "unique", "bincount"))]
 
 
 @needs_gpu
@@ -191,5 +210,6 @@ def test_padded_half_precision_batches_give_the_cpus_vectors(quick, monkeypatch)
         return parts[np.argsort(indexes)]
 
     expected, by_length = vectors("float32", CPU), text_model._by_length
+    monkeypatch.setattr(text_model, "_TEXTS_TOKENIZED", 15)
     monkeypatch.setattr(text_model, "_by_length", lambda lengths, _on_cpu: by_length(lengths, False))
     np.testing.assert_allclose(vectors("float16" if DEVICE == CPU else "auto", DEVICE), expected, atol=2e-3)

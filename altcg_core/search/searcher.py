@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from altcg_core.search.cuda import DeviceIndex
 
 _SHORTLIST_GROWTH = 4
+_GPU_QUERIES, _GPU_REACH = 2**11, 2**19
 
 
 class Block(Protocol):
@@ -75,10 +76,23 @@ class VectorSearch:
         if not self._regional:
             return admitted(self._among(np.arange(listings, dtype=np.int32), references, queries, _open(gate), k), gate)
 
-        def in_region(region: Region) -> Candidates:
-            own = queries[np.searchsorted(references, region.references[0]) :][: len(region.references)]
-            return self._among(region.reach[gate.eligible[region.reach]], region.references, own, gate, k)
+        waiting: list[Region] = []
 
+        def in_region(region: Region) -> Candidates:
+            """One region is too little work for a GPU, so there it waits for the next few."""
+            waiting.append(region)
+            own = slice(
+                references.searchsorted(waiting[0].references[0]),
+                references.searchsorted(region.references[-1], "right"),
+            )
+            enough = own.stop - own.start >= _GPU_QUERIES or sum(len(each.reach) for each in waiting) >= _GPU_REACH
+            if self.on_device and not enough and own.stop < located:
+                return Candidates.empty(references[:0])
+            reach = _union([each.reach for each in waiting])
+            waiting.clear()
+            return self._among(reach[gate.eligible[reach]], references[own], queries[own], gate, k)
+
+        located = np.count_nonzero(self._view.catalog.located[references])  # These come first.
         return self._view.regions.each(references, gate.radius_km, in_region)
 
     def _among(self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:
@@ -107,6 +121,13 @@ def _in_block(block: Block, references: np.ndarray, queries: np.ndarray, gate: G
             lists = Candidates.join([lists, again]).take(chosen)
         parts.append(lists)
     return Candidates.join(parts)
+
+
+def _union(parts: list[np.ndarray]) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0]
+    rows = np.sort(np.concatenate(parts))  # Many times faster than `np.unique`.
+    return rows[np.append(True, rows[1:] != rows[:-1])]
 
 
 def _open(gate: Gate) -> Gate:

@@ -23,10 +23,12 @@ _NO_BRACKETS = str.maketrans("<>", "  ")
 
 def listings_of(catalog: Catalog, wanted: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, list[Listing]]]:
     """The catalog's rows and listings, or only the `wanted` rows, a chunk at a time. Rows rise."""
-    wanted = np.arange(len(catalog)) if wanted is None else wanted
-    for start in range(0, len(wanted), CHUNK):
-        rows = wanted[start : start + CHUNK]
-        yield rows, catalog.describe(rows, _COLUMNS).to_pylist()
+    wanted, start = np.arange(len(catalog)) if wanted is None else wanted, 0
+    for batch in catalog.batches(_COLUMNS, CHUNK):
+        rows = wanted[slice(*np.searchsorted(wanted, np.array([start, start + len(batch)], wanted.dtype)))]
+        if len(rows):
+            yield rows, batch.take(rows - start).to_pylist()
+        start += len(batch)
 
 
 def listing_text(listing: Listing, rating_line: bool = False) -> str:

@@ -1,7 +1,7 @@
 """A sentence-transformers model, run without padding and at the precision that suits the hardware."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from altcg_core.text.settings import EncoderSettings, Precision
 _CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
 # Other architectures read their layers' weights directly, or have outliers that 8 bits cannot hold.
 _INT8_MODELS = ("bert", "roberta", "xlm-roberta")
+_TEXTS_TOKENIZED = 4_096
 _AS_ARRAYS: Any = {"common": {"return_tensors": "np"}}
 
 
@@ -45,18 +46,31 @@ class TextModel:
 
     def batches(self, texts: Sequence[str], role: str, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Indexes into `texts`, and their unit vectors in half precision."""
-        # Token lists become NumPy arrays several times faster than they become tensors.
-        tokens = self._model.preprocess(list(texts), prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
-        features = {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in tokens.items()}
-        on_cpu, mask = self._device.type == "cpu", features.get("attention_mask")
+        on_cpu = self._device.type == "cpu"
 
-        def encode(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def tokenize(start: int) -> tuple[int, int, dict[str, Any]]:
+            some = list(texts[start : start + _TEXTS_TOKENIZED])
+            # Token lists become NumPy arrays several times faster than they become tensors.
+            tokens = self._model.preprocess(some, prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
+            return (
+                start,
+                len(some),
+                {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in tokens.items()},
+            )
+
+        def encode(features: dict[str, Any], batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             torch.set_num_threads(1)  # A batch to each thread scales better than all threads on one batch.
-            return batch, self._forward(features if mask is None else _select(features, batch))
+            return batch, self._forward(_select(features, batch) if "attention_mask" in features else features)
 
-        groups = [np.arange(len(texts))] if mask is None else _by_length(mask.sum(dim=1).numpy(), on_cpu)
         try:
-            yield from in_parallel(encode, groups, threads if on_cpu else 1, f"{role} embeddings")
+            # One thread tokenizes ahead, so that a GPU does not wait for it.
+            for start, count, features in in_parallel(tokenize, range(0, len(texts), _TEXTS_TOKENIZED), 1, "tokens"):
+                mask = features.get("attention_mask")
+                groups = [np.arange(count)] if mask is None else _by_length(mask.numpy().sum(axis=1), on_cpu)
+                for batch, vectors in in_parallel(
+                    partial(encode, features), groups, threads if on_cpu else 1, f"{role} embeddings"
+                ):
+                    yield start + batch, vectors
         finally:
             torch.set_num_threads(threads)
 

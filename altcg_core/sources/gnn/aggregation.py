@@ -3,6 +3,7 @@
 An empty inbox gives zeros. The result has the shape (inboxes, aggregations, channels).
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,16 @@ def aggregate(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -
 
 def scattered(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
     """By PyG, on any device: what the fused kernels are checked and timed against."""
+    sent = states.index_select(0, messages.rows) + paths.index_select(0, messages.paths)
+    combined = _pyg_layer()(sent, messages.inboxes, dim_size=inboxes)
+    return combined.view(inboxes, len(AGGREGATIONS), -1)
+
+
+@cache
+def _pyg_layer() -> torch.nn.Module:
     from torch_geometric.nn.aggr import MultiAggregation
 
-    sent = states.index_select(0, messages.rows) + paths.index_select(0, messages.paths)
-    combined = MultiAggregation(list(AGGREGATIONS))(sent, messages.inboxes, dim_size=inboxes)
-    return combined.view(inboxes, len(AGGREGATIONS), -1)
+    return MultiAggregation(list(AGGREGATIONS))
 
 
 def fused(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
