@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from numba import uint32, uint64
 
 from altcg_core.jit import kernel
-from altcg_core.selection import Output, Workspace, keep_best, output, workspace
-from altcg_core.sparse import offsets_of, spans
+from altcg_core.scratch import own_workspace, zeros
+from altcg_core.selection import Output, Workspace, keep_best, output
+from altcg_core.sparse import offsets_of
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Candidates:
         """Each pair's place in its list, from 0."""
         return np.arange(len(self.rows)) - self.each(self.offsets[:-1])
 
+    @cached_property
+    def _indexes(self) -> np.ndarray:
+        return self.rows.astype(np.intp)
+
+    def at(self, per_listing: np.ndarray) -> np.ndarray:
+        """The value of each pair's candidate."""
+        return per_listing.take(self._indexes)
+
     def each(self, per_list: np.ndarray) -> np.ndarray:
         """One value per list, repeated for each of its pairs."""
         return np.repeat(per_list, self.lengths)
@@ -77,13 +87,14 @@ class Candidates:
 
     def take(self, lists: np.ndarray) -> Self:
         """The lists at these indexes."""
-        return self._pick(self.references[lists], self.lengths[lists], spans(self.offsets[lists], self.lengths[lists]))
+        starts = self.offsets[lists]
+        return self._runs(self.references[lists], starts, self.offsets[np.add(lists, 1)] - starts)
 
     def head(self, k: int) -> Self:
         lengths = np.minimum(self.lengths, k)
         if (lengths == self.lengths).all():
             return self
-        return self._pick(self.references, lengths, spans(self.offsets[:-1], lengths))
+        return self._runs(self.references, self.offsets[:-1], lengths)
 
     def reorder(self, pairs: np.ndarray) -> Self:
         """Apply a permutation that keeps every pair in its list."""
@@ -92,14 +103,14 @@ class Candidates:
     def top(self, k: int) -> Self:
         """Each list's best `k`, in order."""
         out = output(len(self.references), int(np.minimum(self.lengths, k).sum()))
-        _top(self.offsets, self.rows, self.scores, k, workspace(int(self.lengths.max(initial=0))), out)
+        _top(self.offsets, self.rows, self.scores, k, own_workspace(int(self.lengths.max(initial=0))), out)
         best = self.of(self.references, out)
         return replace(best, tags=self.tags[best.locate_in(self)]) if self.tags.any() else best
 
     def locate_in(self, other: "Candidates") -> np.ndarray:
         """The index of each pair in `other`, or -1. Both must hold the lists of the same references."""
         size = int(max(self.rows.max(initial=0), other.rows.max(initial=0))) + 1
-        return _locate(self.offsets, self.rows, other.offsets, other.rows, np.zeros(size, np.int32))
+        return _locate(self.offsets, self.rows, other.offsets, other.rows, zeros(size, np.int64))
 
     def between(self, first: int, stop: int) -> Self:
         """A run of lists, without copying."""
@@ -115,10 +126,25 @@ class Candidates:
     def _pick(self, references: np.ndarray, lengths: np.ndarray, pairs: np.ndarray) -> Self:
         return type(self)(references, offsets_of(lengths), self.rows[pairs], self.scores[pairs], self.tags[pairs])
 
+    def _runs(self, references: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:
+        offsets = offsets_of(lengths)
+        columns = (_copy_runs(values, starts, offsets) for values in (self.rows, self.scores, self.tags))
+        return type(self)(references, offsets, *columns)
+
 
 def look_up(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
     """`values` at the indexes from `Candidates.locate_in`."""
     return np.append(values, values.dtype.type(missing))[found]
+
+
+@kernel
+def _copy_runs(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    copied = np.empty(offsets[-1], values.dtype)
+    for index, start in enumerate(starts):
+        source, target = values[start:], copied[offsets[index] : offsets[index + 1]]
+        for i in range(len(target)):
+            target[i] = source[i]
+    return copied
 
 
 @kernel
@@ -139,10 +165,9 @@ def _locate(
         start = other_offsets[index]
         theirs = other_rows[start : other_offsets[index + 1]]
         for i in range(len(theirs)):
-            place[theirs[i]] = i + 1
-        for pair in range(offsets[index], offsets[index + 1]):
-            at = place[rows[pair]]
-            found[pair] = start + at - 1 if at else -1
+            place[uint32(theirs[i])] = start + i + 1
+        for pair in range(uint64(offsets[index]), uint64(offsets[index + 1])):
+            found[pair] = place[uint32(rows[pair])] - 1
         for row in theirs:
-            place[row] = 0
+            place[uint32(row)] = 0
     return found

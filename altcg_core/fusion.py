@@ -50,7 +50,7 @@ def min_max(lists: Candidates) -> np.ndarray:
 
 
 def reciprocal_rank(lists: Candidates) -> np.ndarray:
-    return 1 / (RRF_K + 1 + lists.positions).astype(np.float32)
+    return _by_position(lists.offsets, 1 / np.arange(RRF_K + 1, RRF_K + 1 + lists.lengths.max(initial=0), dtype="f4"))
 
 
 def _in_turn(sources: Sequence[Candidates]) -> list[np.ndarray]:
@@ -66,6 +66,16 @@ def merge(sources: Sequence[Candidates], add: bool) -> tuple[Candidates, np.ndar
     place = np.zeros(int(stacked.rows.max(initial=0)) + 1, np.int64)
     offsets, rows, scores, tags, support = _merge(stacked.offsets, stacked.rows, stacked.scores, lists, add, place)
     return Candidates(sources[0].references, offsets, rows, scores, tags), support
+
+
+@kernel
+def _by_position(offsets: np.ndarray, of_positions: np.ndarray) -> np.ndarray:
+    values = np.empty(offsets[-1], np.float32)
+    for index in range(len(offsets) - 1):
+        own = values[offsets[index] : offsets[index + 1]]
+        for position in range(len(own)):
+            own[position] = of_positions[position]
+    return values
 
 
 @kernel

@@ -1,11 +1,13 @@
 """Positions as points on the unit sphere, where longitude 180 and the poles are nothing special."""
 
 import numpy as np
+from numba import uint32
 
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 
 EARTH_KM = 6371.0088
 CURVE_BITS = 26
+_NEAR = np.float32((120 / EARTH_KM) ** 2)
 
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
@@ -42,14 +44,34 @@ def squared_chord(points: np.ndarray, a: int, b: int) -> float:
 
 @kernel(inline="always")
 def surface_km(squared: float) -> float:
-    half = np.sqrt(squared) / 2
-    # Below 120 km the series is exact to float32, and several times faster than the arcsine.
-    return 2 * EARTH_KM * (np.arcsin(min(half, 1.0)) if half > 0.01 else half + half * half * half / 6)
+    return _series(squared) if squared <= _NEAR else 2 * EARTH_KM * np.arcsin(np.minimum(np.sqrt(squared) / 2, 1.0))
+
+
+@kernel(inline="always")
+def _series(squared: float) -> np.float32:
+    """Up to 120 km it is exact to float32, and several times faster than the arcsine."""
+    small = np.float32(squared)
+    return np.float32(EARTH_KM) * np.sqrt(small) * (np.float32(1) + small * np.float32(1 / 24))
+
+
+@inner_kernel
+def to_km(squared: np.ndarray) -> None:
+    """In place. Where all are near, the loop has no branch and is vectorized."""
+    far = 0
+    for i in range(len(squared)):
+        far += squared[i] > _NEAR
+    if far:
+        for i in range(len(squared)):
+            squared[i] = surface_km(squared[i])
+    else:
+        for i in range(len(squared)):
+            squared[i] = _series(squared[i])
 
 
 @kernel
 def distances_km(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     km = np.empty(len(a), np.float32)
     for i in range(len(a)):
-        km[i] = surface_km(squared_chord(points, a[i], b[i]))
+        km[i] = squared_chord(points, uint32(a[i]), uint32(b[i]))
+    to_km(km)
     return km

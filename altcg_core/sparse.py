@@ -1,9 +1,9 @@
-"""Ragged arrays, and the two-step product that co-view counts and walks share."""
+"""Ragged arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import uint32
 
 from altcg_core.jit import inner_kernel, kernel
 from altcg_core.selection import Workspace
@@ -20,15 +20,6 @@ class Links(NamedTuple):
 
     def degrees(self) -> np.ndarray:
         return np.diff(self.offsets)
-
-
-class Band(NamedTuple):
-    """Lets `spread` pass over far-off targets without touching their memory, which is most of what they cost."""
-
-    of_edges: np.ndarray
-    """A coordinate of each edge's target, such as its position along one axis. NaN is never passed over."""
-    low: np.float32
-    high: np.float32
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -67,36 +58,6 @@ def _distribute(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> 
             indexes[cursors[code]] = index
             cursors[code] += 1
     return indexes
-
-
-@inner_kernel
-def spread(
-    node: int,
-    first: Links,
-    first_weights: np.ndarray | None,
-    second: Links,
-    second_weights: np.ndarray | None,
-    totals: np.ndarray,
-    reached: np.ndarray,
-    band: Band | None,
-) -> int:
-    """Add row `node` of the product `first @ second` to `totals`. Weights are positive; `None` means ones.
-
-    `totals` must be all zero. The rows that are reached go to `reached`, and their number is returned.
-    """
-    middles, offsets, targets, at = first.targets, second.offsets, second.targets, uint64(0)
-    for step in range(uint64(first.offsets[node]), uint64(first.offsets[node + 1])):
-        middle = uint64(middles[step])
-        weight = np.float32(1) if first_weights is None else first_weights[step]
-        for edge in range(uint64(offsets[middle]), uint64(offsets[middle + uint64(1)])):
-            if band is not None and (band.of_edges[edge] < band.low) | (band.of_edges[edge] > band.high):
-                continue
-            target = uint32(targets[edge])
-            before = totals[target]
-            reached[at] = target
-            at += uint64(before == 0)  # No branch: whether a row is new cannot be predicted.
-            totals[target] = before + (weight if second_weights is None else weight * second_weights[edge])
-    return int(int64(at))
 
 
 @inner_kernel

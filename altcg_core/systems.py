@@ -98,7 +98,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fusion": "rrf",
         "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
         "pool": 1_500,
-        "max_pairs": 1_200_000_000,
+        "max_pairs": 1_000_000_000,
         "ranker": "best",
         "k": 300,
     },

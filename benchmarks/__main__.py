@@ -9,7 +9,7 @@ import yaml
 
 import benchmarks
 
-_SHARED = {"__main__", "timing", "marketplace", "public_data"}
+_SHARED = {"__main__", "timing", "marketplace", "public_data", "commands", "reshaping", "stand_in_search", "script"}
 NAMES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - _SHARED)
 
 

@@ -35,8 +35,10 @@ def test_sparse_products_equal_dense_ones(seed):
     (a, dense_a), (b, dense_b), (pairs, _) = (random_matrix(3 * seed + i, d) for i, d in enumerate((0.05, 0.2, 0.5)))
     at = pairs.owners, pairs.rows
     np.testing.assert_allclose(algebra.product_at(a, b, 40, pairs), (dense_a @ dense_b)[at], rtol=1e-5)
-    np.testing.assert_allclose(algebra.overlap_at(a, b, 40, pairs), (dense_a @ dense_b.T)[at], rtol=1e-5)
-    np.testing.assert_array_equal(algebra.value_at(algebra.transposed(a, 40), 40, pairs), dense_a.T[at])
+    np.testing.assert_allclose(algebra.overlap_at(a, a, b, 40, pairs), (dense_a @ dense_a @ dense_b.T)[at], rtol=1e-5)
+    np.testing.assert_array_equal(
+        algebra.product_at(algebra.one_hot(a.references), algebra.transposed(a, 40), 40, pairs), dense_a.T[at]
+    )
     scale = np.linspace(1, 2, 40, dtype=np.float32)
     for found, row in zip(as_dicts(algebra.multiply(a, b, 40, 5, scale)), dense_a @ dense_b * scale, strict=True):
         np.testing.assert_allclose(list(found.values()), np.sort(row[row > 0])[::-1][:5], rtol=1e-5)

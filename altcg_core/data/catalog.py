@@ -1,6 +1,6 @@
 """The listings of one moment, and the only mapping between public ids and rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -95,6 +95,11 @@ class Catalog:
     @cached_property
     def located(self) -> np.ndarray:
         return ~np.isnan(self.points[:, 0])
+
+    def remembered(self, name: str, make: Callable[["Catalog"], np.ndarray]) -> np.ndarray:
+        if (name,) not in self._arrays:
+            self._arrays[name,] = make(self)
+        return self._arrays[name,]
 
     def number(self, name: str) -> np.ndarray:
         """A numeric or true-or-false column as float32, NaN where missing."""

@@ -7,7 +7,7 @@ the rows that have reached it and go right:
     leaf = split.right if leaf == split.left and bin > split.bin else leaf
 
 where `left` and `right` are the leftmost leaves of the two children. That visits every split, but for 32 or more rows
-in a few instructions. The two inner steps use LLVM's portable vector types, which Numba has no syntax for.
+in a few instructions. The inner steps use LLVM's vector types, which Numba has no syntax for.
 """
 
 from collections.abc import Callable
@@ -18,13 +18,15 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel, kernel
 
 intrinsic: Any = extending.intrinsic  # Numba's annotation counts the typing context as a caller's argument.
 
 BLOCK = 256  # Rows scored together: their leaves fill eight 256-bit registers.
 TREES_PER_PASS = 8  # Leaf values are added up for this many trees at once.
 RUN = 16  # Thresholds compared with a value at once.
+LANES = 32  # Rows that are binned, or added up, together.
+_FEW = 64
 MAX_THRESHOLDS = 254  # Per scale. They make 255 bins, and the last value of a byte is for NaN.
 FIRST_BIN = -128  # Bins are signed, because x86 compares only signed bytes.
 
@@ -46,25 +48,56 @@ class Layout(NamedTuple):
 @kernel
 def score(layout: Layout, columns: np.ndarray) -> np.ndarray:
     scale_features, scale_sizes, thresholds, splits, tree_starts, leaf_values = layout
-    scores = np.zeros(columns.shape[1], np.float32)
+    rows = columns.shape[1]
+    scores = np.zeros(rows + BLOCK, np.float32)
     bins = _aligned_bytes(2 * len(thresholds) * BLOCK).view(np.int8).reshape(len(thresholds), 2, BLOCK)
     leaves = _aligned_bytes(TREES_PER_PASS * BLOCK).reshape(TREES_PER_PASS, BLOCK)
-    counts = np.empty(BLOCK, np.uint32)
-    for start in range(0, len(scores), BLOCK):
-        for scale, feature in enumerate(scale_features):
-            values = columns[feature, start : start + BLOCK]
-            _bin(values, thresholds[scale], scale_sizes[scale], counts, bins[scale, 0], bins[scale, 1])
-        block_scores = scores[start : start + BLOCK]
-        for first in range(0, len(leaf_values), TREES_PER_PASS):
+    last_block = np.zeros((len(columns), BLOCK), np.float32)
+    last_block[:, : rows % BLOCK] = columns[:, rows - rows % BLOCK :]
+    planes, counts = _byte_planes(leaf_values), np.empty(BLOCK, np.uint32)
+    for start in range(0, rows, BLOCK):
+        source, at = (columns, start) if start + BLOCK <= rows else (last_block, 0)
+        _bin_block(source, at, scale_features, scale_sizes, thresholds, counts, bins)
+        _add_trees(splits, tree_starts, leaf_values, planes, bins, leaves, scores[start : start + BLOCK])
+    return scores[:rows]
+
+
+@kernel(inline="always")
+def _byte_planes(leaf_values: np.ndarray) -> np.ndarray:
+    """For small trees, the first to fourth byte of each leaf's value, so that one shuffle looks up many rows."""
+    trees, leaves = leaf_values.shape
+    planes = np.zeros((trees if leaves <= RUN else 0, 4, RUN), np.uint8)
+    for tree in range(len(planes)):
+        for leaf in range(leaves):
+            bits = np.float32(leaf_values[tree, leaf]).view(np.uint32)
+            for plane in range(4):
+                planes[tree, plane, leaf] = bits >> 8 * plane & 255
+    return planes
+
+
+@inner_kernel
+def _add_trees(
+    splits: np.ndarray,
+    tree_starts: np.ndarray,
+    leaf_values: np.ndarray,
+    planes: np.ndarray,
+    bins: np.ndarray,
+    leaves: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    for first in range(0, len(leaf_values), TREES_PER_PASS):
+        for tree in range(TREES_PER_PASS):
+            _find_leaves(splits[tree_starts[first + tree] : tree_starts[first + tree + 1]], bins, leaves[tree])
+        if len(planes):
+            for row in range(0, BLOCK, LANES):
+                _add_small_trees(planes[first:], leaves, scores, row)
+            continue
+        pass_values = leaf_values[first : first + TREES_PER_PASS]
+        for row in range(BLOCK):
+            total = scores[row]
             for tree in range(TREES_PER_PASS):
-                _find_leaves(splits[tree_starts[first + tree] : tree_starts[first + tree + 1]], bins, leaves[tree])
-            pass_values = leaf_values[first : first + TREES_PER_PASS]
-            for row in range(len(block_scores)):
-                total = block_scores[row]
-                for tree in range(TREES_PER_PASS):
-                    total += pass_values[tree, leaves[tree, row]]
-                block_scores[row] = total
-    return scores
+                total += pass_values[tree, leaves[tree, row]]
+            scores[row] = total
 
 
 @kernel(inline="always")
@@ -75,29 +108,70 @@ def _aligned_bytes(size: int) -> np.ndarray:
     return buffer[skip : skip + size]
 
 
-@kernel(inline="always")
-def _bin(
-    values: np.ndarray,
+@inner_kernel
+def _bin_block(
+    columns: np.ndarray,
+    start: int,
+    features: np.ndarray,
+    sizes: np.ndarray,
     thresholds: np.ndarray,
-    size: int,
     counts: np.ndarray,
-    nan_low: np.ndarray,
-    nan_high: np.ndarray,
+    bins: np.ndarray,
 ) -> None:
-    """Count the thresholds under each value: whole runs for many values at once, then within each value's own run."""
-    step = 1 if size <= 2 * RUN else RUN  # A few thresholds are quicker to count one by one.
-    counts[:] = 0
-    for last in range(step - 1, size, step):
-        threshold = thresholds[last]
-        for row in range(len(values)):
-            counts[row] += step if values[row] > threshold else 0
-    if step == RUN:
-        for row in range(len(values)):
-            counts[row] += _count_under(thresholds, counts[row], values[row])
-    for row in range(len(values)):
-        nan_high[row] = FIRST_BIN + (255 if np.isnan(values[row]) else counts[row])
-    for row in range(BLOCK):
-        nan_low[row] = nan_high[row] + 1  # Wraps NaN round to the lowest bin.
+    """Count the thresholds under each value: all at once if few, or else whole runs and then the value's own run."""
+    for scale in range(len(features)):
+        values, own = columns[features[scale], start : start + BLOCK], thresholds[scale]
+        nan_low, nan_high, step = bins[scale, 0], bins[scale, 1], 1 if sizes[scale] <= _FEW else RUN
+        for row in range(0, BLOCK, LANES):
+            _count_steps(own, sizes[scale], step, values[row:], counts[row:])
+        if step == RUN:
+            for row in range(BLOCK):
+                counts[row] = counts[row] * RUN + _count_under(own, counts[row] * RUN, values[row])
+        for row in range(BLOCK):
+            nan_high[row] = FIRST_BIN + (255 if np.isnan(values[row]) else counts[row])
+        for row in range(BLOCK):
+            nan_low[row] = nan_high[row] + 1  # Wraps NaN round to the lowest bin.
+
+
+@intrinsic
+def _count_steps(_: Any, thresholds: Any, size: Any, step: Any, values: Any, counts: Any) -> tuple[Any, Callable]:
+    """counts[:LANES] = (thresholds[step - 1 : size : step, None] < values[:LANES]).sum(axis=0)"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        table, size, step, source, target = _unpacked(context, builder, signature, arguments)
+        words, rows = ir.VectorType(ir.IntType(32), LANES), _load(builder, source, ir.FloatType(), LANES)
+        count = cgutils.alloca_once_value(builder, ir.Constant(words, None))
+        with cgutils.for_range_slice(builder, builder.sub(step, step.type(1)), size, step) as (at, _):
+            is_above = builder.fcmp_ordered(">", rows, _repeat(builder, builder.load(builder.gep(table, [at])), LANES))
+            builder.store(builder.sub(builder.load(count), builder.sext(is_above, words)), count)
+        _store(builder, builder.load(count), target)
+
+    return types.void(thresholds, types.intp, types.intp, values, counts), generate
+
+
+@intrinsic
+def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) -> tuple[Any, Callable]:
+    """For each tree of a pass in turn: scores[row : row + LANES] += values[tree, leaves[tree, row : row + LANES]]"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        tables, found, totals, row = _unpacked(context, builder, signature, arguments)
+        byte, index, place = ir.IntType(8), ir.IntType(32), builder.gep(totals, [row])
+        total = _load(builder, place, ir.FloatType(), LANES)
+
+        def woven(a: Any, b: Any, width: int) -> Any:
+            kind, count = ir.IntType(width), a.type.count * a.type.element.width // width
+            order = ir.Constant(ir.VectorType(index, 2 * count), [i // 2 + i % 2 * count for i in range(2 * count)])
+            return builder.shuffle_vector(*(builder.bitcast(v, ir.VectorType(kind, count)) for v in (a, b)), order)
+
+        for tree in range(TREES_PER_PASS):
+            leaf = _load(builder, builder.gep(found, [builder.add(row, row.type(tree * BLOCK))]), byte, LANES)
+            tables_of_tree = (builder.gep(tables, [index((4 * tree + plane) * RUN)]) for plane in range(4))
+            parts = [_looked_up(context, builder, _load(builder, at, byte, RUN), leaf) for at in tables_of_tree]
+            values = woven(woven(*parts[:2], 8), woven(*parts[2:], 8), 16)
+            total = builder.fadd(total, builder.bitcast(values, total.type))
+        _store(builder, total, place)
+
+    return types.void(planes, leaves, scores, types.intp), generate
 
 
 @intrinsic
@@ -139,6 +213,35 @@ def _find_leaves(_: Any, splits: Any, bins: Any, leaves: Any) -> tuple[Any, Call
         builder.store(builder.load(leaf), builder.bitcast(leaf_array.data, leaf.type), align=1)
 
     return types.void(splits, bins, leaves), generate
+
+
+def _looked_up(context: Any, builder: Any, table: Any, places: Any) -> Any:
+    """`table[places]`, for vectors of bytes. It is one instruction with AVX2, which LLVM does not find by itself."""
+    index = ir.IntType(32)
+    if "+avx2" in context.codegen().magic_tuple()[2]:
+        twice = builder.shuffle_vector(table, table, ir.Constant(ir.VectorType(index, LANES), list(range(LANES))))
+        kind = ir.FunctionType(places.type, [places.type] * 2)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b"), [twice, places]
+        )
+    found = ir.Constant(places.type, None)
+    for lane in map(index, range(LANES)):
+        found = builder.insert_element(
+            found, builder.extract_element(table, builder.extract_element(places, lane)), lane
+        )
+    return found
+
+
+def _unpacked(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Each array as a pointer to its first element."""
+    return [
+        context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+        for kind, value in zip(signature.args, arguments, strict=True)
+    ]
+
+
+def _store(builder: Any, vector: Any, pointer: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
 
 
 def _load(builder: Any, pointer: Any, element: Any, count: int) -> Any:

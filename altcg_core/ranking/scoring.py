@@ -5,22 +5,23 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.candidates import Candidates
-from altcg_core.ranking.features import Batch, Features, as_matrix
+from altcg_core.ranking.features import Batch, Features
 from altcg_core.ranking.forest import Forest
+from altcg_core.scratch import kept
 
-_BATCH_PAIRS = 32_768  # Few enough for their features to stay in cache.
 _BASELINE_PAIRS = 32
 
 
 class Ranker:
-    def __init__(self, model: Path, features: Features) -> None:
+    def __init__(self, model: Path, features: Features, device: str = "cpu") -> None:
         import lightgbm as lgb
 
         self._booster = lgb.Booster(model_file=model)
-        self._forest, self._features = Forest(self._booster), features
+        self._forest, self._features = Forest(self._booster, device), features
 
     def rank(self, batch: Batch, k: int) -> Candidates:
-        scores = [self._forest.predict(self._matrix(batch.between(*b))) for b in batch.pairs.batches(_BATCH_PAIRS)]
+        parts = (batch.between(*bounds) for bounds in batch.pairs.batches(self._forest.batch_pairs))
+        scores = [self._forest.predict(self._matrix(part)) for part in parts]
         return batch.pairs.with_scores(np.concatenate(scores)).top(k)
 
     def contributions(self, batch: Batch, chosen: np.ndarray) -> dict[str, np.ndarray]:
@@ -32,5 +33,8 @@ class Ranker:
         return dict(zip(self._forest.feature_names, above.T, strict=True))
 
     def _matrix(self, batch: Batch) -> np.ndarray:
-        """Columns are matched to the model by name, never by position."""
-        return as_matrix(self._features.columns(batch), self._forest.feature_names, len(batch.pairs.rows))
+        """Columns are matched to the model by name, never by position. The thread's next call overwrites it."""
+        names, pairs = self._forest.feature_names, len(batch.pairs.rows)
+        matrix = kept("features", len(names) * pairs, np.float32).reshape(len(names), pairs)
+        self._features.fill(matrix, names, batch)
+        return matrix

@@ -5,11 +5,10 @@ confidence = 1 - exp(-lambda * min(|amenities(A)|, |amenities(B)|))             
 score      = audience * (1 + alpha * amenity Jaccard * confidence)              (3)
 """
 
-import threading
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32
+from numba import int64, uint32, uint64
 from pydantic import Field
 
 from altcg_core.candidates import Candidates
@@ -18,9 +17,10 @@ from altcg_core.data.amenities import AmenitySets, amenity_jaccard
 from altcg_core.gate import Gate, admit
 from altcg_core.jit import inner_kernel
 from altcg_core.options import Options
-from altcg_core.selection import Output, Workspace, keep_best, output, workspace
+from altcg_core.scratch import anything, own_workspace, zeros
+from altcg_core.selection import Output, Workspace, keep_best, output
 from altcg_core.sources.base import Source
-from altcg_core.sparse import Band, Links, drain, spread
+from altcg_core.sparse import Links, drain
 
 _AXIS, _ROUNDING = np.array([0.6, 0.48, 0.64]), 1e-6
 
@@ -52,14 +52,12 @@ class Ibknn(Source):
         confidence = 1 - np.exp(-settings.confidence_rate * self._amenities.sizes)
         # Side by side, so that one read from memory serves a pair.
         self._weights = np.column_stack([view.audience, settings.amenity_boost * confidence]).astype(np.float32)
-        self._threads = threading.local()
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        if not hasattr(self._threads, "scratch"):  # Kept from shard to shard, since fresh memory is slow to touch.
-            listings = len(self.view.catalog)
-            self._threads.scratch = np.zeros(listings, np.float32), np.empty(listings, np.float32), workspace(listings)
+        listings = len(self.view.catalog)
+        scratch = zeros(listings), anything(listings), own_workspace(listings)
         out = output(len(references), int(np.minimum(self._co_visits[references], k).sum()))
-        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *self._threads.scratch, out)
+        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *scratch, out)
         return Candidates.of(references, out)
 
 
@@ -86,8 +84,7 @@ def _retrieve(
 ) -> None:
     rows, scores, reach = space.rows, space.scores, np.float32(np.sqrt(gate.max_squared_chord) + _ROUNDING)
     for index, reference in enumerate(references):
-        near = Band(graph.along_histories, graph.along[reference] - reach, graph.along[reference] + reach)
-        count = spread(reference, graph.users, None, graph.histories, None, shared_users, rows, near)
+        count = _count_shared(reference, graph, reach, shared_users, rows)
         drain(shared_users, space, count)
         count = admit(gate, reference, space, np.int64(0), count)
         amenity_jaccard(amenities, reference, rows[:count], similarity)
@@ -97,3 +94,21 @@ def _retrieve(
             overlap = scores[i] / (own_audience + audience - scores[i])
             scores[i] = overlap * (np.float32(1) + min(own_boost, most_boost) * similarity[i])
         keep_best(space, count, k, out, index)
+
+
+@inner_kernel
+def _count_shared(reference: int, graph: _Audiences, reach: float, shared: np.ndarray, reached: np.ndarray) -> int:
+    """Returns how many rows went to `reached`. Far-off ones are passed over without touching their memory."""
+    users, (offsets, listings), along = graph.users, graph.histories, graph.along_histories
+    low, high, at = graph.along[reference] - reach, graph.along[reference] + reach, uint64(0)
+    for step in range(uint64(users.offsets[reference]), uint64(users.offsets[reference + 1])):
+        user = uint64(users.targets[step])
+        for edge in range(uint64(offsets[user]), uint64(offsets[user + uint64(1)])):
+            if (along[edge] < low) | (along[edge] > high):
+                continue
+            row = uint32(listings[edge])
+            before = shared[row]
+            reached[at] = row
+            at += uint64(before == 0)
+            shared[row] = before + np.float32(1)
+    return int(int64(at))

@@ -9,7 +9,7 @@ from altcg_core.components import Work
 from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.gate import Gate
-from altcg_core.jit import kernel
+from altcg_core.jit import inner_kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.nearest import Nearest
 
@@ -39,7 +39,7 @@ class Likeness:
     """From 0 to 1, by the catalog alone. A value that either listing lacks costs half of a mismatch."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._located = catalog, bool(catalog.located.any())
+        self._catalog, self._amenities, self._located = catalog, catalog.amenities, bool(catalog.located.any())
         sizes = {name: np.log1p(catalog.number(name).clip(0)) * cost for name, cost in _PER_LOG_RATIO.items()}
         self._sizes = _stacked([v for v in sizes.values() if not np.isnan(v).all()], len(catalog), np.float32)
         codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in _PER_MISMATCH}
@@ -49,30 +49,40 @@ class Likeness:
         self._costs = np.array([_PER_MISMATCH[name] for name in used], np.float32)
 
     def of(self, pairs: Candidates) -> np.ndarray:
-        cost = _differences(pairs.owners, pairs.rows, self._sizes, self._codes, self._costs)
-        shared = pair_jaccard(self._catalog.amenities, pairs.references, pairs.offsets, pairs.rows)
-        cost += _FOR_NO_SHARED_AMENITY * (1 - shared)
+        cost = pair_jaccard(self._amenities, pairs.references, pairs.offsets, pairs.rows)
+        _add_differences(pairs.references, pairs.offsets, pairs.rows, self._sizes, self._codes, self._costs, cost)
         if self._located:
-            cost += _PER_LOG_KM * np.log(
-                1 + np.nan_to_num(distance_km(self._catalog, pairs), nan=_UNKNOWN_KM) / _NEXT_DOOR_KM
-            )
+            km = distance_km(self._catalog, pairs)
+            km[np.isnan(km)] = _UNKNOWN_KM
+            cost += _PER_LOG_KM * np.log(1 + km / _NEXT_DOOR_KM)
         return np.exp(-cost)
 
 
 def _stacked(columns: list[np.ndarray], listings: int, kind: type) -> np.ndarray:
-    return np.ascontiguousarray(np.array(columns, kind).reshape(-1, listings).T)
+    return np.array(columns, kind).reshape(-1, listings)
 
 
-@kernel
-def _differences(a: np.ndarray, b: np.ndarray, sizes: np.ndarray, codes: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(a), np.float32)
-    for pair in range(len(a)):
-        first, second, total = uint32(a[pair]), uint32(b[pair]), np.float32(0)
-        for i in range(sizes.shape[1]):
-            gap = abs(sizes[first, i] - sizes[second, i])
-            total += np.float32(0.35) if np.isnan(gap) else gap
-        for i in range(len(costs)):
-            mine, theirs = codes[first, i], codes[second, i]
-            total += costs[i] * (np.float32(0.5) if min(mine, theirs) < 0 else np.float32(mine != theirs))
-        totals[pair] = total
-    return totals
+@inner_kernel
+def _add_differences(
+    references: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    sizes: np.ndarray,
+    codes: np.ndarray,
+    costs: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """`totals` come in as shares of amenities in common. A column at a time, so that the loops are vectorized."""
+    for index, reference in enumerate(references):
+        others, own = rows[offsets[index] : offsets[index + 1]], totals[offsets[index] : offsets[index + 1]]
+        for i in range(len(own)):
+            own[i] = np.float32(_FOR_NO_SHARED_AMENITY) * (np.float32(1) - own[i])
+        for size in sizes:
+            for i in range(len(own)):
+                gap = abs(size[reference] - size[uint32(others[i])])
+                own[i] += np.float32(0.35) if np.isnan(gap) else gap
+        for column in range(len(costs)):
+            code, cost = codes[column], costs[column]
+            for i in range(len(own)):
+                mine, theirs = code[reference], code[uint32(others[i])]
+                own[i] += cost * (np.float32(0.5) if min(mine, theirs) < 0 else np.float32(mine != theirs))

@@ -84,7 +84,8 @@ def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifac
     """None where there was too little history to train one."""
     if not model.result.summary["trees"]:
         return None
-    return Ranker(model.path / MODEL_FILE, features_of(project, model.settings["recipe"]["features"], graph, steps))
+    features = features_of(project, model.settings["recipe"]["features"], graph, steps)
+    return Ranker(model.path / MODEL_FILE, features, project.settings.device)
 
 
 def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> Features:

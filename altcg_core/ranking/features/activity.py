@@ -27,7 +27,7 @@ class Activity(Family):
     def columns(self, batch: Batch) -> Columns:
         pairs = batch.pairs
         references = {f"reference_{name}": pairs.each(v[pairs.references]) for name, v in self._of_reference.items()}
-        return references | {f"candidate_{name}": v.take(pairs.rows) for name, v in self._of_candidate.items()}
+        return references | {f"candidate_{name}": pairs.at(v) for name, v in self._of_candidate.items()}
 
 
 def _activity(view: AsOfView) -> Columns:

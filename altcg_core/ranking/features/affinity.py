@@ -9,7 +9,7 @@ from altcg_core.components import Work
 from altcg_core.data.catalog import Catalog
 from altcg_core.geo import CURVE_BITS, curve_positions
 from altcg_core.ranking.features.base import Batch, Columns, Family
-from altcg_core.sources.walk.algebra import multiply, one_hot, product_at, shares, transposed, value_at
+from altcg_core.sources.walk.algebra import multiply, one_hot, product_at, shares, transposed
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 
 _CELL_BITS = 15  # About 1 km wide.
@@ -51,18 +51,15 @@ class _Groups:
         )
 
     def columns(self, pairs: Candidates, visited: Candidates) -> Columns:
-        grouped, own, groups = (
-            replace(pairs, rows=self._codes.take(pairs.rows)),
-            self._codes[pairs.references],
-            len(self._sizes),
-        )
+        grouped, groups = replace(pairs, rows=pairs.at(self._codes)), len(self._sizes)
+        own = one_hot(self._codes[pairs.references])
         from_listing = product_at(visited, self._members, groups, grouped)
-        from_group = value_at(self._to_groups.take(own), groups, grouped)
+        from_group = product_at(own, self._to_groups, groups, grouped)
         return {
-            "{0}_to_{0}": from_group / self._sizes.take(grouped.rows),
+            "{0}_to_{0}": from_group / grouped.at(self._sizes),
             # The chance of going to the candidate's group, and then of choosing it there.
-            "{0}_model": (from_listing + from_group) * self._share_of_group.take(pairs.rows),
-            "from_{0}": value_at(self._to_listings.take(own), len(self._codes), pairs),
+            "{0}_model": (from_listing + from_group) * pairs.at(self._share_of_group),
+            "from_{0}": product_at(own, self._to_listings, len(self._codes), pairs),
         }
 
 

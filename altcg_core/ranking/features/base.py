@@ -32,7 +32,7 @@ class Family(Component, ABC):
 def for_both(per_listing: Columns, pairs: Candidates) -> Columns:
     """Each listing value twice: the reference's and the candidate's."""
     references = {f"reference_{name}": pairs.each(values[pairs.references]) for name, values in per_listing.items()}
-    return references | {f"candidate_{name}": values.take(pairs.rows) for name, values in per_listing.items()}
+    return references | {f"candidate_{name}": pairs.at(values) for name, values in per_listing.items()}
 
 
 def known(per_listing: Columns) -> Columns:

@@ -34,10 +34,10 @@ class CoVisitCounts(Family):
     def columns(self, batch: Batch) -> Columns:
         pairs, audience = batch.pairs, self.view.audience
         columns = {f"shared_{name}": counts.at(pairs) for name, counts in self._counts.items()}
-        either = pairs.each(audience[pairs.references]) + audience.take(pairs.rows) - columns["shared_users"]
+        either = pairs.each(audience[pairs.references]) + pairs.at(audience) - columns["shared_users"]
         columns["jaccard"] = columns["shared_users"] / np.maximum(either, 1)
         for name, (walk, per_mass) in self._walks.items():
             together = walk.at(pairs)
             columns[f"{name}_forward"] = together * pairs.each(per_mass[pairs.references])
-            columns[f"{name}_backward"] = together * per_mass.take(pairs.rows)
+            columns[f"{name}_backward"] = together * pairs.at(per_mass)
         return columns

@@ -109,7 +109,7 @@ class Segments(Family):
         columns: Columns = {}
         pairs = batch.pairs
         for kind, shares in self._shares.items():
-            columns |= {f"candidate_{name}": share.take(pairs.rows) for name, share in shares.items()}
+            columns |= {f"candidate_{name}": pairs.at(share) for name, share in shares.items()}
             if shares:
                 gaps = [np.abs(comparisons.difference(share, pairs)) for share in shares.values()]
                 columns[f"{kind}_match"] = 1 - np.sum(gaps, axis=0) / 2

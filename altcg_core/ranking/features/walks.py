@@ -8,7 +8,7 @@ import numpy as np
 from altcg_core.components import Work
 from altcg_core.ranking.features.base import Batch, Columns, Family, relative
 from altcg_core.sources.lookalike import Likeness
-from altcg_core.sources.walk.algebra import column_sums, multiply, overlap_at, product_at, value_at
+from altcg_core.sources.walk.algebra import column_sums, multiply, one_hot, overlap_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 from altcg_core.sources.walk.source import SEEDS
 
@@ -35,18 +35,18 @@ class Walks(Family):
     def columns(self, batch: Batch) -> Columns:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
-        two_hops, borrowed = (multiply(first, graph.visited, width, width) for first in (visited, alike))
+        two_hops, borrowed = (multiply(first, graph.visited, width, SEEDS) for first in (visited, alike))
         columns = {
             "likeness": self._likeness.of(pairs),
-            "two_hops": value_at(two_hops, width, pairs),  # V V
-            "three_hops": product_at(two_hops.head(SEEDS), graph.visited, width, pairs),  # V V V
-            "borrowed": value_at(borrowed, width, pairs),  # A V
-            "borrowed_two_hops": product_at(borrowed.head(SEEDS), graph.visited, width, pairs),  # A V V
-            "lent": overlap_at(visited, graph.alike, width, pairs),  # V A'
-            "borrowed_and_lent": overlap_at(borrowed, graph.alike, width, pairs),  # A V A'
-            "candidate_lookalike_audience": self._audience_of_lookalikes.take(pairs.rows),
+            "two_hops": product_at(visited, graph.visited, width, pairs),  # V V
+            "three_hops": product_at(two_hops, graph.visited, width, pairs),  # V V V
+            "borrowed": product_at(alike, graph.visited, width, pairs),  # A V
+            "borrowed_two_hops": product_at(borrowed, graph.visited, width, pairs),  # A V V
+            "lent": overlap_at(one_hot(pairs.references), graph.visited, graph.alike, width, pairs),  # V A'
+            "borrowed_and_lent": overlap_at(alike, graph.visited, graph.alike, width, pairs),  # A V A'
+            "candidate_lookalike_audience": pairs.at(self._audience_of_lookalikes),
         }
-        columns["three_hops_lift"] = columns["three_hops"] / (self._three_hops_from_anywhere.take(pairs.rows) + _PRIOR)
+        columns["three_hops_lift"] = columns["three_hops"] / (pairs.at(self._three_hops_from_anywhere) + _PRIOR)
         if len(graph.shown.rows):
             columns["shown_twice"] = product_at(shown, graph.shown, width, pairs)  # S S
             columns["shown_then_visited"] = product_at(shown, graph.visited, width, pairs)  # S V

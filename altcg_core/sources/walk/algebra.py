@@ -1,12 +1,18 @@
 """Sparse products, a few rows at a time. A matrix is a `Candidates` with one list for each of its rows."""
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from altcg_core.candidates import Candidates
-from altcg_core.jit import inner_kernel
-from altcg_core.selection import Output, Workspace, keep_best, output, workspace
-from altcg_core.sparse import Links, drain, group_by, spread
+from altcg_core.jit import inner_kernel, kernel
+from altcg_core.scratch import anything, own_workspace, zeros
+from altcg_core.selection import Output, Workspace, keep_best, output
+from altcg_core.sparse import Links, drain, group_by
+
+Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A matrix as kernels take it: offsets, columns and weights."""
+
+_TINY = np.float32(1e-37)  # A total that has been reached is never zero.
 
 
 def matrix(links: Links, weights: np.ndarray) -> Candidates:
@@ -16,7 +22,7 @@ def matrix(links: Links, weights: np.ndarray) -> Candidates:
 
 
 def one_hot(codes: np.ndarray) -> Candidates:
-    """From each listing to its group."""
+    """From each listing to its group. As a left factor, it picks these rows."""
     return matrix(Links(np.arange(len(codes) + 1), codes), np.ones(len(codes)))
 
 
@@ -36,115 +42,92 @@ def column_sums(lists: Candidates, width: int, row_weights: np.ndarray) -> np.nd
 
 def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.ndarray | None = None) -> Candidates:
     """The `k` highest entries in each row of `left @ right`, after multiplying each column by its `scale`."""
-    most = np.minimum(left.reduce(np.add, right.lengths[left.rows]), min(k, width))
-    out, totals = output(len(left.references), int(most.sum())), np.zeros(width, np.float32)
-    _multiply(_links(left), left.scores, _links(right), right.scores, scale, k, totals, workspace(width), out)
+    reached = right.offsets[left.rows + 1] - right.offsets[left.rows]
+    out = output(len(left.references), int(np.minimum(left.reduce(np.add, reached), min(k, width)).sum()))
+    _multiply(parts_of(left), parts_of(right), scale, k, zeros(width), own_workspace(width), out)
     return Candidates.of(left.references, out)
 
 
 def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
     """`left @ right` at these pairs."""
-    values, totals, reached = (
-        np.empty(len(pairs.rows), np.float32),
-        np.zeros(width, np.float32),
-        np.empty(width + 1, np.int32),
-    )
-    _product_at(_links(left), left.scores, _links(right), right.scores, _links(pairs), totals, reached, values)
-    return values
-
-
-def overlap_at(left: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
-    """`left @ right.T` at these pairs."""
-    values, totals = np.empty(len(pairs.rows), np.float32), np.zeros(width, np.float32)
-    _overlap_at(_links(left), left.scores, _links(right), right.scores, _links(pairs), totals, values)
-    return values
-
-
-def value_at(lists: Candidates, width: int, pairs: Candidates) -> np.ndarray:
-    """`lists` at these pairs, and 0 where it holds none."""
     values = np.empty(len(pairs.rows), np.float32)
-    _value_at(_links(lists), lists.scores, _links(pairs), np.zeros(width, np.float32), values)
+    _product_at(parts_of(left), parts_of(right), parts_of(pairs), anything(width), values)
     return values
 
 
-def _links(lists: Candidates) -> Links:
-    return Links(lists.offsets, lists.rows)
+def overlap_at(left: Candidates, middle: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
+    """`left @ middle @ right.T` at these pairs."""
+    values, reached = np.empty(len(pairs.rows), np.float32), own_workspace(width).rows
+    _overlap_at(*map(parts_of, (left, middle, right, pairs)), zeros(width), reached, values)
+    return values
+
+
+def parts_of(lists: Candidates) -> Parts:
+    return lists.offsets, lists.rows, lists.scores
+
+
+@kernel(inline="always")
+def add_row(matrix: Parts, row: int, factor: np.float32, totals: np.ndarray, reached: np.ndarray, count: int) -> int:
+    """Adds a multiple of one row to `totals`, and new columns to the first `count` of `reached`. Returns the count."""
+    offsets, columns, weights = matrix
+    at = uint64(count)
+    for edge in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+        column = uint32(columns[edge])
+        before = totals[column]
+        reached[at] = column
+        at += uint64(before == 0)  # No branch: whether a column is new cannot be predicted.
+        totals[column] = before + max(factor * weights[edge], _TINY)
+    return int(int64(at))
+
+
+@kernel(inline="always")
+def _add_product(left: Parts, index: int, right: Parts, totals: np.ndarray, reached: np.ndarray) -> int:
+    count = 0
+    for step in range(left[0][index], left[0][index + 1]):
+        count = add_row(right, left[1][step], left[2][step], totals, reached, count)
+    return count
 
 
 @inner_kernel
 def _multiply(
-    left: Links,
-    left_weights: np.ndarray,
-    right: Links,
-    right_weights: np.ndarray,
-    scale: np.ndarray | None,
-    k: int,
-    totals: np.ndarray,
-    space: Workspace,
-    out: Output,
+    left: Parts, right: Parts, scale: np.ndarray | None, k: int, totals: np.ndarray, space: Workspace, out: Output
 ) -> None:
-    for index in range(len(left.offsets) - 1):
-        count = spread(index, left, left_weights, right, right_weights, totals, space.rows, None)
+    for index in range(len(left[0]) - 1):
+        count = _add_product(left, index, right, totals, space.rows)
         drain(totals, space, count)
         if scale is not None:
             for i in range(count):
-                space.scores[i] *= scale[space.rows[i]]
+                space.scores[i] *= scale[uint32(space.rows[i])]
         keep_best(space, count, k, out, index)
 
 
 @inner_kernel
-def _product_at(
-    left: Links,
-    left_weights: np.ndarray,
-    right: Links,
-    right_weights: np.ndarray,
-    pairs: Links,
-    totals: np.ndarray,
-    reached: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    for index in range(len(left.offsets) - 1):
-        count = spread(index, left, left_weights, right, right_weights, totals, reached, None)
-        _gather(totals, pairs, index, values)
-        for i in range(count):
-            totals[uint32(reached[i])] = 0
+def _product_at(left: Parts, right: Parts, pairs: Parts, totals: np.ndarray, values: np.ndarray) -> None:
+    """Only the totals that are read get cleared, so nothing has to keep track of the others."""
+    offsets, columns, weights = right
+    for index in range(len(left[0]) - 1):
+        first, stop = uint64(pairs[0][index]), uint64(pairs[0][index + 1])
+        for pair in range(first, stop):
+            totals[uint32(pairs[1][pair])] = 0
+        for step in range(left[0][index], left[0][index + 1]):
+            row, factor = left[1][step], left[2][step]
+            for edge in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+                totals[uint32(columns[edge])] += factor * weights[edge]
+        for pair in range(first, stop):
+            values[pair] = totals[uint32(pairs[1][pair])]
 
 
 @inner_kernel
 def _overlap_at(
-    left: Links,
-    left_weights: np.ndarray,
-    right: Links,
-    right_weights: np.ndarray,
-    pairs: Links,
-    totals: np.ndarray,
-    values: np.ndarray,
+    left: Parts, middle: Parts, right: Parts, pairs: Parts, totals: np.ndarray, reached: np.ndarray, values: np.ndarray
 ) -> None:
-    for index in range(len(left.offsets) - 1):
-        _scatter(left, left_weights, index, 1, totals)
-        for pair in range(pairs.offsets[index], pairs.offsets[index + 1]):
-            row, total = pairs.targets[pair], np.float32(0)
-            for edge in range(uint64(right.offsets[row]), uint64(right.offsets[row + 1])):
-                total += totals[uint32(right.targets[edge])] * right_weights[edge]
+    offsets, columns, weights = right
+    for index in range(len(left[0]) - 1):
+        count = _add_product(left, index, middle, totals, reached)
+        for pair in range(uint64(pairs[0][index]), uint64(pairs[0][index + 1])):
+            row, total = uint64(pairs[1][pair]), np.float32(0)
+            for edge in range(uint64(offsets[row]), uint64(offsets[row + uint64(1)] if count else 0)):
+                total += totals[uint32(columns[edge])] * weights[edge]
             values[pair] = total
-        _scatter(left, left_weights, index, 0, totals)
-
-
-@inner_kernel
-def _value_at(lists: Links, weights: np.ndarray, pairs: Links, totals: np.ndarray, values: np.ndarray) -> None:
-    for index in range(len(lists.offsets) - 1):
-        _scatter(lists, weights, index, 1, totals)
-        _gather(totals, pairs, index, values)
-        _scatter(lists, weights, index, 0, totals)
-
-
-@inner_kernel
-def _scatter(lists: Links, weights: np.ndarray, index: int, factor: int, totals: np.ndarray) -> None:
-    for edge in range(uint64(lists.offsets[index]), uint64(lists.offsets[index + 1])):
-        totals[uint32(lists.targets[edge])] = weights[edge] * np.float32(factor)
-
-
-@inner_kernel
-def _gather(totals: np.ndarray, pairs: Links, index: int, values: np.ndarray) -> None:
-    for pair in range(uint64(pairs.offsets[index]), uint64(pairs.offsets[index + 1])):
-        values[pair] = totals[uint32(pairs.targets[pair])]
+        for i in range(count):
+            totals[uint32(reached[i])] = 0

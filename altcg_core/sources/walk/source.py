@@ -6,17 +6,21 @@ each term weighted. `A @ V` is borrowed behaviour: where the visitors of similar
 """
 
 import numpy as np
+from numba import uint32
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Work
-from altcg_core.fusion import merge
-from altcg_core.gate import Gate
-from altcg_core.rules import admitted
+from altcg_core.gate import Gate, admit
+from altcg_core.jit import inner_kernel
+from altcg_core.scratch import own_workspace, zeros
+from altcg_core.selection import Output, Workspace, keep_best, output
 from altcg_core.sources.base import Source
-from altcg_core.sources.walk.algebra import multiply
+from altcg_core.sources.walk.algebra import Parts, add_row, parts_of
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
+from altcg_core.sparse import drain
 
 SEEDS = 100
+_ALIKE, _SHOWN, _BORROWED = np.float32(0.2), np.float32(0.3), np.float32(0.3)
 
 
 class Walk(Source):
@@ -33,18 +37,38 @@ class Walk(Source):
 
     def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
         graph, width = self._graph, self._listings
-        visited, alike = graph.visited.take(references), graph.alike.take(references)
-        own = visited.with_scores(visited.scores * visited.each(self._trust[references]))
-        near = _sum(
-            (1, own),
-            (0.2, alike),
-            (0.3, graph.shown.take(references)),
-            (0.3, multiply(alike, graph.visited, width, width)),
-        )
-        seeds = near.top(SEEDS)
-        further = (multiply(seeds, steps, width, width) for steps in (graph.visited, graph.alike))
-        return admitted(_sum((1, near), *zip((1, 0.2), further, strict=True)), gate).top(k)
+        out, scratch = output(len(references), len(references) * min(k, width)), (zeros(width), own_workspace(width))
+        steps = map(parts_of, (graph.visited, graph.alike, graph.shown))
+        _walk(references, *steps, self._trust, gate, k, *scratch, output(1, SEEDS), out)
+        return Candidates.of(references, out)
 
 
-def _sum(*terms: tuple[float, Candidates]) -> Candidates:
-    return merge([lists.with_scores(lists.scores * np.float32(weight)) for weight, lists in terms], add=True)[0]
+@inner_kernel
+def _walk(
+    references: np.ndarray,
+    visited: Parts,
+    alike: Parts,
+    shown: Parts,
+    trust: np.ndarray,
+    gate: Gate,
+    k: int,
+    totals: np.ndarray,
+    space: Workspace,
+    seeds: Output,
+    out: Output,
+) -> None:
+    rows = space.rows
+    for index, reference in enumerate(references):
+        count = add_row(visited, reference, trust[reference], totals, rows, 0)
+        count = add_row(alike, reference, _ALIKE, totals, rows, count)
+        count = add_row(shown, reference, _SHOWN, totals, rows, count)
+        for step in range(alike[0][reference], alike[0][reference + 1]):
+            count = add_row(visited, alike[1][step], _BORROWED * alike[2][step], totals, rows, count)
+        for i in range(count):
+            space.scores[i] = totals[uint32(rows[i])]
+        keep_best(space, count, SEEDS, seeds, 0)
+        for seed in range(seeds.offsets[1]):
+            count = add_row(visited, seeds.rows[seed], seeds.scores[seed], totals, rows, count)
+            count = add_row(alike, seeds.rows[seed], _ALIKE * seeds.scores[seed], totals, rows, count)
+        drain(totals, space, count)
+        keep_best(space, admit(gate, reference, space, np.int64(0), count), k, out, index)
