@@ -45,10 +45,11 @@ def widened(source: Path, folder: Path, listings: int, references: int) -> Path:
     copies = f"(SELECT ceil({listings} / count(*))::INT FROM listings)"
     moved = "listing_id || '-' || range AS listing_id, (longitude + 180 + range * 61) % 360 - 180 AS longitude"
     catalog = f"SELECT * EXCLUDE (range) REPLACE ({moved}) FROM listings, range({copies}) LIMIT {listings}"
+    drawn = f"hash(listing_id) LIMIT {references}"
     tables = {
         "listings": catalog,
         "events": f"SELECT * REPLACE (listing_id || '-' || hash(user_id) % {copies} AS listing_id) FROM events",
-        "references": f"SELECT listing_id FROM '{folder}/listings.parquet' ORDER BY hash(listing_id) LIMIT {references}",
+        "references": f"SELECT listing_id FROM '{folder}/listings.parquet' ORDER BY {drawn}",
     }
     return _write(source, folder, tables)
 

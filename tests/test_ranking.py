@@ -105,6 +105,9 @@ class Given:
         columns = {"signal": rows % 7, "noise": rows % 5, "absent": np.full(len(rows), np.nan)}
         return {name: columns[name] for name in self.names}
 
+    def each(self, batch):
+        return self.columns(batch).items()
+
 
 def training_examples(lists):
     pairs = lists_of(*[dict.fromkeys(range(35), 1)] * lists)

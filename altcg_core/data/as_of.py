@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
-from altcg_core.data.schema import OUTCOME_COLUMNS
+from altcg_core.data.schema import LISTINGS, OUTCOME_COLUMNS
 from altcg_core.data.tables import read_coded, row_taker, table_writer
 from altcg_core.parallel import in_parallel
 
@@ -28,6 +28,10 @@ class Snapshot:
 def snapshot_sizes(listings: Path) -> dict[date | None, int]:
     days = pq.read_table(listings, columns=["snapshot_date"])["snapshot_date"]
     return {row["values"]: row["counts"] for row in pc.value_counts(days).to_pylist()}
+
+
+def snapshot_size(snapshot: Snapshot) -> int:
+    return _read(snapshot, ["snapshot_date"]).num_rows
 
 
 def snapshot_days(listings: Path) -> list[date]:
@@ -58,7 +62,8 @@ def write_catalog(
     threads: int,
 ) -> list[str]:
     """Writes the listings in row order, and returns notices. `calendar` is None where it was not yet known."""
-    table, notices = pa.concat_tables([_read(snapshot) for snapshot in reversed(snapshots)]), []
+    tables, notices = [_read(snapshot) for snapshot in reversed(snapshots)], []
+    table = pa.concat_tables(tables) if tables else LISTINGS.empty_table()
     ids, known = table["listing_id"].combine_chunks(), np.arange(table.num_rows)
     if len(snapshots) > 1:
         known = pc.index_in(pc.unique(ids), ids).to_numpy()
@@ -68,7 +73,7 @@ def write_catalog(
 
     unreviewed = pc.equal(table["review_count"], 0).fill_null(False)
     replaced = {"rating": pc.if_else(unreviewed, None, table["rating"])}  # Exports write 0 for "no rating yet".
-    if snapshots[0].day > cutoff.date():
+    if snapshots and snapshots[0].day > cutoff.date():
         withheld = [name for name in OUTCOME_COLUMNS if table[name].take(known).null_count < len(known)]
         replaced = {name: pa.nulls(table.num_rows, table[name].type) for name in OUTCOME_COLUMNS}
         if withheld:

@@ -23,6 +23,12 @@ class WindowSettings(Options):
     """Days of events that label each history fold. Unset: `test_days`, but at most a sixth of the training days."""
     history_references: int = Field(20_000, ge=100)
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
+    history_listings: int = Field(4_000_000, ge=1)
+    """A budget for the catalogs of one cutoff's history folds together. The earliest folds that exceed it stay empty,
+    but never the latest two. A catalog that large has enough labels in those."""
+
+    def most_folds(self, listings: int) -> int:
+        return max(2, self.history_listings // max(listings, 1))
 
 
 @dataclass(frozen=True)

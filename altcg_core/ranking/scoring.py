@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.candidates import Candidates
-from altcg_core.ranking.features import Batch, Features
+from altcg_core.ranking.features import Batch, Features, fill
 from altcg_core.ranking.forest import Forest
 from altcg_core.scratch import kept
 
@@ -36,5 +36,4 @@ class Ranker:
         """Columns are matched to the model by name, never by position. The thread's next call overwrites it."""
         names, pairs = self._forest.feature_names, len(batch.pairs.rows)
         matrix = kept("features", len(names) * pairs, np.float32).reshape(len(names), pairs)
-        self._features.fill(matrix, names, batch)
-        return matrix
+        return fill(matrix, names, self._features.each(batch))

@@ -10,7 +10,7 @@ import numpy as np
 from altcg_core.candidates import Candidates
 from altcg_core.errors import AltcgError
 from altcg_core.parallel import progress
-from altcg_core.ranking.features import Columns, as_matrix
+from altcg_core.ranking.features import Columns, fill
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.store.artifacts import Result
@@ -43,7 +43,7 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
 
     def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, Softmax]:
         chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
-        matrices = [as_matrix(p.columns, names, len(rows)).T[rows].copy() for p, rows in chosen if rows.any()]
+        matrices = [np.ascontiguousarray(_matrix(part, names)[rows]) for part, rows in chosen if rows.any()]
         own = pairs.take(np.flatnonzero((validating == held) & (pairs.lengths > 0)))
         data = lgb.Dataset(matrices, own.tags, group=own.lengths, feature_name=names, reference=reference)
         return data, Softmax(own, recipe.label_gain)
@@ -74,6 +74,10 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
     summary |= {"trees": booster.best_iteration or booster.current_iteration(), "features": len(names)}
     curves = {f"validation_{name}": curve for name, curve in history.get("validation", {}).items()}
     return Result(summary, preview=preview, curves=curves)
+
+
+def _matrix(part: Examples, names: Sequence[str]) -> np.ndarray:
+    return fill(np.empty((len(names), len(part.pairs.rows)), np.float32), names, part.columns.items()).T
 
 
 def _parameters(recipe: Recipe, seed: int, threads: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from altcg_core.data import catalog as catalog_file
-from altcg_core.data.as_of import Snapshot, snapshot_sizes, snapshots_in_force, write_catalog
+from altcg_core.data.as_of import Snapshot, snapshot_size, snapshot_sizes, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import CRAWLER_LISTINGS, Events, encode_log, events_between, logged_rows, microseconds
 from altcg_core.data.graph import Graph
@@ -72,13 +72,15 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
         present = _undated_snapshot(project, data)
         snapshots = [*project.home.snapshots.before(present), present]
     in_force = snapshots_in_force(snapshots, moment)
+    is_needed = fold <= days.settings.most_folds(snapshot_size(in_force[-1]))
     has_calendar = data.result.summary["calendar"] > 0
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
 
     def write(folder: Path) -> Result:
         forget()
         references = data.path / "references.parquet" if data.result.summary["references"] else None
-        notices = write_catalog(folder / catalog_file.FILE, in_force, calendar, references, moment, threads)
+        file = folder / catalog_file.FILE
+        notices = write_catalog(file, in_force if is_needed else [], calendar, references, moment, threads)
         known = Catalog.load(folder)
         save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
         if not len(known) and not fold:
@@ -91,7 +93,12 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
         summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
         return Result(summary, notices, shown.to_pylist() if shown else [])
 
-    used = {"cutoff": moment, "snapshots": [(s.day, s.file.name) for s in in_force], "calendar": bool(calendar)}
+    used = {
+        "cutoff": moment,
+        "needed": is_needed,
+        "snapshots": [(s.day, s.file.name) for s in in_force],
+        "calendar": bool(calendar),
+    }
     return project.home.store.build("catalog", used, {"input": data}, write)
 
 

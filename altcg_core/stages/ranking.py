@@ -8,6 +8,7 @@ import numpy as np
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import sections_behind
+from altcg_core.memory import forget
 from altcg_core.parallel import in_parallel
 from altcg_core.project import Project
 from altcg_core.ranking.examples import examples
@@ -37,7 +38,9 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
     settings = project.settings
 
     def write(folder: Path) -> Result:
-        parts = [part for fold in folds for part in _examples(project, recipe, fold)]
+        filled = [fold for fold in folds if fold.labels.input("catalog").settings["needed"]]
+        parts = [part for fold in filled for part in _examples(project, recipe, fold, recipe.max_pairs / len(filled))]
+        forget()
         return train(parts, recipe, settings.seed, settings.threads, folder)
 
     inputs = {
@@ -92,7 +95,7 @@ def features_of(project: Project, families: Sequence[str], graph: Artifact, step
     return Features(families, work_for(project, [FAMILIES[name] for name in families], graph, steps))
 
 
-def _examples(project: Project, recipe: Recipe, fold: HistoryFold) -> list[Examples]:
+def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: float) -> list[Examples]:
     if not fold.pool.result.summary["rows"]:
         return []
     settings, graph = project.settings, fold.pool.input("graph")
@@ -104,7 +107,7 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold) -> list[Examp
         batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])
         pairs = examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
         # Each shard takes its share of the cap, in whole lists.
-        allowance = recipe.max_pairs / recipe.folds * len(shard) / len(pools.references)
+        allowance = most_pairs * len(shard) / len(pools.references)
         shuffled = rng.permutation(len(shard))
         within = np.cumsum(pairs.lengths[shuffled])[np.argsort(shuffled)] <= allowance
         pairs = pairs.where(pairs.each(within))

@@ -1,6 +1,6 @@
 """The one definition of features, for training and for scoring."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -36,22 +36,20 @@ class Features:
         self._families = list(in_parallel(lambda name: FAMILIES[name](work), families, work.threads, "features"))
 
     def columns(self, batch: Batch) -> Columns:
-        return {name: values for family in self._families for name, values in family.columns(batch).items()}
+        return dict(self.each(batch))
 
-    def fill(self, matrix: np.ndarray, names: Sequence[str], batch: Batch) -> None:
-        """As `as_matrix` would. A family's columns are copied while they are still in cache."""
-        unfilled = dict(zip(names, matrix, strict=True))
+    def each(self, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:
+        """A family at a time, so that its columns can be used while they are still in cache."""
         for family in self._families:
-            for name, values in family.columns(batch).items():
-                if name in unfilled:
-                    unfilled.pop(name)[:] = values
-        for row in unfilled.values():
-            row[:] = np.nan
+            yield from family.columns(batch).items()
 
 
-def as_matrix(columns: Columns, names: Sequence[str], pairs: int) -> np.ndarray:
+def fill(matrix: np.ndarray, names: Sequence[str], columns: Iterable[tuple[str, np.ndarray]]) -> np.ndarray:
     """Features by pairs, in the order of `names`. A feature that this fold lacks is missing throughout."""
-    matrix = np.empty((len(names), pairs), np.float32)
-    for row, name in zip(matrix, names, strict=True):
-        row[:] = columns.get(name, np.nan)
+    unfilled = dict(zip(names, matrix, strict=True))
+    for name, values in columns:
+        if name in unfilled:
+            unfilled.pop(name)[:] = values
+    for row in unfilled.values():
+        row[:] = np.nan
     return matrix

@@ -11,6 +11,7 @@ from altcg_core.geo import CURVE_BITS, curve_positions
 from altcg_core.ranking.features.base import Batch, Columns, Family
 from altcg_core.sources.walk.algebra import multiply, one_hot, product_at, shares, transposed
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
+from altcg_core.sparse import dense_ranks
 
 _CELL_BITS = 15  # About 1 km wide.
 _MOST_LISTINGS, _MOST_GROUPS = 1_000, 500
@@ -26,8 +27,8 @@ class Affinity(Family):
         super().__init__(work)
         self._visited, audience = load_neighbours(work.folder(NEIGHBOURS)).visited, work.view.audience
         flows = self._visited.with_scores(self._visited.scores * self._visited.each(np.sqrt(audience)))
-        groupings = _groupings(work.view.catalog)
-        self._groups = {name: _Groups(codes, flows, audience) for name, codes in groupings.items() if codes.max() > 0}
+        groupings = {name: codes for name, codes in _groupings(work.view.catalog).items() if codes.max() > 0}
+        self._groups = {name: _Groups(codes, flows, audience) for name, codes in groupings.items()}
 
     def columns(self, batch: Batch) -> Columns:
         visited = self._visited.take(batch.pairs.references)
@@ -65,7 +66,7 @@ class _Groups:
 
 def _groupings(catalog: Catalog) -> dict[str, np.ndarray]:
     coordinates = (np.nan_to_num(catalog.table[name].to_numpy()) for name in ("latitude", "longitude"))
-    cells = np.unique(curve_positions(*coordinates) >> 2 * (CURVE_BITS - _CELL_BITS), return_inverse=True)[1]
+    cells = dense_ranks(curve_positions(*coordinates) >> 2 * (CURVE_BITS - _CELL_BITS))
     places = {level: catalog.place(level) for level in ("neighborhood", "city", "country")}
     return places | {
         "cell": np.where(catalog.located, cells, -1).astype(np.int32),
