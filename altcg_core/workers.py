@@ -58,7 +58,7 @@ class _Sent:
         return work(item)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _received(sent: _Sent) -> Callable[[Any], Any]:
     if sent.code != code_version():
         raise AltcgError("A Dask worker has another version of altcg. Install the same one, and restart the workers.")
@@ -78,7 +78,8 @@ class Workers:
         return in_parallel(work, items, self.threads, description)
 
     def _on_cluster(self, work: Callable[[Item], Value], items: Sequence[Item], description: str) -> Iterator[Value]:
-        from distributed import Client, KilledWorker, WorkerStartTimeoutError
+        from distributed import Client, KilledWorker
+        from distributed.exceptions import WorkerStartTimeoutError
 
         address, patience = self.cluster.scheduler, self.cluster.patience_seconds
         try:

@@ -51,7 +51,7 @@ def test_a_budget_of_pairs_shortens_the_pools(plain):
 
 
 def test_lists_made_on_a_cluster_from_staged_samples_equal_plain_ones(plain, marketplace, tmp_path):
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         done, killed = threading.Event(), []
 
         def kill_a_busy_worker():
