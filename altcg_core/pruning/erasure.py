@@ -17,7 +17,7 @@ from altcg_core.store.artifacts import Artifact, UnreadableError
 from altcg_core.store.home import is_model
 
 _BATCH_ROWS = 1 << 20
-_LIST_INDEX = "index.parquet"
+_LIST_INDEX, _HAS_USER_VECTORS = "index.parquet", "lightgcn_model"
 
 
 def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[str, list[str]]:
@@ -30,7 +30,9 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
             erased[artifact.name] = [file_of(artifact.folder, Journeys, field).name for field in Journeys._fields]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:
-            sums_up = is_model(artifact.kind) or _LIST_INDEX in artifact.checksums
+            sums_up = (
+                is_model(artifact.kind) and artifact.kind != _HAS_USER_VECTORS
+            ) or _LIST_INDEX in artifact.checksums
             if artifact.inputs.get(role) in erased and not sums_up:
                 erased[artifact.name] = list(artifact.checksums)
     return erased

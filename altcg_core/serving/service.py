@@ -91,6 +91,8 @@ class Service:
         ]
 
     def _explain(self, published: Publication, shown: Candidates) -> list[Explanation]:
+        if not len(shown.rows):  # It may be no reference, and then it has no pool.
+            return []
         with self._explaining:
             try:
                 if published not in self._explainers:

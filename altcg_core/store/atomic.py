@@ -20,9 +20,10 @@ UNFINISHED = ".unfinished-"
 def replacing(target: Path) -> Iterator[Path]:
     """A path to write to, which takes the target's place if the block succeeds."""
     unfinished = target.with_name(UNFINISHED + uuid.uuid4().hex)
+    with explaining_full_disk(target.parent):
+        target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with explaining_full_disk(target.parent):
-            target.parent.mkdir(parents=True, exist_ok=True)
             yield unfinished
             flush([unfinished])
             unfinished.replace(target)

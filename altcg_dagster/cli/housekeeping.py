@@ -28,7 +28,7 @@ def init(common: Common, data_dir: Path | None) -> None:
     config = common.config or DEFAULT_CONFIG
     config.parent.mkdir(parents=True, exist_ok=True)
     # The file's `data` is relative to the file.
-    data = data_dir and str(data_dir if config.parent == Path() else data_dir.resolve())
+    data = str(data_dir if config.parent == Path() else data_dir.resolve()) if data_dir else None
     files = {config.name: commented_config(data), "dagster.yaml": INSTANCE_YAML, "workspace.yaml": WORKSPACE_YAML}
     for name, text in files.items():
         try:
