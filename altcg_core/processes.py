@@ -1,4 +1,4 @@
-"""Servers that altcg starts on loopback, and always stops again."""
+"""Processes that altcg starts, and always stops again. Servers stay on loopback."""
 
 import ctypes
 import os
@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from altcg_core.errors import AltcgError
 
@@ -26,30 +27,31 @@ def local_server(
     if _answers(port):
         raise AltcgError(f"Port {port} is in use, so {name} cannot start. Choose another port.")
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb") as output:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,
-            preexec_fn=_obey_interrupts,
-        )
-    try:
+    with log.open("wb") as output, child(command, stdout=output, stderr=subprocess.STDOUT, env=environment) as process:
         deadline = time.monotonic() + patience
         while not _answers(port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise AltcgError(f"{name} did not start. Its log is {log}.")
             time.sleep(0.2)
         yield process
+
+
+@contextmanager
+def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """On leaving, interrupts the process, and then ends all that it started."""
+    options = {"stdin": subprocess.DEVNULL} | options
+    process = subprocess.Popen(command, start_new_session=True, preexec_fn=_obey_interrupts, **options)
+    try:
+        yield process
     finally:
-        process.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        try:
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
+        finally:  # A second Ctrl-C cuts the wait short.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
 
 
 def free_port() -> int:
@@ -60,7 +62,8 @@ def free_port() -> int:
 def exit_on_terminate() -> None:
     """Lets `finally` blocks run when the process is told to stop or loses its terminal."""
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _frame: sys.exit(128 + received))
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, it is not.
+            signal.signal(number, lambda received, _frame: sys.exit(128 + received))
 
 
 def _obey_interrupts() -> None:

@@ -6,8 +6,10 @@ from datetime import date
 from pathlib import Path
 
 from altcg_core.errors import AltcgError
+from altcg_core.operations.settings import RefreshSettings
+from altcg_core.options import known_name
 from altcg_core.settings import Settings, Table, merged, read_assignments, read_config
-from altcg_core.store.home import Home
+from altcg_core.store.home import DEFAULT_SYSTEM, Home
 
 DEFAULT_HOME, DEFAULT_CONFIG = Path(".altcg"), Path("altcg.toml")
 
@@ -48,6 +50,14 @@ class Project:
                 "No data folder is known. Name one, as in `altcg run DATA_DIR`, or set `data` in altcg.toml."
             )
         return Path(self.settings.data).resolve()
+
+    def kept_fresh(self) -> list[str]:
+        """The systems that a refresh builds."""
+        live = [built.system for built in self.home.live_systems() if built.system in self.settings.systems]
+        named = [
+            known_name(name, self.settings.systems, "system") for name in self.settings.of(RefreshSettings).systems
+        ]
+        return sorted(set(named or live or [DEFAULT_SYSTEM]))
 
     def changed(self, changes: Table) -> "Project":
         return replace(self, settings=self.settings.changed(changes))

@@ -1,9 +1,17 @@
 """Dagster's own state, under the home."""
 
+import os
+import socket
 from pathlib import Path
 
+import dagster as dg
+import psutil
+from filelock import FileLock
+
+from altcg_core.errors import AltcgError
 from altcg_core.store.atomic import replacing
 from altcg_core.store.home import Home
+from altcg_dagster.tags import PROCESS
 
 INSTANCE_YAML = """\
 telemetry:
@@ -17,6 +25,7 @@ concurrency:
   runs:
     max_concurrent_runs: 2
 """
+_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 
 def dagster_home(home: Home) -> Path:
@@ -26,3 +35,26 @@ def dagster_home(home: Home) -> Path:
         with replacing(folder / "dagster.yaml") as file:
             file.write_text(INSTANCE_YAML, "utf-8")
     return folder
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    folder = dagster_home(home)
+    try:
+        with FileLock(home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
+            instance = dg.DagsterInstance.from_config(str(folder))
+            fail_abandoned_runs(instance)
+    except dg.DagsterInvalidConfigError as error:
+        raise AltcgError(f"Cannot use {folder / 'dagster.yaml'}: {error.errors[0].message}") from error
+    return instance
+
+
+def process_tag() -> dict[str, str]:
+    return {PROCESS: f"{socket.gethostname()} {os.getpid()}"}
+
+
+def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
+    """A killed run would stay marked as running, and hold one of the queue's places for good."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+        host, _, process = run.tags.get(PROCESS, "").rpartition(" ")
+        if host == socket.gethostname() and not psutil.pid_exists(int(process)):
+            instance.report_run_failed(run, "Its process has died.")

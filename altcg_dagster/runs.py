@@ -1,122 +1,138 @@
-"""Materializing the asset graph from the command line."""
+"""What the commands that build lists do: read the input, make plans, and materialize them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
-import dagster as dg
 import pandas as pd
-from filelock import FileLock
-from tqdm import tqdm
 
+from altcg_core.errors import AltcgError
 from altcg_core.estimate import estimated_seconds
-from altcg_core.parallel import progress
+from altcg_core.operations.backtests import backtests, finished
 from altcg_core.project import Project
 from altcg_core.stages import data, report
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.assets import build_definitions
-from altcg_dagster.assets.factory import system_key
-from altcg_dagster.assets.folds import INPUT_SUMMARY
-from altcg_dagster.assets.publishing import PUBLISHES
-from altcg_dagster.instance import dagster_home
+from altcg_core.store.disk import explaining_full_disk
+from altcg_dagster.backfills import judge_cutoffs
+from altcg_dagster.pipeline import pipeline
+from altcg_dagster.plans import Plan, carried_to, refresh_plan
 from altcg_dagster.resources import Context
+from altcg_dagster.tables import FINISHED, metrics_table
 
 _LONG_MINUTES = 2
-_UNPUBLISHED = dg.AssetSelection.all() - dg.AssetSelection.tag(*PUBLISHES)
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_MOST_LISTINGS_SIDE_BY_SIDE = 200_000
 
-Metrics = dict[str, pd.DataFrame]
+Tell = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Outcome:
     cutoff: date
     """The cutoff that the metrics belong to."""
-    metrics: Metrics
+    metrics: dict[str, pd.DataFrame]
+    """Of each system's finished lists."""
     built: date
     simulated: bool
     report: Path
+    findings: str
+    mlflow_runs: list[str] = field(default_factory=list)
+    refused: dict[str, list[str]] = field(default_factory=dict)
+    """Why the gate kept each of these systems from going live."""
 
 
 def run(
-    project: Project, systems: Sequence[str], cutoff: date | None, tell: Callable[[str], None], live: Sequence[str] = ()
+    project: Project,
+    systems: Sequence[str],
+    cutoff: date | None,
+    tell: Tell,
+    live: Sequence[str] = (),
+    retrain: bool = False,
+    force: bool = False,
 ) -> Outcome:
     """With no cutoff: evaluate at the latest one that has a full test window, then publish at the end of the data.
 
-    `live` names the systems to publish after such an evaluation. By default all are.
+    `live` names the systems to publish. By default all are.
     """
-    tables = _read(project, systems)
-    days = data.timeline(project, tables)
-    final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
-    if not cutoff and not backtest and days.first < days.end:
-        tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
-    _announce(project, tables, systems, 2 if backtest else 1, tell)
-    with _pipeline(Context(project, tables, tell), systems, [final]) as materialize:
-        metrics = materialize(backtest, _UNPUBLISHED) if backtest else materialize(final, dg.AssetSelection.all())
-        if backtest:
-            published = [system_key(system, "published") for system in live or systems]
-            materialize(final, dg.AssetSelection.assets(*published, INPUT_SUMMARY).upstream())
-    return _outcome(project, tables, backtest or final, metrics, final)
+    with _reading(project, systems) as tables:
+        days, live = data.timeline(project, tables), live or systems
+        final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
+        if not cutoff and not backtest and days.first < days.end:
+            tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
+        cutoffs = [backtest, final] if backtest else [final]
+        _begin(project, tables, systems, cutoffs, tell)
+        with pipeline(Context(project, tables, tell, force=force), systems, cutoffs) as steps:
+
+            def plan(day: date, judged: Sequence[str], published: Sequence[str]) -> Plan:
+                if cutoff or retrain:
+                    return Plan(day, judged, published)
+                carried = carried_to(project, tables, steps.graph, judged or published, day, bool(judged))
+                return Plan(day, judged, published, carried)
+
+            # Both are made first, so that the live lists never settle for the models of this run's own backtest.
+            plans = [plan(backtest, systems, ()), plan(final, (), live)] if backtest else [plan(final, systems, live)]
+            for made in plans:
+                steps.materialize(made)
+        assert steps.findings
+        outcome = _outcome(project, cutoffs[0], systems, steps.findings)
+        return replace(outcome, built=final, mlflow_runs=sorted(steps.mlflow_runs), refused=steps.refused)
 
 
-def backtest(project: Project, systems: Sequence[str], cutoffs: Sequence[date], tell: Callable[[str], None]) -> Outcome:
+def refresh(
+    project: Project, systems: Sequence[str], tell: Tell, retrain: bool = False, force: bool = False
+) -> dict[str, list[str]]:
+    """What the schedule does. Returns the gate's refusals."""
+    with _reading(project, systems) as tables:
+        cutoff = data.timeline(project, tables).end.date()
+        _begin(project, tables, systems, [cutoff], tell)
+        with pipeline(Context(project, tables, tell, force=force), systems, [cutoff]) as steps:
+            steps.materialize(refresh_plan(project, tables, steps.graph, systems, retrain))
+        return steps.refused
+
+
+def backtest(
+    project: Project, systems: Sequence[str], cutoffs: Sequence[date], tell: Tell, parallel: int | None = None
+) -> Outcome:
     """Build and judge each cutoff, and publish none. With no cutoffs: the latest that has a full test window."""
-    tables = _read(project, systems)
-    days = data.timeline(project, tables)
-    cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
-    _announce(project, tables, systems, len(cutoffs), tell)
-    with _pipeline(Context(project, tables, tell), systems, cutoffs) as materialize:
-        for cutoff in cutoffs:
-            tell(f"Building {cutoff}.")
-            metrics = materialize(cutoff, _UNPUBLISHED)
-    return _outcome(project, tables, cutoffs[-1], metrics, cutoffs[-1])
-
-
-def _read(project: Project, systems: Sequence[str]) -> Artifact:
-    for system in systems:
-        project.for_system(system)  # A mistyped name or setting is refused before any long work.
-    return data.read(project)
-
-
-def _announce(
-    project: Project, tables: Artifact, systems: Sequence[str], cutoffs: int, tell: Callable[[str], None]
-) -> None:
-    listings, events = (tables.result.summary[name] for name in ("distinct_listings", "events"))
-    minutes = estimated_seconds(project.settings, systems, listings, events, cutoffs) / 60
-    if minutes >= _LONG_MINUTES:
-        about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")
+    with _reading(project, systems) as tables:
+        days = data.timeline(project, tables)
+        cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
+        done = finished(project, tables, systems, cutoffs)
+        if done:
+            tell(f"{len(done):,} of {len(cutoffs):,} cutoffs are done, and what they read has not changed.")
+        left = [cutoff for cutoff in cutoffs if cutoff not in done]
+        _begin(project, tables, systems, left, tell)
+        small = tables.result.summary["distinct_listings"] <= _MOST_LISTINGS_SIDE_BY_SIDE
+        parallel = parallel or min(1 + small, project.settings.threads)
+        judge_cutoffs(project, tables, systems, left, parallel, tell)
+        last = backtests(project).get(cutoffs[-1])
+        if not last or last.work.keys() != set(systems):
+            raise AltcgError(f"Another run has judged {cutoffs[-1]} meanwhile. Give the same command again.")
+        return _outcome(project, last.cutoff, systems, project.home.store.get(last.findings))
 
 
 @contextmanager
-def _pipeline(
-    context: Context, systems: Sequence[str], cutoffs: Sequence[date]
-) -> Iterator[Callable[[date, dg.AssetSelection], Metrics]]:
-    """A function that materializes one partition, and returns the metrics of the systems in it."""
-    project = context.project
-    first = min(data.timeline(project, context.data or data.read(project)).first.date(), *cutoffs)
-    bars: list[tqdm] = []
-    context = replace(context, asset_done=lambda: bars[-1].update())
-    job = build_definitions(context, systems, first, max(cutoffs)).resolve_implicit_global_asset_job_def()
-    project.remember(systems, first)
-    with FileLock(project.home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
-        instance = dg.DagsterInstance.from_config(str(dagster_home(project.home)))
-
-    def materialize(cutoff: date, wanted: dg.AssetSelection) -> Metrics:
-        keys = list(wanted.resolve(job.asset_layer.asset_graph))
-        with progress(str(cutoff), len(keys), "asset") as bar:
-            bars.append(bar)
-            result = job.execute_in_process(_QUIET, instance, partition_key=str(cutoff), asset_selection=keys)
-        evaluations = {system: system_key(system, "evaluation") for system in systems}
-        return {system: result.asset_value(key) for system, key in evaluations.items() if key in keys}
-
-    with instance:
-        yield materialize
+def _reading(project: Project, systems: Sequence[str]) -> Iterator[Artifact]:
+    """No prune runs inside the block."""
+    for system in systems:
+        project.for_system(system)  # A mistyped name or setting is refused before any long work.
+    with explaining_full_disk(project.home.folder), project.home.store.in_use():
+        yield data.read(project)
 
 
-def _outcome(project: Project, tables: Artifact, cutoff: date, metrics: Metrics, built: date) -> Outcome:
+def _begin(project: Project, tables: Artifact, systems: Sequence[str], cutoffs: Sequence[date], tell: Tell) -> None:
+    listings, events = (tables.result.summary[name] for name in ("distinct_listings", "events"))
+    minutes = estimated_seconds(project.settings, systems, listings, events, len(cutoffs)) / 60
+    if minutes >= _LONG_MINUTES:
+        about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
+        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")
+    project.remember(systems, min([data.timeline(project, tables).first.date(), *cutoffs]))
+
+
+def _outcome(project: Project, cutoff: date, systems: Sequence[str], found: Artifact) -> Outcome:
     shown = project.home.folder / report.FILE
     report.copy_to(shown, report.report(project, cutoff))
-    return Outcome(cutoff, metrics, built, tables.result.summary["simulated"], shown)
+    metrics = {name: metrics_table({FINISHED: found.input(f"of {name}")}) for name in systems}
+    simulated = found.input("truth").input("input").result.summary["simulated"]
+    return Outcome(cutoff, metrics, cutoff, simulated, shown, found.name)

@@ -1,41 +1,32 @@
 """One MLflow run for each system and cutoff."""
 
-import os
 import re
+import socket
 import tempfile
 import time
 from collections import defaultdict
 from datetime import date
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from filelock import FileLock
 
 from altcg_core.boosts import Boosts
 from altcg_core.components import sections_behind
-from altcg_core.errors import AltcgError
 from altcg_core.project import Project
 from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.rules import Rules
 from altcg_core.settings import TrackingSettings, flattened
 from altcg_core.store.artifacts import Artifact, digest
+from altcg_core.store.home import in_use, is_model
 from altcg_dagster.tables import FINISHED
+from altcg_dagster.tracking_store import tracking_store, tracking_uri
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _MAX_PARAMETER = 6_000
-
-
-def tracking_uri(project: Project) -> str:
-    chosen = project.settings.of(TrackingSettings).uri or os.environ.get("MLFLOW_TRACKING_URI")
-    return chosen or local_uri(project)
-
-
-def local_uri(project: Project) -> str:
-    return f"sqlite:///{project.home.folder / 'mlflow.db'}"
+_FINISHED, _RUNNING = (f"attributes.status = '{status}'" for status in ("FINISHED", "RUNNING"))
 
 
 class Tracker:
@@ -49,77 +40,77 @@ class Tracker:
         self._tags = {
             "system": system,
             "cutoff": str(cutoff),
+            "home": digest([socket.gethostname(), project.home.folder]),
             "dagster_run_id": dagster_run,
             "dagster_run_url": link,
             "mlflow.note.content": f"[The Dagster run]({link})",
         }
 
-    def record(self, lists: Artifact, truth: Artifact, metrics: pd.DataFrame) -> str:
-        """Returns the run's id. Unchanged lists and truth keep the run that they have."""
+    def record(self, lists: Artifact, truth: Artifact, metrics: pd.DataFrame | None = None) -> str:
+        """Returns the run's id. Unchanged lists and truth keep the run that they have. A refresh has no metrics."""
         from mlflow.entities import Param
 
-        if run_id := self.run_of(lists, truth):
-            return run_id
-        client, data = self._open()[0], truth.input("input")
-        tags = {
-            "result": digest([self._system, lists.name, truth.name]),
-            "data_fingerprint": data.settings["fingerprint"],
-        }
+        data, summary = truth.input("input"), lists.result.summary
+        tags = {"result": self._result(lists, truth), "data_fingerprint": data.settings["fingerprint"]}
         tags["data"] = "simulated" if data.result.summary["simulated"] else "real"
         tags["judged"] = str(truth.result.summary["rows"] > 0).lower()
-        run_id, status = self._create(tags), "FAILED"
-        try:
-            points = _measurements(metrics, lists, lists.lineage(truth.lineage()))
+        judged = _judged(metrics) if metrics is not None else {}
+        with tracking_store(self._project) as (client, experiment):
+            # A home's runs write in turn, so one that is still open was killed.
+            for run in client.search_runs([experiment], f"tags.home = '{self._tags['home']}' and {_RUNNING}"):
+                client.set_terminated(run.info.run_id, "KILLED")
+            if found := client.search_runs([experiment], f"tags.result = '{tags['result']}' and {_FINISHED}"):
+                if missing := [(name, value, 0) for name, value in judged.items() if name not in found[0].data.metrics]:
+                    client.log_batch(found[0].info.run_id, _as_metrics(missing))
+                return str(found[0].info.run_id)
+            judged = judged or {"coverage": summary["with_a_list"] / max(summary["references"], 1)}
+            points = [(name, value, 0) for name, value in judged.items()] + _measurements(lists, truth)
             points.append(("cutoff_day", (self._cutoff - date(1970, 1, 1)).days, 0))  # An axis to chart runs along.
             parameters = [Param(name, str(v)[:_MAX_PARAMETER]) for name, v in self._parameters(lists, truth).items()]
-            client.log_batch(run_id, _as_metrics(points), parameters)
-            _log_models(client, run_id, lists)
-            status = "FINISHED"
-        finally:
-            client.set_terminated(run_id, status)
-        return run_id
+            run_id, status = self._create(client, experiment, tags), "FAILED"
+            try:
+                client.log_batch(run_id, _as_metrics(points), parameters)
+                _log_models(client, run_id, lists)
+                status = "FINISHED"
+            finally:
+                client.set_terminated(run_id, status)
+            return run_id
 
     def run_of(self, lists: Artifact, truth: Artifact) -> str | None:
-        result = digest([self._system, lists.name, truth.name])
-        return self._find(f"tags.result = '{result}' and attributes.status = 'FINISHED'")
+        with tracking_store(self._project) as (client, experiment):
+            found = client.search_runs([experiment], f"tags.result = '{self._result(lists, truth)}' and {_FINISHED}")
+            return found[0].info.run_id if found else None
 
     def tags_of(self, run_id: str) -> dict[str, str]:
-        return dict(self._open()[0].get_run(run_id).data.tags)
+        with tracking_store(self._project) as (client, _):
+            return dict(client.get_run(run_id).data.tags)
 
     def add(self, run_id: str, metrics: dict[str, float], tags: dict[str, str], files: list[Path]) -> None:
         from mlflow.entities import RunTag
 
-        client = self._open()[0]
-        for file in files:
-            client.log_artifact(run_id, str(file))
         points = _as_metrics([(name, value, 0) for name, value in metrics.items()])
-        client.log_batch(run_id, points, tags=[RunTag(name, value) for name, value in tags.items()])
+        with tracking_store(self._project) as (client, _):
+            for file in files:
+                client.log_artifact(run_id, str(file))
+            client.log_batch(run_id, points, tags=[RunTag(name, value) for name, value in tags.items()])
 
     def address(self, run_id: str) -> str:
         server = re.sub(r"//.*@", "//", self._uri) if self._uri.startswith("http") else self._settings.mlflow_url
-        return f"{server.rstrip('/')}/#/experiments/{self._open()[1]}/runs/{run_id}"
+        with tracking_store(self._project) as (_, experiment):
+            return f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{run_id}"
 
     def record_failure(self, asset: str) -> None:
-        if not self._find(f"tags.dagster_run_id = '{self._tags['dagster_run_id']}' and tags.system = '{self._system}'"):
-            self._open()[0].set_terminated(self._create({"failed_asset": asset}), "FAILED")
+        own = f"tags.dagster_run_id = '{self._tags['dagster_run_id']}' and tags.system = '{self._system}'"
+        with tracking_store(self._project) as (client, experiment):
+            if not client.search_runs([experiment], own):
+                client.set_terminated(self._create(client, experiment, {"failed_asset": asset}), "FAILED")
 
-    def _open(self) -> tuple["MlflowClient", str]:
-        artifacts = self._project.home.folder / "mlflow-artifacts"
-        own_store = not self._uri.startswith(("http", "databricks"))
-        # Two runs that set up one new SQLite file at once would both try to make its tables.
-        with FileLock(self._project.home.folder / "mlflow.lock"):
-            return _experiment(self._uri, self._settings.experiment, artifacts.as_uri() if own_store else None)
+    def _result(self, lists: Artifact, truth: Artifact) -> str:
+        return digest([self._system, lists.name, truth.name])
 
-    def _find(self, condition: str) -> str | None:
-        client, experiment = self._open()
-        runs = client.search_runs([experiment], condition, max_results=1)
-        return runs[0].info.run_id if runs else None
-
-    def _create(self, tags: dict[str, str]) -> str:
-        client, experiment = self._open()
-        return str(
-            client.create_run(experiment, tags=self._tags | tags, run_name=f"{self._system} {self._cutoff}").info.run_id
-        )
+    def _create(self, client: "MlflowClient", experiment: str, tags: dict[str, str]) -> str:
+        run = client.create_run(experiment, tags=self._tags | tags, run_name=f"{self._system} {self._cutoff}")
+        return str(run.info.run_id)
 
     def _parameters(self, lists: Artifact, truth: Artifact) -> dict[str, Any]:
         settings = self._project.settings
@@ -133,25 +124,6 @@ class Tracker:
         )
 
 
-@cache
-def _experiment(uri: str, name: str, artifacts: str | None) -> tuple["MlflowClient", str]:
-    import logging
-
-    from mlflow import MlflowClient
-    from mlflow.exceptions import MlflowException
-
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
-    try:
-        client = MlflowClient(uri)
-        found = client.get_experiment_by_name(name)
-        return client, found.experiment_id if found else client.create_experiment(name, artifacts)
-    except MlflowException as error:
-        raise AltcgError(
-            f"Cannot use the MLflow tracking store ({error.error_code}). Check `tracking.uri`. "
-            "The lists are stored, and the same command will finish the job."
-        ) from error
-
-
 def _as_metrics(points: list[tuple[str, float, int]]) -> list[Any]:
     from mlflow.entities import Metric
 
@@ -159,14 +131,16 @@ def _as_metrics(points: list[tuple[str, float, int]]) -> list[Any]:
     return [Metric(name.replace("@", "_at_"), float(value), now, step) for name, value, step in points]
 
 
-def _measurements(metrics: pd.DataFrame, lists: Artifact, lineage: dict[str, Artifact]) -> list[tuple[str, float, int]]:
+def _judged(metrics: pd.DataFrame) -> dict[str, float]:
     """The finished lists' metrics have the same names in every system, so that runs compare side by side."""
+    rows = metrics.itertuples(index=False)
+    return {"/".join(p for p in parts if p != FINISHED).replace("@", "_at_"): value for *parts, value in rows}
+
+
+def _measurements(lists: Artifact, truth: Artifact) -> list[tuple[str, float, int]]:
     points = []
-    for stage, truth, metric, value in metrics.itertuples(index=False):
-        name = "/".join(part for part in (stage, truth, metric) if part != FINISHED)
-        points.append((name, value, 0))
     seconds: dict[str, float] = defaultdict(float)
-    for artifact in lineage.values():
+    for artifact in lists.lineage(truth.lineage()).values():
         seconds[artifact.kind] += artifact.seconds
         seconds["total"] += artifact.seconds
     for artifact in _of_present_fold(lists):
@@ -178,8 +152,7 @@ def _measurements(metrics: pd.DataFrame, lists: Artifact, lineage: dict[str, Art
 
 
 def _of_present_fold(lists: Artifact) -> list[Artifact]:
-    made = [a for a in lists.lineage().values() if a.inputs.get("graph") == lists.inputs["graph"]]
-    return made + ([lists.input("ranker")] if "ranker" in lists.inputs else [])
+    return [artifact for artifact in in_use(lists).values() if "graph" in artifact.inputs or is_model(artifact.kind)]
 
 
 def _log_models(client: "MlflowClient", run_id: str, lists: Artifact) -> None:

@@ -224,7 +224,7 @@ def test_the_checkouts_definitions_materialize_from_an_empty_store(marketplace, 
         partition_key=CUTOFF,
         asset_selection=list(wanted.resolve(definitions.resolve_asset_graph())),
     )
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 3
+    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 8
     assert exported(tmp_path / ".altcg").query("score > 0 and rank == 1").score.median() > 1 / 3
 
 

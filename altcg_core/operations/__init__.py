@@ -1,1 +1,1 @@
-"""Running unattended: the publish gate, retraining and pruning."""
+"""Running unattended: what a cutoff read, carrying models over, and the publish gate."""

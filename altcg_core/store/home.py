@@ -82,7 +82,7 @@ class Home:
         return next(name for name in [*named, DEFAULT_SYSTEM, *systems] if name in systems)
 
     def live_systems(self) -> list[Built]:
-        return [published.live for published in self._all_publications()]
+        return [published.live for published in self.all_publications()]
 
     def live(self, system: str) -> Built | None:
         published = self.publications(system)
@@ -114,7 +114,7 @@ class Home:
                 return kept
             old = self.publications(system) or Publications(new, [], [])
             new = replace(new, at=old.live.at) if old.live.artifact == new.artifact else new
-            earlier = [b for b in (old.live, *old.previous) if b.artifact != new.artifact and b.simulated == simulated]
+            earlier = [b for b in (old.live, *old.previous) if b.artifact != new.artifact and b.simulated <= simulated]
             withdrawn = [built for built in old.withdrawn if built.artifact != new.artifact]
             self._write(Publications(new, earlier[:_MOST_PREVIOUS], withdrawn))
             for other in self.live_systems():
@@ -136,14 +136,14 @@ class Home:
     def needed(self, previous: bool = True) -> set[str]:
         """The artifacts whose files must survive a prune: what is live, its predecessor, and models to carry over."""
         names = {name for record in read_all(self.folder.glob("models/*/*.json")) for name in record["models"].values()}
-        for published in self._all_publications():
+        for published in self.all_publications():
             for built in (published.live, *published.previous[:previous]):
                 names.add(built.artifact)
                 with suppress(UnreadableError):  # With a damaged manifest, there is no telling what it needs.
                     names.update(in_use(self.store.get(built.artifact)))
         return names
 
-    def _all_publications(self) -> list[Publications]:
+    def all_publications(self) -> list[Publications]:
         return [_publications(fields) for fields in read_all(sorted(self.folder.glob("live/*.json")))]
 
     def _publishing(self) -> FileLock:

@@ -7,7 +7,8 @@ import dagster as dg
 
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_dagster.assets.factory import AssetFactory
-from altcg_dagster.assets.folds import add_input
+from altcg_dagster.assets.input import add_input
+from altcg_dagster.assets.models import add_models
 from altcg_dagster.assets.publishing import add_publication
 from altcg_dagster.assets.reranking import add_recall_conversion, add_reranker
 from altcg_dagster.assets.study import add_study
@@ -32,6 +33,7 @@ def build_definitions(
         add_system(factory, settings, system)
         if system in reranked:
             add_reranker(factory, settings, system)
+        add_models(factory, system)
         add_publication(factory, settings, system)
     if reranked:
         add_recall_conversion(factory, settings, reranked)

@@ -24,7 +24,10 @@ def list_checks(project: Project, lists: Artifact) -> list[dg.AssetCheckResult]:
     found, summary = evaluation.audit(project, lists).result.summary, lists.result.summary
     results = [
         dg.AssetCheckResult(
-            check_name=name, passed=not any(found[f] for f in faults), metadata={f: found[f] for f in faults}
+            check_name=name,
+            passed=not any(found[fault] for fault in faults),
+            description=", ".join(f"{found[fault]:,} pairs: {fault.replace('_', ' ')}" for fault in faults) + ".",
+            metadata={fault: found[fault] for fault in faults},
         )
         for name, (_, faults) in _BLOCKING.items()
     ]
@@ -34,3 +37,9 @@ def list_checks(project: Project, lists: Artifact) -> list[dg.AssetCheckResult]:
         *results,
         dg.AssetCheckResult(check_name="has_lists", passed=summary["rows"] > 0, severity=warn, metadata=coverage),
     ]
+
+
+def failures(results: list[dg.AssetCheckResult]) -> list[str]:
+    """The reason of each that blocks."""
+    failed = [r for r in results if not r.passed and r.severity == dg.AssetCheckSeverity.ERROR]
+    return [f"`{result.check_name}`: {result.description}" for result in failed]

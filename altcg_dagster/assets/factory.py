@@ -1,7 +1,8 @@
 """What all assets share: the cutoff partitions, reporting, and marking a failure in MLflow."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -10,11 +11,13 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from altcg_core.errors import AltcgError
 from altcg_core.project import Project
 from altcg_core.store.artifacts import Artifact
+from altcg_dagster.assets.checks import failures
 from altcg_dagster.resources import Context
+from altcg_dagster.storage import OPTIONAL
 from altcg_dagster.tracking import Tracker
+from altcg_dagster.tracking_store import TrackingError
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ class Call:
     def cutoff(self) -> date:
         return date.fromisoformat(self.dagster.partition_key)
 
+    @property
+    def tags(self) -> Mapping[str, str]:
+        return self.dagster.run.tags
+
+    def built(self, systems: Sequence[str]) -> list[str]:
+        """Those whose lists this run builds."""
+        selected = self.dagster.job_def.asset_layer.selected_asset_keys
+        return [name for name in systems if system_key(name, "lists") in selected]
+
     def among(self, names: Mapping[str, Any] | Sequence[str]) -> dict[str, Artifact]:
         return {name: self.inputs[name] for name in names}
 
@@ -43,7 +55,7 @@ class Call:
 
 Build = Callable[[Call], Artifact | pd.DataFrame | dict[str, Any]]
 """Returns a stored artifact, a summary table, or just metadata."""
-Check = Callable[[Call, Artifact], list[dg.AssetCheckResult]]
+Check = Callable[[Call, Any], list[dg.AssetCheckResult]]
 
 
 def system_key(system: str, *names: str) -> dg.AssetKey:
@@ -52,7 +64,7 @@ def system_key(system: str, *names: str) -> dg.AssetKey:
 
 class AssetFactory:
     def __init__(self, partitions: dg.PartitionsDefinition, systems: Sequence[str]) -> None:
-        self._partitions, self._systems = partitions, systems
+        self._partitions, self.systems = partitions, systems
         self.assets: dict[dg.AssetKey, dg.AssetsDefinition] = {}
 
     def add(
@@ -63,6 +75,9 @@ class AssetFactory:
         build: Build,
         check: Check | None = None,
         resources: Sequence[str] = (),
+        optional: Collection[str] = (),
+        version: Callable[[Call, Any], str] | None = None,
+        priority: int | None = None,
         **options: Any,
     ) -> dg.AssetKey:
         """Systems share assets, so a key that is already there is left as it is."""
@@ -73,23 +88,29 @@ class AssetFactory:
             call = Call(context, context.resources.altcg, loaded)
             try:
                 value = build(call)
-                checks = check(call, value) if check and isinstance(value, Artifact) else []
+                checks = check(call, value) if check else []
+            except TrackingError:
+                raise
             except Exception:
                 self._record_failure(call, key)
                 raise
-            if any(not result.passed and result.severity == dg.AssetCheckSeverity.ERROR for result in checks):
+            if failed := failures(checks):
                 self._record_failure(call, key)
-            yield dg.Output(None if isinstance(value, dict) else value, metadata=_report(call, value))
+            # An artifact's name stands for its contents, so building the same one again makes nothing stale.
+            named = version(call, value) if version else value.name if isinstance(value, Artifact) else None
+            yield _output(value, _report(call, value), named)
             yield from checks
-            call.altcg.asset_done()
+            call.altcg.asset_done(key, value, failed)
 
         self.assets[key] = dg.asset(
             key=key,
             description=description,
-            ins={name: dg.AssetIn(upstream) for name, upstream in inputs.items()},
+            ins={
+                name: dg.AssetIn(upstream, metadata={OPTIONAL: name in optional}) for name, upstream in inputs.items()
+            },
             partitions_def=self._partitions,
             group_name=key.path[key.path[0] == "systems"],
-            op_tags={"dagster/priority": _priority(key)},
+            op_tags={"dagster/priority": _priority(key, options.get("kinds", ())) if priority is None else priority},
             required_resource_keys={"altcg", *resources},
             **{"dagster_type": dg.Any, **options},
         )(_without_annotations(materialize))
@@ -99,16 +120,18 @@ class AssetFactory:
         graph = call.dagster.job_def.asset_layer.asset_graph
         affected = dg.AssetSelection.assets(key).downstream().resolve(graph)
         affected &= call.dagster.job_def.asset_layer.selected_asset_keys
-        for system in self._systems:
-            if system_key(system, "mlflow_run") != key and any(a.has_prefix(system_key(system).path) for a in affected):
-                with suppress(AltcgError):  # A tracking server that is down must not hide the first fault.
+        for system in self.systems:
+            if any(a.has_prefix(system_key(system).path) for a in affected):
+                with suppress(Exception):  # A tracking server that is down, or a full disk, must not hide the fault.
                     Tracker(call.project, system, call.cutoff, call.dagster.run.run_id).record_failure(
                         key.to_user_string()
                     )
 
 
-def _priority(key: dg.AssetKey) -> int:
+def _priority(key: dg.AssetKey, kinds: Collection[str]) -> int:
     """The earliest fold goes first, and is finished before the next begins, so that its view is loaded just once."""
+    if "mlflow" in kinds:  # If its server is down, all that can be computed is stored first.
+        return -1
     return max(
         (int(name.removeprefix("history_")) for name in key.path if re.fullmatch(r"history_\d", name)), default=0
     )
@@ -117,6 +140,12 @@ def _priority(key: dg.AssetKey) -> int:
 def _without_annotations(function: Callable[..., Any]) -> Callable[..., Any]:
     del function.__annotations__["return"]  # Dagster would take it for the type of the asset.
     return function
+
+
+def _output(value: Any, metadata: dict[str, Any], version: str | None) -> dg.Output[Any]:
+    stored, named = None if isinstance(value, dict) else value, dg.DataVersion(version) if version else None
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # Of data versions.
+        return dg.Output(stored, metadata=metadata, data_version=named)
 
 
 def _report(call: Call, value: Artifact | pd.DataFrame | dict[str, Any]) -> dict[str, Any]:

@@ -35,17 +35,16 @@ def add_reranker(factory: AssetFactory, settings: Settings, name: str) -> None:
 
     def track(call: Call) -> dict[str, Any]:
         tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
-        run_id = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
+        run_id = tracker.record(call.inputs["lists"], call.inputs["truth"])
         trained = call.inputs["model"]
         if trained.result.summary["trained"] and tracker.tags_of(run_id).get(RERANKER) != trained.name:
             _log_model(tracker, run_id, trained)
         return {"mlflow_run": dg.MetadataValue.url(tracker.address(run_id))}
 
-    inputs = {"lists": system_key(name, "lists"), "metrics": system_key(name, "evaluation")}
     factory.add(
         system_key(name, RERANKER_MODEL),
         "The final re-ranker as an MLflow model, with its validation figures, in the system's run.",
-        inputs | {"model": model, "truth": Fold(factory, settings, 0).truth},
+        {"lists": system_key(name, "lists"), "model": model, "truth": Fold(factory, settings, 0).truth},
         track,
         deps=[system_key(name, "mlflow_run")],
         kinds={"mlflow"},
@@ -77,7 +76,9 @@ def _add_earlier_lists(factory: AssetFactory, settings: Settings, name: str, fol
         def train(call: Call) -> Artifact:
             project = call.project.for_system(name)
             history = ranking.HistoryFold(call.inputs["pool"], call.inputs["labels"], call.among(steps))
-            model = ranking.ranker(project, project.settings.rankers[ranker].model_copy(update={"folds": 1}), [history])
+            recipe = project.settings.rankers[ranker]
+            one_fold = {"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)}
+            model = ranking.ranker(project, recipe.model_copy(update=one_fold), [history])
             return replace(model, result=replace(model.result, notices=[]))  # They would be taken for the real one's.
 
         inputs["ranker"] = factory.add(

@@ -30,6 +30,18 @@ def window_options(command: Callable[..., None]) -> Callable[..., None]:
     return train(test(command))
 
 
+def publishing_options(command: Callable[..., None]) -> Callable[..., None]:
+    retrain = click.option("--retrain", is_flag=True, help="Train the models, however young the last ones are.")
+    force = click.option("--force", is_flag=True, help="Publish even if the lists compare badly with the live ones.")
+    return retrain(force(command))
+
+
+def require_published(refused: dict[str, list[str]]) -> None:
+    lines = [f"The new lists of {name} are not published. {' '.join(reasons)}" for name, reasons in refused.items()]
+    if lines:
+        raise AltcgError("\n".join([*lines, "The live lists stay. If the change is meant, add --force."]))
+
+
 def with_windows(project: "Project", days: dict[str, int | None]) -> "Project":
     return project.changed({"windows": {name: value for name, value in days.items() if value}})
 
@@ -40,6 +52,7 @@ def with_windows(project: "Project", days: dict[str, int | None]) -> "Project":
 @click.option("--cutoff", type=Day(), help="Build and evaluate at this date alone.")
 @window_options
 @click.option("--json", "as_json", is_flag=True, help="Print just the metrics, as JSON.")
+@publishing_options
 @common_options
 def run(
     common: Common,
@@ -47,22 +60,33 @@ def run(
     systems: tuple[str, ...],
     cutoff: date | None,
     as_json: bool,
+    retrain: bool,
+    force: bool,
     **days: int | None,
 ) -> None:
     """Build, evaluate and publish lists for the files in DATA_DIR."""
-    project = with_windows(common.project(data_dir), days)
-    from altcg_dagster import runs
-    from altcg_dagster.tables import finished_metrics
+    from altcg_dagster.receipts import Receipt
 
-    outcome = runs.run(project, list(dict.fromkeys(systems)) or ["best"], cutoff, notices())
-    if as_json:
-        by_system = {name: finished_metrics(metrics) for name, metrics in outcome.metrics.items()}
-        judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
-        metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
-        click.echo(f"Report: {outcome.report}", err=True)
-        click.echo(json.dumps({"cutoff": str(outcome.cutoff), "metrics": metrics}))
+    names, said, refused = list(dict.fromkeys(systems)) or ["best"], list[str](), {}
+    tell = notices(said)
+    given = {"data": data_dir and data_dir.resolve(), "set": common.assignments, **days}
+    receipt = Receipt(common.home, common.config or Path("altcg.toml"), {"systems": names, "cutoff": cutoff}, given)
+    if printed := None if retrain or force else receipt.printed():
+        for notice in [*printed["notices"], "Nothing has changed since the last run, so these are its results."]:
+            tell(notice)
     else:
-        click.echo(comparison(outcome))
+        project = with_windows(common.project(data_dir), days)
+        receipt.watch(project)
+        from altcg_dagster import runs
+
+        outcome = runs.run(project, names, cutoff, tell, retrain=retrain, force=force)
+        printed = {"table": comparison(outcome), "json": _as_json(outcome), "report": str(outcome.report)}
+        if not (refused := outcome.refused):
+            receipt.keep(project, outcome, printed | {"notices": said})
+    if as_json:
+        click.echo(f"Report: {printed['report']}", err=True)
+    click.echo(printed["json" if as_json else "table"])
+    require_published(refused)
 
 
 @click.command()
@@ -81,7 +105,7 @@ def demo(common: Common) -> None:
         raise AltcgError(f"{common.home} holds lists of real data. Give the demo its own: `altcg demo --home demo`.")
     project = with_demo_data(project, tell)
     live = ["best", *project.settings.systems["best"].sources]  # The others are built only to be compared.
-    click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell, live)))
+    click.echo(comparison(runs.run(project, usual(project.settings.systems), None, tell, live, force=True)))
     lists = FinishedLists(project.home)
     example = lists.catalog.ids[int(lists.stored.lengths.argmax())].as_py()
     home = "" if common.home == Path(".altcg") else f" --home {shlex.quote(str(common.home))}"
@@ -133,6 +157,15 @@ def simulate(_common: Common, folder: Path, listings: int, events: int | None, s
 
     rows = simulator.simulate(folder, listings, 15 * listings if events is None else events, seed)
     click.echo(f"Wrote simulated data to {folder}: " + ", ".join(f"{n:,} rows of {name}" for name, n in rows.items()))
+
+
+def _as_json(outcome: "Outcome") -> str:
+    from altcg_dagster.tables import finished_metrics
+
+    by_system = {name: finished_metrics(metrics) for name, metrics in outcome.metrics.items()}
+    judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
+    metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
+    return json.dumps({"cutoff": str(outcome.cutoff), "metrics": metrics})
 
 
 def comparison(outcome: "Outcome") -> str:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from altcg_core.errors import AltcgError
+from altcg_core.processes import exit_on_terminate
 
 if TYPE_CHECKING:
     from altcg_core.project import Project
@@ -29,6 +31,8 @@ class Day(click.ParamType):
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            exit_on_terminate()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -62,15 +66,15 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_common
 
 
-def notices() -> Callable[[str], None]:
-    """Prints each different notice once, on standard error."""
+def notices(said: list[str] | None = None) -> Callable[[str], None]:
+    """Prints each different notice once, on standard error, and adds it to `said`."""
     from tqdm import tqdm
 
-    said: set[str] = set()
+    said = [] if said is None else said
 
     def tell(notice: str) -> None:
         if notice not in said:
-            said.add(notice)
+            said.append(notice)
             tqdm.write(printable(notice), file=sys.stderr)
 
     return tell

@@ -20,24 +20,28 @@ PORT = click.IntRange(1, 65_535)
 @common_options
 def ui(common: Common, dagster_port: int, mlflow_port: int) -> None:
     """Open Dagster and MLflow together, on loopback."""
-    from altcg_core.processes import LOOPBACK, exit_on_terminate, local_server
-    from altcg_dagster.instance import dagster_home
-    from altcg_dagster.tracking import tracking_uri
+    from altcg_core.processes import LOOPBACK, local_server
+    from altcg_dagster.instance import dagster_home, open_instance
+    from altcg_dagster.tracking_store import is_server, tracking_uri
 
-    links = {"dagster_url": f"http://{LOOPBACK}:{dagster_port}", "mlflow_url": f"http://{LOOPBACK}:{mlflow_port}"}
-    project = common.project().changed({"tracking": links})
+    project = common.project()
     home, uri = project.home, tracking_uri(project)
-    environment = os.environ | {
+    open_instance(home).dispose()  # Sets it up, and closes the runs that died with the last daemon.
+    ports = {"dagster": dagster_port, "mlflow": mlflow_port}
+    links = [f"tracking.{name}_url=http://{LOOPBACK}:{port}" for name, port in ports.items()]
+    # A tick reads the input, which for a large log takes longer than Dagster's one minute.
+    patience = {f"DAGSTER_{kind}_GRPC_TIMEOUT_SECONDS": "3600" for kind in ("SCHEDULE", "SENSOR")}
+    environment = (patience | dict(os.environ)) | {
         "DAGSTER_HOME": str(dagster_home(home)),
         "ALTCG_HOME": str(home.folder),
-        "ALTCG_SETTINGS": json.dumps(project.settings.given, default=str),
+        "ALTCG_CONFIG": str(common.config.resolve()) if common.config else "",
+        "ALTCG_SET": json.dumps([*common.assignments, *links]),
         "MLFLOW_BACKEND_STORE_URI": uri,  # Not an argument, since it may hold a password.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     servers = {"Dagster": (["dagster", "dev", "--module-name", "altcg_dagster.definitions"], dagster_port)}
-    if not uri.startswith(("http", "databricks")):
+    if not is_server(uri):
         servers["MLflow"] = (["mlflow", "server", "--workers", "1", "--no-serve-artifacts"], mlflow_port)
-    exit_on_terminate()
     with ExitStack() as stack:
         running = {}
         for name, (arguments, port) in servers.items():

@@ -48,6 +48,7 @@ def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None,
 @click.option("--from", "first", type=Day(), required=True, help="The first cutoff.")
 @click.option("--to", "last", type=Day(), required=True, help="No cutoff is later than this.")
 @click.option("--every", type=POSITIVE, default=30, show_default=True, metavar="DAYS")
+@click.option("--parallel", type=POSITIVE, metavar="N", help="Cutoffs at once.  [default: 2, or 1 for a large catalog]")
 @systems_option
 @window_options
 @common_options
@@ -57,6 +58,7 @@ def backfill(
     first: date,
     last: date,
     every: int,
+    parallel: int | None,
     systems: tuple[str, ...],
     **days: int | None,
 ) -> None:
@@ -67,4 +69,6 @@ def backfill(
     from altcg_dagster import runs
 
     cutoffs, project = [first + timedelta(days=step) for step in steps], with_windows(common.project(data_dir), days)
-    click.echo(comparison(runs.backtest(project, list(dict.fromkeys(systems)) or ["best"], cutoffs, notices())))
+    click.echo(
+        comparison(runs.backtest(project, list(dict.fromkeys(systems)) or ["best"], cutoffs, notices(), parallel))
+    )

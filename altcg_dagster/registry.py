@@ -1,0 +1,56 @@
+"""Publications in MLflow's model registry. The alias follows the home's live pointer, which alone decides."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from altcg_core.project import Project
+from altcg_core.settings import TrackingSettings
+from altcg_core.store.artifacts import Artifact
+from altcg_dagster.tracking_store import tracking_store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+ALIAS = "live"
+
+
+def register(project: Project, system: str, publication: Artifact, run_id: str) -> None:
+    """A system's model is its ranker or, lacking one, the files of its run. A re-ranker that serves is a second."""
+    lists, (main, reranker) = publication.input("lists"), _names(project, system)
+    ranked = "ranker" in lists.inputs and lists.input("ranker").result.summary["trees"]
+    folders = {main: "/ranker" if ranked else ""} | (
+        {reranker: "/reranker"} if "reranker" in publication.inputs else {}
+    )
+    tags = {"publication": publication.name, "cutoff": publication.result.summary["cutoff"][:10]}
+    with tracking_store(project) as (client, _):
+        for name in folders.keys() - _versions(client, publication.name):
+            if not _model(client, name):
+                client.create_registered_model(name)
+            client.create_model_version(name, client.get_run(run_id).info.artifact_uri + folders[name], run_id, tags)
+
+
+def follow_live(project: Project, system: str) -> None:
+    with tracking_store(project) as (client, _):
+        live = project.home.live(system)
+        versions = _versions(client, live.artifact) if live else {}
+        for name in _names(project, system):
+            model = _model(client, name)
+            aliased = str(model.aliases.get(ALIAS, "")) if model else ""
+            if name in versions and aliased != versions[name]:
+                client.set_registered_model_alias(name, ALIAS, versions[name])
+            elif aliased and name not in versions:
+                client.delete_registered_model_alias(name, ALIAS)
+
+
+def _names(project: Project, system: str) -> tuple[str, str]:
+    name = re.sub(r"[^\w-]+", "-", f"{project.settings.of(TrackingSettings).experiment}-{system}").strip("-")
+    return name, f"{name}.reranker"
+
+
+def _model(client: "MlflowClient", name: str) -> Any:
+    return next(iter(client.search_registered_models(f"name = '{name}'")), None)
+
+
+def _versions(client: "MlflowClient", publication: str) -> dict[str, str]:
+    found = client.search_model_versions(f"tags.publication = '{publication}'")
+    return {version.name: str(version.version) for version in found}
