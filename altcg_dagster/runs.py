@@ -9,12 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from altcg_core.errors import AltcgError
-from altcg_core.estimate import estimated_seconds
+from altcg_core.estimate import estimated_bytes, estimated_seconds
 from altcg_core.operations.backtests import backtests, finished
 from altcg_core.project import Project
 from altcg_core.stages import data, report
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk
+from altcg_core.store.room import require_room
+from altcg_core.store.settings import HomeSettings
 from altcg_dagster.backfills import judge_cutoffs
 from altcg_dagster.pipeline import pipeline
 from altcg_dagster.plans import Plan, carried_to, refresh_plan
@@ -122,8 +124,10 @@ def _reading(project: Project, systems: Sequence[str]) -> Iterator[Artifact]:
 
 
 def _begin(project: Project, tables: Artifact, systems: Sequence[str], cutoffs: Sequence[date], tell: Tell) -> None:
-    listings, events = (tables.result.summary[name] for name in ("distinct_listings", "events"))
-    minutes = estimated_seconds(project.settings, systems, listings, events, len(cutoffs)) / 60
+    listings, events, references = (tables.result.summary[n] for n in ("distinct_listings", "events", "references"))
+    work = project.settings, systems, listings, events, len(cutoffs), references
+    require_room(project.home.store, project.settings.of(HomeSettings), tables, estimated_bytes(*work))
+    minutes = estimated_seconds(*work) / 60
     if minutes >= _LONG_MINUTES:
         about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
         tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")

@@ -1,7 +1,7 @@
 """The cutoffs that have been judged: which are done, which are stale, and which are due."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -78,6 +78,6 @@ def _work(project: Project, systems: Sequence[str]) -> dict[str, str]:
 
 
 def _backtest(fields: dict[str, Any]) -> Backtest:
-    return Backtest(
-        **fields | {"cutoff": date.fromisoformat(fields["cutoff"]), "version": Version(**fields["version"])}
+    return replace(
+        Backtest(**fields), cutoff=date.fromisoformat(fields["cutoff"]), version=Version(**fields["version"])
     )

@@ -172,7 +172,7 @@ def in_use(artifact: Artifact, found: dict[str, Artifact] | None = None) -> dict
 
 
 def _built(fields: dict[str, Any]) -> Built:
-    return Built(**fields | {"cutoff": date.fromisoformat(fields["cutoff"])})
+    return replace(Built(**fields), cutoff=date.fromisoformat(fields["cutoff"]))
 
 
 def _publications(fields: dict[str, Any]) -> Publications:
