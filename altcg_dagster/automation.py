@@ -31,17 +31,21 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
     settings, partitions = project.settings.of(RefreshSettings), graph.get(INPUT).partitions_def
     judging = Plan(date.today(), judged=project.kept_fresh()).assets(graph)
     backtest = dg.define_asset_job("backtest", judging, description="Builds and judges a cutoff. It publishes nothing.")
-    everything = dg.define_asset_job("refresh", description="The schedule picks the assets that each day needs.")
+    # These hold every asset, since what is live may change while the daemon runs.
+    refresh = dg.define_asset_job("refresh", description="The schedule picks the assets that each day needs.")
+    evaluation = dg.define_asset_job("evaluation", description="The sensor picks the assets that judge what is live.")
 
     def request(plan: Plan, run_key: str | None = None) -> dg.RunRequest | dg.SkipReason:
         if not partitions.has_partition_key(str(plan.cutoff)):
             return dg.SkipReason(
                 f"There is no partition {plan.cutoff}. Check the log's dates, or reload the definitions."
             )
-        return dg.RunRequest(run_key, None, plan.run_tags, None, plan.assets(graph), partition_key=str(plan.cutoff))
+        return dg.RunRequest(
+            run_key, tags=plan.run_tags, asset_selection=plan.assets(graph), partition_key=str(plan.cutoff)
+        )
 
     @dg.schedule(
-        job=everything,
+        job=refresh,
         cron_schedule=settings.cron,
         execution_timezone="UTC",
         default_status=dg.DefaultScheduleStatus.RUNNING if settings.enabled else dg.DefaultScheduleStatus.STOPPED,
@@ -59,7 +63,7 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
         return request(plan)
 
     @dg.sensor(
-        job=backtest,
+        job=evaluation,
         minimum_interval_seconds=_HOURLY,
         default_status=dg.DefaultSensorStatus.RUNNING if settings.enabled else dg.DefaultSensorStatus.STOPPED,
     )
@@ -79,7 +83,9 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
         runs: list[Any] = [found for found in requests if isinstance(found, dg.RunRequest)]
         return dg.SensorResult(runs, cursor=json.dumps(marked), asset_events=stale)
 
-    triggers = dg.Definitions(jobs=[everything, backtest], schedules=[daily_refresh], sensors=[filled_test_windows])
+    triggers = dg.Definitions(
+        jobs=[refresh, evaluation, backtest], schedules=[daily_refresh], sensors=[filled_test_windows]
+    )
     return dg.Definitions.merge(definitions, triggers)
 
 

@@ -81,9 +81,8 @@ def test_chosen_rules_only_warn_and_another_marketplace_is_not_compared(publishe
     assert proposal(replace(other.project(), home=published.project().home)).faults()
 
 
-def test_a_refusal_says_why_force_overrides_it_and_a_rollback_holds(marketplace, tmp_path):
-    export = Export(marketplace, tmp_path).write(LIVE)
-    refresh(export)
+def test_a_refusal_says_why_force_overrides_it_and_a_rollback_holds(published):
+    export = published
     first, service = export.live().artifact, Service(export.project())
     registry = mlflow.MlflowClient(*[f"sqlite:///{export.home / 'mlflow.db'}"] * 2)
 
@@ -106,15 +105,12 @@ def test_a_refusal_says_why_force_overrides_it_and_a_rollback_holds(marketplace,
     assert blocking(export.write(NEXT), refresh=True) == set()
 
 
-def test_a_tracking_server_that_is_down_loses_no_work(marketplace, tmp_path, monkeypatch):
+def test_a_tracking_server_that_is_down_loses_no_work(published, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    export, address = (
-        Export(marketplace, tmp_path).write(LIVE),
-        f"tracking.uri=http://me:secret@127.0.0.1:{free_port()}",
-    )
-    command = ["run", export.data, "--system", "ibknn", "--cutoff", "2025-09-01"]
-    message = altcg(*command, "--set", address, home=export.home, ok=False).stderr
-    assert "tracking store" in message and "secret" not in message and not export.live()
-    before = export.artifacts()
-    altcg(*command, home=export.home)
-    assert {name.rpartition("-")[0] for name in export.artifacts() - before} == {"report", "publication"}
+    address = f"tracking.uri=http://me:secret@127.0.0.1:{free_port()}"
+    command = ["refresh", published.write(NEXT).data, "--system", "popular"]
+    message = altcg(*command, "--set", address, home=published.home, ok=False).stderr
+    assert "tracking store" in message and "secret" not in message and not published.live("popular")
+    before = published.artifacts()
+    altcg(*command, home=published.home)
+    assert [name.rpartition("-")[0] for name in published.artifacts() - before] == ["publication"]
