@@ -17,6 +17,9 @@ from altcg_core.errors import AltcgError
 from altcg_core.learning import feeding, models, training
 from altcg_core.learning.visits import END, VISIT_GRAPH
 from altcg_core.ranking.forest import Forest
+from altcg_core.reranking.lists import Examples
+from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.reranking.training import fit
 from altcg_core.rules import Rules
 from altcg_core.search import SearchSettings, VectorSearch, save_index, searcher
 from altcg_core.search.index import open_index
@@ -199,6 +202,22 @@ def test_a_source_learns_on_the_gpu_resumes_and_embeds_alike_on_the_cpu(kind, tm
     on_gpu = np.load(file)
     kind.steps.embeddings.build(replace(work, device="cpu"), file.parent)
     assert np.linalg.norm(np.load(file) - on_gpu) < 0.02 * np.linalg.norm(on_gpu)
+
+
+@needs_gpu
+def test_the_reranker_learns_on_the_gpu_what_it_does_on_the_cpu():
+    rng, widths = np.random.default_rng(0), {"listing": (5,), "amenities": (4,), "user": (3,), "search": (3,)}
+    widths |= {"pair": (8, 4), "history_weights": (2, 6), "has_reference": (1,)}
+    inputs = {name: rng.random((20, *width), np.float32) for name, width in widths.items()}
+    indexes = {"categories": (2,), "history": (6,), "reference": (), "candidates": (8,)}
+    inputs |= {name: rng.integers(20, size=(20, *width)) for name, width in indexes.items()}
+    batches = [Examples(inputs, np.uint8(inputs["pair"][..., 1] > 0.7), *np.zeros((2, 20, 8), np.float32))] * 4
+    expected, found = (
+        fit(batches, batches, ["click"], 20, RerankerSettings(), device, np.random.default_rng(0))[1]["validation_loss"]
+        for device in (CPU, DEVICE)
+    )
+    assert found[-1] < found[0]
+    assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_padded_half_precision_batches_give_the_cpus_vectors(quick, monkeypatch):
