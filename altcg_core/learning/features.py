@@ -90,8 +90,11 @@ class Encoding(BaseModel):
         if self.amenities:
             matrix, names = catalog.amenity_matrix()
             columns = pc.index_in(pa.array(self.amenities, pa.string()), pa.array(names, pa.string()))
-            amenities[:, columns.is_valid().to_numpy(False)] = matrix[:, columns.drop_null().to_numpy()].toarray()
-            amenities[np.diff(matrix.indptr) > 0] -= np.array(list(self.amenities.values()), np.float16)
+            listed, shares = columns.is_valid().to_numpy(False), np.array(list(self.amenities.values()), np.float16)
+            for start in range(0, len(catalog), _CHUNK):
+                some, filled = matrix[start : start + _CHUNK], amenities[start : start + _CHUNK]
+                filled[:, listed] = some[:, columns.drop_null().to_numpy()].toarray()
+                filled[np.diff(some.indptr) > 0] -= shares
         tokens, first = np.zeros((len(catalog), max(len(self.categories), 1)), np.int32), 1
         for column, (name, known) in enumerate(self.categories.items()):
             tokens[:, column] = pc.add(pc.index_in(_category(catalog, name), pa.array(known)), first).fill_null(0)

@@ -3,6 +3,9 @@
 Leaf values are added in the order of the CPU's kernel, so the two give the same bits.
 """
 
+# Triton reads a kernel's annotations as instructions, so kernels have none but `constexpr`.
+# mypy: allow-untyped-defs
+
 import threading
 from typing import NamedTuple
 
@@ -67,7 +70,7 @@ def _nodes_of(layout: Layout) -> Nodes:
 
 
 @triton.jit(do_not_specialize=["rows", "trees"])
-def _walk(columns, scores, rows, values, tests, children, roots, depths, trees, ROWS: tl.constexpr):  # type: ignore[no-untyped-def]
+def _walk(columns, scores, rows, values, tests, children, roots, depths, trees, ROWS: tl.constexpr):
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     own = columns + tl.minimum(row, rows - 1)
     total = tl.zeros((ROWS,), tl.float32)

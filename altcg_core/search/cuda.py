@@ -4,6 +4,9 @@ One kernel reads a region's vectors in place, multiplies them with its queries, 
 always sums in the same order, so a score does not depend on its batch. The rules still have the last word.
 """
 
+# Triton reads a kernel's annotations as instructions, so kernels have none but `constexpr`.
+# mypy: allow-untyped-defs
+
 import threading
 from dataclasses import dataclass
 
@@ -17,7 +20,7 @@ from altcg_core.gate import Gate
 from altcg_core.search.exact import admitted_best
 from altcg_core.search.vectors import BLOCK_VALUES, StoredVectors, chunks_of
 
-_BATCH_SCORES, _RESIDENT_BLOCK = 2**27, 2**18
+_BATCH_SCORES, _BATCH_RESULTS, _RESIDENT_BLOCK = 2**27, 2**22, 2**18
 _SHARE_OF_MEMORY = 0.6
 _TILE = {"QUERIES": 64, "ROWS": 128, "DEPTH": 32}
 _CHORD_SLACK = 1e-6  # Six metres, which is far more than float32 moves a point.
@@ -56,8 +59,8 @@ class DeviceBlock:
     places: torch.Tensor
     """Where each row is in `vectors`."""
 
-    def batch_size(self, _fetch: int) -> int:
-        return _BATCH_SCORES // len(self.rows)
+    def batch_size(self, fetch: int) -> int:
+        return max(1, min(_BATCH_SCORES // len(self.rows), _BATCH_RESULTS // min(fetch, len(self.rows))))
 
     def lists(
         self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
@@ -82,7 +85,7 @@ def free_bytes(device: torch.device) -> int:
 
 
 @triton.jit(do_not_specialize=["count", "size"])
-def _scores(  # type: ignore[no-untyped-def]
+def _scores(
     queries,
     references,
     vectors,

@@ -49,6 +49,7 @@ def open_index(folder: Path, listings: int) -> StoredVectors:
 def _header(rows: int, width: int, dtype: np.dtype) -> bytes:
     import faiss
 
+    index: faiss.Index
     if dtype == np.float16:
         index = faiss.IndexScalarQuantizer(width, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
         length = rows * width * dtype.itemsize

@@ -17,7 +17,7 @@ from altcg_core.regions import Region
 from altcg_core.rules import admitted
 from altcg_core.search.exact import HostBlock
 from altcg_core.search.index import open_index
-from altcg_core.search.shortlists import faiss_gpu_shortlist, faiss_shortlist
+from altcg_core.search.shortlists import Shortlist, faiss_gpu_shortlist, faiss_shortlist
 from altcg_core.search.vectors import BLOCK_VALUES, as_float32, checked
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class VectorSearch:
         self._view, self._index = work.view, open_index(folder, len(work.view.catalog))
         self._regional = work.options(SearchSettings).mode == "regional"
         # Within a region, sifting all products is faster on a CPU than FAISS's own selection.
-        self.shortlist = None if self._regional else faiss_shortlist
+        self.shortlist: Shortlist | None = None if self._regional else faiss_shortlist
         self.on_device: DeviceIndex | None = None
         if device_kind(work.device) == "cuda":
             device = torch_device(work.device)
@@ -77,6 +77,7 @@ class VectorSearch:
             return admitted(self._among(np.arange(listings, dtype=np.int32), references, queries, _open(gate), k), gate)
 
         waiting: list[Region] = []
+        located = np.count_nonzero(self._view.catalog.located[references])  # These come first.
 
         def in_region(region: Region) -> Candidates:
             """One region is too little work for a GPU, so there it waits for the next few."""
@@ -92,7 +93,6 @@ class VectorSearch:
             waiting.clear()
             return self._among(reach[gate.eligible[reach]], references[own], queries[own], gate, k)
 
-        located = np.count_nonzero(self._view.catalog.located[references])  # These come first.
         return self._view.regions.each(references, gate.radius_km, in_region)
 
     def _among(self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:

@@ -27,7 +27,7 @@ _WEIGHT_LENGTH = 160
 _VALUE_LENGTH = (2**15 - 1) // _WEIGHT_LENGTH
 _ROUNDING = 3  # Rounding 32 values lengthens them by less.
 _ZERO = 128  # The code of 0, since one factor must be unsigned.
-_FIRST_SUM = np.float32(np.arange(_BLOCK) % 4 < 2)
+_FIRST_SUM = (np.arange(_BLOCK) % 4 < 2).astype(np.float32)
 
 
 class Avx2Linear(torch.nn.Module):

@@ -1,5 +1,8 @@
 """The fused aggregation on a GPU: a program for each inbox, and a thread for each channel. This loads Triton."""
 
+# Triton reads a kernel's annotations as instructions, so kernels have none but `constexpr`.
+# mypy: allow-untyped-defs
+
 from typing import Any
 
 import torch
@@ -42,7 +45,7 @@ def _launch(kernel: Any, combined: Tensor, *arguments: Any) -> None:
 @triton.jit
 def _combine(
     combined, states, paths, offsets, rows, codes, least_variance, CHANNELS: tl.constexpr, LANES: tl.constexpr
-):  # type: ignore[no-untyped-def]
+):
     inbox, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
     used, first, stop = lane < CHANNELS, tl.load(offsets + inbox), tl.load(offsets + inbox + 1)
     total, squares = tl.zeros((LANES,), tl.float32), tl.zeros((LANES,), tl.float32)
@@ -65,7 +68,7 @@ def _combine(
 
 
 @triton.jit
-def _distribute(  # type: ignore[no-untyped-def]
+def _distribute(
     combined,
     states,
     paths,
