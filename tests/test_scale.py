@@ -1,20 +1,23 @@
 """What changes in a large catalog, or on a cluster, and what must not."""
 
+import os
 import shutil
+import sys
 import threading
+from contextlib import ExitStack
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from distributed import LocalCluster
+from distributed import Client
 from pandas.testing import assert_frame_equal
 
 from altcg_core import workers
 from altcg_core.data.tables import row_taker
 from altcg_core.errors import AltcgError
 from altcg_core.estimate import estimated_bytes
-from altcg_core.processes import free_port
+from altcg_core.processes import free_port, local_server
 from altcg_core.settings import Settings
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
@@ -50,20 +53,36 @@ def test_a_budget_of_pairs_shortens_the_pools(plain):
     assert [best.sizes_for(n) for n in (0, 600_000, 2_000_000, 10**8)] == [(1500, 1000)] * 2 + [(500, 333), (300, 300)]
 
 
-def test_lists_made_on_a_cluster_from_staged_samples_equal_plain_ones(plain, marketplace, tmp_path):
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        done, killed = threading.Event(), []
+@pytest.fixture
+def cluster(tmp_path):
+    """The commands of docs/scale.md, on loopback."""
+    dask, ports = [sys.executable, "-m", "dask"], [free_port() for _ in range(3)]
+    address, local = f"tcp://127.0.0.1:{ports[0]}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    worker = [*dask, "worker", address, *local, "--nthreads", "1", "--memory-limit", "0", "--no-nanny", "--worker-port"]
+    with ExitStack() as stack:
+        started = {
+            f"tcp://127.0.0.1:{port}": stack.enter_context(
+                local_server("Dask", [*command, str(port)], port, tmp_path / f"{port}.log", os.environ)
+            )
+            for command, port in zip([[*dask, "scheduler", *local, "--port"], worker, worker], ports, strict=True)
+        }
+        yield address, started
 
-        def kill_a_busy_worker():
-            while not (killed or done.wait(0.005)):
-                for worker in list(cluster.scheduler.workers.values()):
-                    if not killed and any(str(task.key).startswith("lists") for task in list(worker.processing)):
-                        killed.append(cluster.workers[worker.name].pid)
-                        cluster.workers[worker.name].process.process._process.kill()
 
-        threading.Thread(target=kill_a_busy_worker, daemon=True).start()
-        printed = build(marketplace, tmp_path, "references.staged=40", f"cluster.scheduler={cluster.scheduler_address}")
-        done.set()
+def test_lists_made_on_a_cluster_that_loses_a_worker_equal_plain_ones(plain, marketplace, cluster, tmp_path):
+    (address, processes), done, killed = cluster, threading.Event(), []
+
+    def kill_a_busy_worker():
+        with Client(address, set_as_default=False) as client:
+            while not (killed or done.wait(0.01)):
+                for worker, tasks in client.processing().items():
+                    if not killed and any(str(task).startswith("lists") for task in tasks):
+                        processes[worker].kill()
+                        killed.append(worker)
+
+    threading.Thread(target=kill_a_busy_worker, daemon=True).start()
+    printed = build(marketplace, tmp_path, "references.staged=40", f"cluster.scheduler={address}")
+    done.set()
     assert killed
     assert len(StoredLists(pool_of(tmp_path).path).references) == 40
     assert printed == plain[1]
