@@ -15,8 +15,7 @@ from altcg_core.project import Project
 from altcg_core.stages import data
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
-from altcg_dagster.assets.folds import INPUT
-from altcg_dagster.assets.input import data_version
+from altcg_dagster.assets.input import INPUT, data_version
 from altcg_dagster.instance import fail_abandoned_runs
 from altcg_dagster.plans import Plan, refresh_plan
 from altcg_dagster.storage import point_at

@@ -12,6 +12,7 @@ from altcg_core.data.graph import Graph
 from altcg_core.data.schema import EventType
 from altcg_core.geo import chord, squared_chord
 from altcg_core.jit import kernel
+from altcg_core.scratch import own_workspace, zeros
 from altcg_core.sparse import Links
 
 BOOKED_RADIUS_KM = 40.0
@@ -61,7 +62,7 @@ class Truth:
     def of(self, references: np.ndarray) -> Candidates:
         """Each pair's score is its number of shared sessions, and its tag holds its `Outcome` bits."""
         listings = len(self._points)
-        scratch = np.zeros(listings, np.uint8), np.zeros(listings, np.float32), np.empty(listings, np.int32)
+        scratch = zeros(listings, np.uint8), zeros(listings), own_workspace(listings).rows
         limit = chord(BOOKED_RADIUS_KM) ** 2
         offsets, rows, scores, tags = _outcomes(references, self._sessions, self._users, self._points, limit, *scratch)
         return Candidates(references, offsets, rows, scores, tags)

@@ -12,7 +12,7 @@ from altcg_core.operations.digests import UNDATED, Days, day_digests, only
 from altcg_core.project import Project
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.settings import Settings
-from altcg_core.stages.data import timeline
+from altcg_core.stages.data import snapshots_of, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 
@@ -56,7 +56,7 @@ def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutof
     start = str(min(window.start for window in windows).date())
     stop = str(cutoff + full_test_window(project.settings) if judged else cutoff)
 
-    snapshots = _snapshots(project, tables)
+    snapshots = snapshots_of(project, tables)
     in_force = {snapshot for window in windows for snapshot in _in_force(snapshots, window.cutoff.date())}
     read = {"listings": {str(snapshot.day): _digest_of(project, snapshot) for snapshot in in_force}}
     firsts = {"listings": str(snapshots[0].day)}
@@ -84,14 +84,6 @@ def _history_folds(settings: Settings, name: str) -> int:
     """A re-ranker learns from the first history fold, as ordered by a ranker from the second."""
     ranker, reranked = settings.systems[name].ranker, name in settings.of(RerankerSettings).systems
     return max(settings.for_system(name).rankers[ranker].folds, 2 * reranked) if ranker else int(reranked)
-
-
-def _snapshots(project: Project, tables: Artifact) -> tuple[Snapshot, ...]:
-    listings = tables.path / "listings.parquet"
-    if dated := tables.result.summary["snapshots"]:
-        return tuple(Snapshot(date.fromisoformat(day), listings) for day in dated)
-    present = Snapshot(timeline(project, tables).end.date(), listings)
-    return (*project.home.snapshots.before(present), present)
 
 
 def _in_force(snapshots: tuple[Snapshot, ...], day: date) -> list[Snapshot]:

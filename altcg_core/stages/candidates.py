@@ -89,7 +89,12 @@ def retrieve(
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
     listings = graph.input("catalog").result.summary["rows"]
     (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
-    used = {"boosts": project.settings.of(Boosts).identity(), "fusion": system.fusion, "size": size, "depth": depth}
+    used: dict[str, Any] = {
+        "boosts": project.settings.of(Boosts).identity(),
+        "fusion": system.fusion,
+        "size": size,
+        "depth": depth,
+    }
     used |= {"order": system.sources, "weights": [system.weights.get(name, 1) for name in system.sources]}
 
     def write(folder: Path) -> Result:

@@ -43,10 +43,9 @@ def read(project: Project) -> Artifact:
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         encode_log(folder, threads)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
-        summary = {"rows": sum(rows.values()), **rows, "simulated": report.simulated}
         sizes = snapshot_sizes(folder / "listings.parquet")
-        summary |= {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
-        return Result(summary, report.notices)
+        dated = {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
+        return Result({"rows": sum(rows.values()), **rows, **dated, "simulated": report.simulated}, report.notices)
 
     fingerprint = input_fingerprint(project.data, settings, project.home.cache / _DIGESTS)
     data = project.home.store.build("input", {"fingerprint": fingerprint}, {}, write)
@@ -64,14 +63,18 @@ def timeline(project: Project, data: Artifact) -> Timeline:
     return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
 
 
+def snapshots_of(project: Project, data: Artifact) -> tuple[Snapshot, ...]:
+    """In order: the input's own, or else those that earlier runs kept and the undated catalog."""
+    if dated := data.result.summary["snapshots"]:
+        return tuple(Snapshot(date.fromisoformat(day), data.path / "listings.parquet") for day in dated)
+    present = _undated_snapshot(project, data)
+    return (*project.home.snapshots.before(present), present)
+
+
 def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
     days, threads = timeline(project, data), project.settings.threads
-    moment, listings = days.window(cutoff, fold).cutoff, data.path / "listings.parquet"
-    snapshots = [Snapshot(day, listings) for day in map(date.fromisoformat, data.result.summary["snapshots"])]
-    if not snapshots:
-        present = _undated_snapshot(project, data)
-        snapshots = [*project.home.snapshots.before(present), present]
-    in_force = snapshots_in_force(snapshots, moment)
+    moment = days.window(cutoff, fold).cutoff
+    in_force = snapshots_in_force(list(snapshots_of(project, data)), moment)
     is_needed = fold <= days.settings.most_folds(snapshot_size(in_force[-1]))
     has_calendar = data.result.summary["calendar"] > 0
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None

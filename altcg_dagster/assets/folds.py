@@ -1,4 +1,4 @@
-"""The input, and the assets of one fold. The same code makes the present fold and each history fold."""
+"""The assets of one fold. The same code makes the present fold and each history fold."""
 
 import inspect
 from collections.abc import Iterable
@@ -14,29 +14,7 @@ from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, data
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
-from altcg_dagster.demo_data import with_demo_data
-from altcg_dagster.tables import InputSummary, input_summary
-
-INPUT, INPUT_SUMMARY = dg.AssetKey(["input", "tables"]), dg.AssetKey(["input", "summary"])
-
-
-def add_input(factory: AssetFactory) -> None:
-    def read(call: Call) -> Artifact:
-        project = call.project if call.project.settings.data else with_demo_data(call.project, call.tell)
-        tables = call.altcg.data or data.read(project)
-        for notice in data.timeline(project, tables).notices(call.cutoff):
-            call.tell(notice)
-        return tables
-
-    factory.add(INPUT, "The user's files, checked and typed.", {}, read, kinds={"duckdb", "parquet"})
-    factory.add(
-        INPUT_SUMMARY,
-        "What was read from each table.",
-        {"tables": INPUT},
-        lambda call: input_summary(data.report_of(call.inputs["tables"])),
-        dagster_type=InputSummary,
-        kinds={"pandas"},
-    )
+from altcg_dagster.assets.input import INPUT
 
 
 class Fold:

@@ -10,12 +10,11 @@ from altcg_core.project import Project
 from altcg_core.stages import data
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call
-from altcg_dagster.assets.folds import INPUT
 from altcg_dagster.demo_data import with_demo_data
 from altcg_dagster.tables import InputSummary, input_summary
 from altcg_dagster.tags import BACKFILL
 
-INPUT_SUMMARY = dg.AssetKey(["input", "summary"])
+INPUT, INPUT_SUMMARY = dg.AssetKey(["input", "tables"]), dg.AssetKey(["input", "summary"])
 
 
 def add_input(factory: AssetFactory) -> None:

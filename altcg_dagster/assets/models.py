@@ -7,7 +7,7 @@ import dagster as dg
 from altcg_core.operations.carrying import record_models
 from altcg_core.store.home import is_model
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
-from altcg_dagster.assets.folds import INPUT
+from altcg_dagster.assets.input import INPUT
 from altcg_dagster.assets.reranking import RERANKER
 
 MODELS = "models"
