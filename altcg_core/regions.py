@@ -20,7 +20,7 @@ _SLACK = 1e-9  # Rounding must never lose a listing on the very edge.
 class Region:
     """Regions with the same reach are equal, whichever of their references are asked for."""
 
-    tile: int
+    tiles: tuple[int, ...]
     radius_km: float
     located: bool
     references: np.ndarray = field(compare=False)
@@ -50,6 +50,7 @@ class Regions:
         # A market is a positive scope, and a city a negative one.
         scopes = np.where(self._markets >= 0, self._markets, -2 - self._cities if self._located else -1)
         self._tiles = np.concatenate([tiles, len(starts) + run_numbers(scopes[unlocated])])
+        self._cells = np.concatenate([cells[starts], np.arange(len(starts), self._tiles.max(initial=-1) + 1)])
         self._by_market, self._by_city = _members(self._markets), _members(self._cities)
         strays = ~catalog.located
         self._strays_by_market = _members(self._markets, strays)
@@ -57,28 +58,32 @@ class Regions:
         self._everything = np.arange(len(catalog), dtype=np.int32)
 
     def each(self, references: np.ndarray, radius_km: float, work: Callable[[Region], Candidates]) -> Candidates:
-        """Join the lists that `work` makes for each region of these references, which must be in rising order."""
-        groups = np.split(references, np.flatnonzero(np.diff(self._tiles[references])) + 1)
-        return Candidates.join([work(self.around(group, radius_km)) for group in groups if len(group)])
+        """Join the lists that `work` makes for each region of these references, which must be in rising order.
 
-    def around(self, references: np.ndarray, radius_km: float) -> Region:
-        """The region of references that share a tile."""
-        first = references[0]
-        tile = int(self._tiles[first])
-        if first >= self._located:
-            return Region(tile, radius_km, False, references, self._scope_of(first))
-        centre, limit = self._centres[tile], chord(radius_km) + self._radii[tile] + _SLACK
-        near = np.array(self._tree.query_ball_point(centre, limit + self._widest, return_sorted=True))
-        near = near[np.linalg.norm(self._centres[near] - centre, axis=1) <= limit + self._radii[near]]
-        reach = self._tile_rows.of(near)
+        Where references are sparse, the tiles of one cell are taken together, since they share most of their reach.
+        """
+        tiles = self._tiles[references]
+        cells = self._cells[tiles]
+        before = np.searchsorted(tiles, tiles) - np.searchsorted(cells, cells)
+        groups = np.split(references, np.flatnonzero(np.diff(cells) | np.diff(before // MAX_TILE)) + 1)
+        return Candidates.join([work(self._around(group, radius_km)) for group in groups if len(group)])
+
+    def _around(self, references: np.ndarray, radius_km: float) -> Region:
+        tiles = np.unique(self._tiles[references])
+        if references[0] >= self._located:
+            return Region(tuple(tiles), radius_km, False, references, self._scope_of(references[0]))
+        centres, limits = self._centres[tiles], chord(radius_km) + self._radii[tiles] + _SLACK
+        near = np.unique(np.concatenate(self._tree.query_ball_point(centres, limits + self._widest)))
+        gaps = np.linalg.norm(self._centres[near, None] - centres, axis=2)
+        reach = self._tile_rows.of(near[(gaps <= limits + self._radii[near, None]).any(axis=1)])
         if self._located < len(self._everything):
-            own = self._tile_rows.of(np.array([tile]))
+            own = self._tile_rows.of(tiles)
             strays = [
                 members.of(np.setdiff1d(codes[own], [-1]))
                 for members, codes in ((self._strays_by_market, self._markets), (self._strays_by_city, self._cities))
             ]
             reach = np.concatenate([reach, np.sort(np.concatenate(strays))])
-        return Region(tile, radius_km, True, references, reach)
+        return Region(tuple(tiles), radius_km, True, references, reach)
 
     def _scope_of(self, row: int) -> np.ndarray:
         if self._markets[row] >= 0:
