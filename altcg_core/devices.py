@@ -1,7 +1,6 @@
 """Choosing where the work runs."""
 
 import ctypes
-import sys
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
@@ -9,8 +8,6 @@ from altcg_core.errors import AltcgError
 
 if TYPE_CHECKING:
     import torch
-
-_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
 def device_kind(setting: str) -> Literal["cpu", "cuda"]:
@@ -36,7 +33,7 @@ def torch_device(setting: str, threads: int | None = None) -> "torch.device":
 def _gpus() -> int:
     """Without NVIDIA's driver there are none, which saves the seconds that importing torch takes."""
     try:
-        ctypes.CDLL(_DRIVER)
+        ctypes.CDLL("libcuda.so.1")
     except OSError:
         return 0
     import torch

@@ -126,11 +126,8 @@ def _tile(
         tile = list(product(range(_TOKENS), range(_VECTORS)))
         totals = {at: cgutils.alloca_once_value(builder, floats(None)) for at in tile}
         sums = {at: cgutils.alloca_once(builder, shorts) for at in tile}
-        own_codes, own_steps, (weights,) = (
-            rows(codes, token, _TOKENS),
-            rows(steps, token, _TOKENS),
-            rows(packed, panel, 1),
-        )
+        own_codes, own_steps = rows(codes, token, _TOKENS), rows(steps, token, _TOKENS)
+        (weights,), ones = rows(packed, panel, 1), shorts([1] * 16)
         with cgutils.for_range(builder, width(steps)) as block:
             starts = moved(weights, block.index, (_STEPS + 1) * _VECTORS * 32)
             for t, v in tile:
@@ -146,9 +143,7 @@ def _tile(
                     pairs = call("x86.avx2.pmadd.ub.sw", shorts, builder.bitcast(four, bytes32), factors[v])
                     builder.store(builder.add(builder.load(sums[t, v]), pairs), sums[t, v])
             for t, v in tile:
-                widened = builder.sitofp(
-                    call("x86.avx2.pmadd.wd", ints, builder.load(sums[t, v]), shorts([1] * 16)), floats
-                )
+                widened = builder.sitofp(call("x86.avx2.pmadd.wd", ints, builder.load(sums[t, v]), ones), floats)
                 scale = eight_of(load(moved(own_steps[t], block.index), f32))
                 builder.store(call("fmuladd.v8f32", floats, widened, scale, builder.load(totals[t, v])), totals[t, v])
         written = rows(out, row, _TOKENS)

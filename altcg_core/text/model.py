@@ -52,11 +52,8 @@ class TextModel:
             some = list(texts[start : start + _TEXTS_TOKENIZED])
             # Token lists become NumPy arrays several times faster than they become tensors.
             tokens = self._model.preprocess(some, prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
-            return (
-                start,
-                len(some),
-                {name: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for name, v in tokens.items()},
-            )
+            tensors = {name: torch.from_numpy(v) for name, v in tokens.items() if isinstance(v, np.ndarray)}
+            return start, len(some), {**tokens, **tensors}
 
         def encode(features: dict[str, Any], batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             torch.set_num_threads(1)  # A batch to each thread scales better than all threads on one batch.
@@ -67,9 +64,8 @@ class TextModel:
             for start, count, features in in_parallel(tokenize, range(0, len(texts), _TEXTS_TOKENIZED), 1, "tokens"):
                 mask = features.get("attention_mask")
                 groups = [np.arange(count)] if mask is None else _by_length(mask.numpy().sum(axis=1), on_cpu)
-                for batch, vectors in in_parallel(
-                    partial(encode, features), groups, threads if on_cpu else 1, f"{role} embeddings"
-                ):
+                work, workers = partial(encode, features), threads if on_cpu else 1
+                for batch, vectors in in_parallel(work, groups, workers, f"{role} embeddings"):
                     yield start + batch, vectors
         finally:
             torch.set_num_threads(threads)
