@@ -38,10 +38,13 @@ class Project:
         given = merged(given, read_assignments(assignments))
         return cls(opened, Settings(given | ({"data": str(data.resolve())} if data else {})), from_file)
 
-    def remember(self, systems: Sequence[str], first_cutoff: date) -> None:
-        settings = (self.lasting or self.settings.given) | {"data": str(self.data)}
-        run = {"settings": settings, "config": self.config, "systems": list(systems), "first_cutoff": first_cutoff}
-        self.home.remember(run)
+    def remember(self, systems: Sequence[str], first_cutoff: date, publishes: bool = True) -> None:
+        """The refresh goes by what is remembered, so a backtest leaves the data and settings of live lists alone."""
+        settings, last = (self.lasting or self.settings.given) | {"data": str(self.data)}, self.home.last_run()
+        run = {"settings": settings, "config": self.config, "systems": list(systems)}
+        if last and not publishes and any(not live.simulated for live in self.home.live_systems()):
+            run = last | {"systems": list(dict.fromkeys([*last["systems"], *systems]))}
+        self.home.remember(run | {"first_cutoff": min(str(first_cutoff), last.get("first_cutoff", str(first_cutoff)))})
 
     @property
     def data(self) -> Path:
@@ -54,10 +57,9 @@ class Project:
     def kept_fresh(self) -> list[str]:
         """The systems that a refresh builds."""
         live = [built.system for built in self.home.live_systems() if built.system in self.settings.systems]
-        named = [
-            known_name(name, self.settings.systems, "system") for name in self.settings.of(RefreshSettings).systems
-        ]
-        return sorted(set(named or live or [DEFAULT_SYSTEM]))
+        in_order = [name for name in (*self.home.last_run().get("systems", ()), *live) if name in live]
+        named = self.settings.of(RefreshSettings).systems or in_order or [DEFAULT_SYSTEM]
+        return [known_name(name, self.settings.systems, "system") for name in dict.fromkeys(named)]
 
     def changed(self, changes: Table) -> "Project":
         return replace(self, settings=self.settings.changed(changes))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import dagster as dg
 import psutil
+from dagster_postgres.utils import DagsterPostgresException
 from filelock import FileLock
 
 from altcg_core.errors import AltcgError
@@ -45,16 +46,19 @@ def open_instance(home: Home) -> dg.DagsterInstance:
             fail_abandoned_runs(instance)
     except dg.DagsterInvalidConfigError as error:
         raise AltcgError(f"Cannot use {folder / 'dagster.yaml'}: {error.errors[0].message}") from error
+    except DagsterPostgresException as error:
+        raise AltcgError(f"Cannot reach the PostgreSQL server that {folder / 'dagster.yaml'} names.") from error
     return instance
 
 
-def process_tag() -> dict[str, str]:
-    return {PROCESS: f"{socket.gethostname()} {os.getpid()}"}
+def process_tag(run_id: str) -> dict[str, str]:
+    """It names the run too, because Dagster copies tags to a re-execution."""
+    return {PROCESS: f"{run_id} {socket.gethostname()} {os.getpid()}"}
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
     """A killed run would stay marked as running, and hold one of the queue's places for good."""
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        host, _, process = run.tags.get(PROCESS, "").rpartition(" ")
-        if host == socket.gethostname() and not psutil.pid_exists(int(process)):
+        where, _, process = run.tags.get(PROCESS, "").rpartition(" ")
+        if where == f"{run.run_id} {socket.gethostname()}" and not psutil.pid_exists(int(process)):
             instance.report_run_failed(run, "Its process has died.")

@@ -31,6 +31,7 @@ class Pipeline:
         self._failed: dict[dg.AssetKey, list[str]] = {}
         self.findings: Artifact | None = None
         """Of the last plan that judged any system."""
+        self.artifacts: set[str] = set()
         self.mlflow_runs: set[str] = set()
         self.refused: dict[str, list[str]] = {}
         """Why the gate kept each of these systems from going live."""
@@ -54,7 +55,8 @@ class Pipeline:
                 self.materialize(replace(plan, judged=(), published=others))
 
     def _execute(self, plan: Plan) -> None:
-        keys, run_id, tags = plan.assets(self.graph), str(uuid.uuid4()), plan.run_tags | process_tag()
+        keys, run_id = plan.assets(self.graph), str(uuid.uuid4())
+        tags = plan.run_tags | process_tag(run_id)
         with progress(str(plan.cutoff), len(keys), "asset") as bar:
             self._advance = bar.update
             try:
@@ -69,10 +71,12 @@ class Pipeline:
 
     def _done(self, key: dg.AssetKey, value: object, failures: list[str]) -> None:
         self._advance()
-        if key == FINDINGS and isinstance(value, Artifact):
-            self.findings = value
-        if isinstance(value, dict) and "mlflow_run_id" in value:
+        if isinstance(value, Artifact):
+            self.artifacts.add(value.name)
+            self.findings = value if key == FINDINGS else self.findings
+        elif isinstance(value, dict) and "mlflow_run_id" in value:
             self.mlflow_runs.add(value["mlflow_run_id"])
+            self.artifacts.update([value["publication"]] if "publication" in value else [])
         if failures:
             self._failed[key] = failures
 

@@ -18,7 +18,7 @@ from altcg_dagster.assets.models import MODELS
 from altcg_dagster.assets.publishing import PUBLISHED
 from altcg_dagster.assets.reranking import RECALL_CONVERSION, RERANKER_MODEL
 from altcg_dagster.assets.study import FINDINGS, REPORT
-from altcg_dagster.tags import CARRIED, REFRESH
+from altcg_dagster.tags import CARRIED, PRIORITY, REFRESH
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def carried_to(
 def refresh_plan(project: Project, tables: Artifact, graph: Any, systems: Sequence[str], retrain: bool = False) -> Plan:
     cutoff = timeline(project, tables).end.date()
     carried = Carried() if retrain else carried_to(project, tables, graph, systems, cutoff)
-    return Plan(cutoff, published=systems, carried=carried, tags={REFRESH: "true"})
+    return Plan(cutoff, published=systems, carried=carried, tags={REFRESH: "true", PRIORITY: "1"})
 
 
 def _upstream(graph: Any, keys: Iterable[dg.AssetKey], left_out: Collection[dg.AssetKey]) -> set[dg.AssetKey]:

@@ -56,16 +56,18 @@ class Receipt:
         from altcg_core.serving.publication import input_of
         from altcg_core.store.home import in_use
 
-        home, systems = project.home, list(outcome.metrics)
-        pointers = [home.find(name, day) for name in systems for day in (outcome.cutoff, outcome.built)]
-        lists = [home.store.get(built.artifact) for built in pointers]
-        artifacts = {name for own in lists for name in in_use(own)}
-        artifacts |= {live.artifact for live in home.live_systems() if live.system in systems} | {outcome.findings}
+        home, systems, stamps = project.home, list(outcome.metrics), self._pointers()
+        lists = [home.find(name, day).artifact for name in systems for day in (outcome.cutoff, outcome.built)]
+        live = [built.artifact for built in home.live_systems() if built.system in systems]
+        remembered = digest(home.last_run()["settings"]) == digest(project.settings.given | {"data": project.data})
+        if not (remembered and outcome.artifacts.issuperset([*lists, *live])):
+            return  # Another run shares the home, and has had the last word.
+        used = outcome.artifacts.union(*(in_use(home.store.get(own)) for own in lists))
         local = tracking_uri(project) == f"sqlite:///{home.folder / LOCAL_FILE}"
-        fields = {"request": self._request, "given": self._given, "printed": printed, "pointers": self._pointers()}
-        fields |= {"artifacts": sorted(artifacts), "runs": [] if local else outcome.mlflow_runs}
+        fields = {"request": self._request, "given": self._given, "printed": printed, "pointers": stamps}
+        fields |= {"artifacts": sorted(used), "runs": [] if local else list(outcome.mlflow_runs)}
         # With no events, the end of the data is today.
-        timeless = {"day": None} if input_of(lists[0]).result.summary["events"] else {}
+        timeless = {"day": None} if input_of(home.store.get(lists[0])).result.summary["events"] else {}
         write_json(self._home / _FILE, self._watched | fields | timeless)
 
     def _pointers(self) -> str:

@@ -38,7 +38,7 @@ class Altcg(dg.ConfigurableResource[Context]):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Context]:
         if context.instance and context.run:
-            context.instance.add_run_tags(context.run.run_id, process_tag())
+            context.instance.add_run_tags(context.run.run_id, process_tag(context.run.run_id))
         project = self.base.project
         if changes := read_assignments(self.set):
             if context.run and CARRIED in context.run.tags:

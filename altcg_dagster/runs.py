@@ -38,8 +38,9 @@ class Outcome:
     built: date
     simulated: bool
     report: Path
-    findings: str
-    mlflow_runs: list[str] = field(default_factory=list)
+    artifacts: set[str] = field(default_factory=set)
+    """All that the run built or found."""
+    mlflow_runs: set[str] = field(default_factory=set)
     refused: dict[str, list[str]] = field(default_factory=dict)
     """Why the gate kept each of these systems from going live."""
 
@@ -78,7 +79,9 @@ def run(
                 steps.materialize(made)
         assert steps.findings
         outcome = _outcome(project, cutoffs[0], systems, steps.findings)
-        return replace(outcome, built=final, mlflow_runs=sorted(steps.mlflow_runs), refused=steps.refused)
+        return replace(
+            outcome, built=final, artifacts=steps.artifacts, mlflow_runs=steps.mlflow_runs, refused=steps.refused
+        )
 
 
 def refresh(
@@ -104,13 +107,14 @@ def backtest(
         if done:
             tell(f"{len(done):,} of {len(cutoffs):,} cutoffs are done, and what they read has not changed.")
         left = [cutoff for cutoff in cutoffs if cutoff not in done]
-        _begin(project, tables, systems, left, tell)
+        _begin(project, tables, systems, left, tell, publishes=False)
         small = tables.result.summary["distinct_listings"] <= _MOST_LISTINGS_SIDE_BY_SIDE
         parallel = parallel or min(1 + small, project.settings.threads)
         judge_cutoffs(project, tables, systems, left, parallel, tell)
         last = backtests(project).get(cutoffs[-1])
         if not last or last.work.keys() != set(systems):
             raise AltcgError(f"Another run has judged {cutoffs[-1]} meanwhile. Give the same command again.")
+        last.make_latest(project)
         return _outcome(project, last.cutoff, systems, project.home.store.get(last.findings))
 
 
@@ -123,7 +127,14 @@ def _reading(project: Project, systems: Sequence[str]) -> Iterator[Artifact]:
         yield data.read(project)
 
 
-def _begin(project: Project, tables: Artifact, systems: Sequence[str], cutoffs: Sequence[date], tell: Tell) -> None:
+def _begin(
+    project: Project,
+    tables: Artifact,
+    systems: Sequence[str],
+    cutoffs: Sequence[date],
+    tell: Tell,
+    publishes: bool = True,
+) -> None:
     listings, events, references = (tables.result.summary[n] for n in ("distinct_listings", "events", "references"))
     work = project.settings, systems, listings, events, len(cutoffs), references
     require_room(project.home.store, project.settings.of(HomeSettings), tables, estimated_bytes(*work))
@@ -131,7 +142,7 @@ def _begin(project: Project, tables: Artifact, systems: Sequence[str], cutoffs: 
     if minutes >= _LONG_MINUTES:
         about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
         tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")
-    project.remember(systems, min([data.timeline(project, tables).first.date(), *cutoffs]))
+    project.remember(systems, min([data.timeline(project, tables).first.date(), *cutoffs]), publishes)
 
 
 def _outcome(project: Project, cutoff: date, systems: Sequence[str], found: Artifact) -> Outcome:
@@ -139,4 +150,4 @@ def _outcome(project: Project, cutoff: date, systems: Sequence[str], found: Arti
     report.copy_to(shown, report.report(project, cutoff))
     metrics = {name: metrics_table({FINISHED: found.input(f"of {name}")}) for name in systems}
     simulated = found.input("truth").input("input").result.summary["simulated"]
-    return Outcome(cutoff, metrics, cutoff, simulated, shown, found.name)
+    return Outcome(cutoff, metrics, cutoff, simulated, shown)

@@ -1,4 +1,4 @@
-"""The tags of a Dagster run that altcg reads."""
+"""The tags of a Dagster run that altcg reads or sets."""
 
 REFRESH = "altcg/refresh"
 """The schedule or `altcg refresh` started it."""
@@ -7,3 +7,5 @@ CARRIED = "altcg/carried"
 PROCESS = "altcg/process"
 """The host and process that execute it."""
 BACKFILL = "dagster/backfill"
+PRIORITY = "dagster/priority"
+"""A refresh goes ahead of the backfills in the queue."""

@@ -66,7 +66,7 @@ def client_of(uri: str) -> Iterator["MlflowClient"]:
 def _client(uri: str) -> "MlflowClient":
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # What fails is raised too.
     if uri.startswith(("postgresql", "mysql", "mssql")):
         from sqlalchemy import create_engine, exc, pool
 

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import uuid
 
 import dagster as dg
 import pytest
@@ -105,10 +106,11 @@ def test_a_filled_window_is_judged_once_and_a_correction_makes_only_its_cutoffs_
 
 def test_no_run_stays_marked_as_running_after_ctrl_c_or_a_kill(daemon, monkeypatch):
     with subprocess.Popen(["true"]) as dead:
-        process = {tags.PROCESS: f"{socket.gethostname()} {dead.pid}"}
-    killed = daemon.instance.add_run(dg.DagsterRun("refresh", status=dg.DagsterRunStatus.STARTED, tags=process))
+        run_id = str(uuid.uuid4())
+        process = {tags.PROCESS: f"{run_id} {socket.gethostname()} {dead.pid}"}
+    daemon.instance.add_run(dg.DagsterRun("refresh", run_id, status=dg.DagsterRunStatus.STARTED, tags=process))
     monkeypatch.setattr(evaluation, "averages", lambda _: os.kill(os.getpid(), signal.SIGINT))
     command = ["run", daemon.export.data, "--system", "ibknn", "--cutoff", "2025-08-15"]
     assert "Aborted" in altcg(*command, home=daemon.export.home, ok=False).stderr
     assert all(run.is_finished for run in daemon.instance.get_runs())
-    assert daemon.instance.get_run_by_id(killed.run_id).is_failure
+    assert daemon.instance.get_run_by_id(run_id).is_failure

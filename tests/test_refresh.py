@@ -9,7 +9,9 @@ import pytest
 
 from altcg_core.operations.carrying import carry_over
 from altcg_core.operations.versions import version_of
+from altcg_core.project import Project
 from altcg_core.stages import data
+from altcg_core.store.artifacts import Result
 from tests.builders import altcg
 from tests.exports import Export
 
@@ -90,6 +92,16 @@ def test_a_change_touches_just_the_cutoffs_that_read_it(marketplace, tmp_path):
     september = days[days <= "2025-09-20"].max()
     repriced = export.listings.assign(price=export.listings.price.mask(days == september, 1))
     assert changes("2025-09-25", events.drop(late), listings=repriced) == [[], [f"listings of {september}"]]
+
+
+def test_a_backtest_does_not_change_what_the_refresh_of_real_lists_goes_by(marketplace, tmp_path):
+    project = Export(marketplace, tmp_path).project()
+    project.remember(["nearest", "ibknn"], TRAINED)
+    for system in ("ibknn", "nearest"):
+        project.home.publish(system, TRAINED, project.home.store.build("publication", {}, {}, lambda _: Result()))
+    project.changed({"seed": 5}).remember(["walk"], TRAINED, publishes=False)
+    reopened = Project.open(project.home.folder)
+    assert (reopened.settings.seed, reopened.kept_fresh()) == (0, ["nearest", "ibknn"])
 
 
 def test_an_unchanged_run_repeats_its_output_without_the_pipeline_until_something_changes(marketplace, tmp_path):

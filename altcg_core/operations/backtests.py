@@ -9,6 +9,7 @@ from altcg_core.operations.identities import work_identity
 from altcg_core.operations.settings import RefreshSettings
 from altcg_core.operations.versions import Version, full_test_window, version_of
 from altcg_core.project import Project
+from altcg_core.stages import report
 from altcg_core.stages.data import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import read_all, write_json
@@ -24,6 +25,7 @@ class Backtest:
     """Whether its models came from an earlier run."""
     input: str
     findings: str
+    conversion: str | None
     version: Version
 
     def changes(self, project: Project, tables: Artifact) -> list[str]:
@@ -33,11 +35,23 @@ class Backtest:
             return []
         return self.version.changes(version_of(project, tables, systems, self.cutoff, judged=True))
 
+    def make_latest(self, project: Project) -> None:
+        """`export` and `report` default to the last cutoff built, which must not depend on who finished last."""
+        home = project.home
+        for built in home.built():
+            if built.cutoff == self.cutoff and built.system in self.work:
+                home.record(built.system, self.cutoff, home.store.get(built.artifact))
+        conversion = home.store.find(self.conversion) if self.conversion else None
+        report.remember(project, self.cutoff, home.store.get(self.findings), conversion)
 
-def record_backtest(project: Project, cutoff: date, found: Artifact, carried: bool) -> None:
+
+def record_backtest(
+    project: Project, cutoff: date, found: Artifact, conversion: Artifact | None, carried: bool
+) -> None:
     tables, systems = found.input("truth").input("input"), found.settings["systems"]
     work, version = _work(project, systems), version_of(project, tables, systems, cutoff, judged=True)
-    backtest = Backtest(cutoff, project.settings.data, work, carried, tables.name, found.name, version)
+    studied = conversion.name if conversion else None
+    backtest = Backtest(cutoff, project.settings.data, work, carried, tables.name, found.name, studied, version)
     write_json(project.home.folder / "judged" / f"{cutoff}.json", asdict(backtest))
 
 

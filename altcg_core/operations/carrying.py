@@ -9,7 +9,7 @@ from altcg_core.operations.identities import work_identity
 from altcg_core.operations.settings import RefreshSettings
 from altcg_core.operations.versions import Version, in_brief, version_of
 from altcg_core.project import Project
-from altcg_core.store.artifacts import Artifact
+from altcg_core.store.artifacts import Artifact, UnreadableError
 from altcg_core.store.atomic import read_json, write_json
 from altcg_core.store.home import Home
 
@@ -62,8 +62,11 @@ def withdrawn_models(home: Home, system: str) -> set[str]:
 def _obstacle(project: Project, tables: Artifact, system: str, day: date, record: dict) -> str | None:
     if record["work"] != work_identity(project, system):
         return "come from other settings, code or data"
-    models = [model for name in record["models"].values() if (model := project.home.store.find(name))]
-    if len(models) < len(record["models"]):
+    try:
+        models = [project.home.store.get(name) for name in record["models"].values()]
+        for model in models:
+            _ = model.path, model.lineage()  # Reports read the manifests behind it.
+    except UnreadableError:
         return "are damaged or gone"
     if any(model.result.summary.get("trees") == 0 for model in models):
         return "had too little history to learn from"

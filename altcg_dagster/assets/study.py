@@ -26,11 +26,11 @@ def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
         return study.study(call.project, built, call.inputs["truth"])
 
     def write(call: Call) -> dict[str, Any]:
-        found = call.inputs["findings"]
-        report.remember(call.project, call.cutoff, found, call.inputs.get("conversion"))
+        found, conversion = call.inputs["findings"], call.inputs.get("conversion")
+        report.remember(call.project, call.cutoff, found, conversion)
         file = report.report(call.project, call.cutoff).path / report.FILE
         address = record_findings(call.project, call.cutoff, call.dagster.run.run_id, found, file)
-        record_backtest(call.project, call.cutoff, found, carried=CARRIED in call.tags)
+        record_backtest(call.project, call.cutoff, found, conversion, carried=CARRIED in call.tags)
         return {"file": dg.MetadataValue.path(file), "report": dg.MetadataValue.url(address)}
 
     inputs = {"truth": dg.AssetKey(["present", "truth"])} | {role: system_key(n, "lists") for n, role in roles.items()}
