@@ -15,7 +15,6 @@ from altcg_core.project import Project
 from altcg_core.pruning.prune import prune
 from altcg_core.settings import SECTIONS, Settings
 from altcg_core.stages import data as stage
-from altcg_core.store.home import Home
 from altcg_core.text.cache import text_cache
 from tests.builders import altcg, exported, write_data
 from tests.serving_world import client_of, ids_of
@@ -75,7 +74,7 @@ def test_prune_frees_the_old_and_keeps_what_each_command_needs(marketplace, tmp_
     kept = files_of(home / "artifacts").keys()
     run(LIVE)
     assert files_of(home / "artifacts").keys() == kept
-    Home(home).roll_back("ranked")
+    altcg("rollback", home=home)
     rolled_back = client_of(home)[0].get(f"{path}?explain=true")
     assert rolled_back.json()["cutoff"] == PREVIOUS and ids_of(rolled_back)
     assert all(alternative["why"]["sources"] for alternative in rolled_back.json()["alternatives"])

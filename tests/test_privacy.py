@@ -99,7 +99,7 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     altcg("similar", listing, "--explain", home=home)
     assert "altcg prune" in altcg("similar", listing, "--explain", "--cutoff", CUTOFF, home=home, ok=False).stderr
     assert_frame_equal(exported(home, "--system", "ibknn", "--cutoff", CUTOFF), before)
-    Home(home).roll_back("ibknn")
+    altcg("rollback", "--system", "ibknn", home=home)
     client = client_of(home)[0]
     assert client.get(f"/listings/{listing}/alternatives?user_id={USER}").json()["publication"] == previous
     stored = before.query("reference_id == @listing").candidate_id[:10].tolist()
