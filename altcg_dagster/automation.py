@@ -35,7 +35,7 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
     evaluation = dg.define_asset_job("evaluation", description="The sensor picks the assets that judge what is live.")
 
     def request(plan: Plan, run_key: str | None = None) -> dg.RunRequest | dg.SkipReason:
-        if not partitions.has_partition_key(str(plan.cutoff)):
+        if partitions and not partitions.has_partition_key(str(plan.cutoff)):
             return dg.SkipReason(
                 f"There is no partition {plan.cutoff}. Check the log's dates, or reload the definitions."
             )

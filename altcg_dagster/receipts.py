@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from altcg_dagster.runs import Outcome
 
 _FILE = "receipt.json"
-_POINTERS = ("last_run.json", "report.html", f"{LOCAL_FILE}*", "live/*", "cutoffs/*/*", "findings/*", "snapshots/*/*")
+_FOLDERS = ("live", "cutoffs", "partitions", "findings", "judged", "models", "snapshots")
+_POINTERS = ("last_run.json", "report.html", f"{LOCAL_FILE}*", *(f"{folder}/**/*.*" for folder in _FOLDERS))
 
 
 class Receipt:
@@ -64,7 +65,12 @@ class Receipt:
             return  # Another run shares the home, and has had the last word.
         used = outcome.artifacts.union(*(in_use(home.store.get(own)) for own in lists))
         local = tracking_uri(project) == f"sqlite:///{home.folder / LOCAL_FILE}"
-        fields = {"request": self._request, "given": self._given, "printed": printed, "pointers": stamps}
+        fields: dict[str, Any] = {
+            "request": self._request,
+            "given": self._given,
+            "printed": printed,
+            "pointers": stamps,
+        }
         fields |= {"artifacts": sorted(used), "runs": [] if local else list(outcome.mlflow_runs)}
         # With no events, the end of the data is today.
         timeless = {"day": None} if input_of(home.store.get(lists[0])).result.summary["events"] else {}

@@ -9,8 +9,10 @@ import uuid
 import dagster as dg
 import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
+from dagster._core.errors import DagsterAssetCheckFailedError
 from dagster._core.loader import LoadingContextForTest
 
+from altcg_core.errors import AltcgError
 from altcg_core.stages import evaluation
 from altcg_dagster import tags
 from altcg_dagster.assets import build_definitions
@@ -46,9 +48,12 @@ class Daemon:
             self.instance.report_runless_asset_event(event)
         return tick
 
-    def launch(self, job, request, **more_tags):
+    def launch(self, job, request, force=False, **more_tags):
         return self.definitions.resolve_job_def(job).execute_in_process(
-            {"loggers": {"console": {"config": {"log_level": "ERROR"}}}},
+            {
+                "loggers": {"console": {"config": {"log_level": "ERROR"}}},
+                "resources": {"altcg": {"config": {"force": force}}},
+            },
             self.instance,
             request.partition_key,
             asset_selection=request.asset_selection,
@@ -68,13 +73,25 @@ def daemon(marketplace, tmp_path_factory):
         yield Daemon(export, instance)
 
 
-def test_the_schedule_follows_the_data_and_publishes(daemon):
+def test_the_schedule_follows_the_data_and_only_force_passes_the_gate(daemon):
     assert daemon.schedule()[0].partition_key == "2025-09-24"
     daemon.export.write("2025-09-25")
     (request,) = daemon.schedule()
     assert not {"history_1", "study", "nearest"} & {name for key in request.asset_selection for name in key.path}
+    daemon.launch("refresh", request, **{tags.BACKFILL: "of-the-ui"})
+    assert not daemon.export.live()
     daemon.launch("refresh", request)
     assert str(daemon.export.live().cutoff) == "2025-09-25"
+
+    daemon.export.write("2025-09-26", daemon.export.events[::2])
+    (request,) = daemon.schedule()
+    with pytest.raises(DagsterAssetCheckFailedError, match="input_is_complete"):
+        daemon.launch("refresh", request)
+    alone = request.with_replaced_attrs(asset_selection=[dg.AssetKey(["systems", "ibknn", "published"])])
+    with pytest.raises(AltcgError, match="input_is_complete"):
+        daemon.launch("refresh", alone)
+    daemon.launch("refresh", alone, force=True)
+    assert str(daemon.export.live().cutoff) == "2025-09-26"
 
 
 def test_a_filled_window_is_judged_once_and_a_correction_makes_only_its_cutoffs_stale(daemon):
