@@ -168,6 +168,6 @@ def _locate(
             place[uint32(theirs[i])] = start + i + 1
         for pair in range(uint64(offsets[index]), uint64(offsets[index + 1])):
             found[pair] = place[uint32(rows[pair])] - 1
-        for row in theirs:
-            place[uint32(row)] = 0
+        for i in range(len(theirs)):
+            place[uint32(theirs[i])] = 0
     return found

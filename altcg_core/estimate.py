@@ -80,7 +80,7 @@ def _of_lists(settings: Settings, name: str, listings: int, events: int, cutoffs
     staged = min(wanted, settings.of(References).staged)
     if system.ranker:
         recipe = settings.rankers[system.ranker]
-        staged += recipe.folds * min(wanted / 2, settings.of(WindowSettings).history_references)
+        staged += recipe.folds * min(wanted // 2, settings.of(WindowSettings).history_references)
         # A final re-ranker learns from lists that a second ranker, of one fold, has ordered.
         rankers = 1 + (name in settings.of(RerankerSettings).systems) / recipe.folds
         yield _TRAINING_PAIR.times(cutoffs * rankers * min(wanted * _TRAINING_PAIRS_PER_LISTING, recipe.max_pairs))

@@ -40,6 +40,7 @@ def run(listings: int = 200_000, pool: int = 200, k: int = 100) -> dict:
         project, out = Project(Home(Path(scratch) / "home"), _settings(folder, pool, k)), Path(scratch) / "out.parquet"
         earlier, labels, _ = _pool(project, 1)
         model = ranking.ranker(project, project.settings.rankers["timed"], [ranking.HistoryFold(earlier, labels, {})])
+        ranking.finish(project, project.settings.systems["timed"], earlier, model, {})  # Compiles the last kernels.
         present, truth, steps = _pool(project, 0)
         catalog, later = data.catalog_of(truth), StoredLists(truth.path)
         truths, ids = later.read(later.references), catalog.ids.to_numpy(zero_copy_only=False)

@@ -54,7 +54,7 @@ def _columns(listings: pd.DataFrame) -> dict[str, np.ndarray]:
     angles = {name: np.radians(listings[name].to_numpy()) for name in ("latitude", "longitude")}
     names = listings.amenities.reset_index(drop=True).explode().dropna()
     bits = np.zeros(len(listings), np.uint64)
-    np.bitwise_or.at(bits, names.index, np.uint64(1) << pd.factorize(names)[0].astype(np.uint64))
+    np.bitwise_or.at(bits, names.index.to_numpy(), np.uint64(1) << pd.factorize(names)[0].astype(np.uint64))
     return numbers | angles | {name: pd.factorize(listings[name])[0] for name in _CODED} | {"amenities": bits}
 
 

@@ -167,7 +167,7 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
             leaf = _load(builder, builder.gep(found, [builder.add(row, row.type(tree * BLOCK))]), byte, LANES)
             tables_of_tree = (builder.gep(tables, [index((4 * tree + plane) * RUN)]) for plane in range(4))
             parts = [_looked_up(context, builder, _load(builder, at, byte, RUN), leaf) for at in tables_of_tree]
-            values = woven(woven(*parts[:2], 8), woven(*parts[2:], 8), 16)
+            values = woven(woven(parts[0], parts[1], 8), woven(parts[2], parts[3], 8), 16)
             total = builder.fadd(total, builder.bitcast(values, total.type))
         _store(builder, total, place)
 
