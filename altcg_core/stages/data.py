@@ -189,6 +189,7 @@ class _StoredView(AsOfView):
 def _between(project: Project, data: Artifact, listings: Artifact, start: datetime, stop: datetime) -> list[Any]:
     """The events with their counts, and the impressions."""
     rows = load_arrays(listings.path / _LOGGED_ROWS)["row"]
+    stop = stop if listings.result.summary["rows"] else start
     return together(
         project.settings.threads,
         partial(events_between, data.path, rows, start, stop),

@@ -24,7 +24,7 @@ def load_arrays(file: Path) -> dict[str, np.ndarray]:
 def load_between(file: Path, start: int, stop: int) -> dict[str, np.ndarray]:
     """The rows whose `times` lie in `[start, stop)`."""
     with pq.ParquetFile(file) as stored:
-        groups = _groups(stored)
+        groups = _groups(stored) if start < stop else ()
         within = (t.filter(pc.and_(pc.greater_equal(t["times"], start), pc.less(t["times"], stop))) for t in groups)
         return _joined(stored, within)
 

@@ -8,9 +8,10 @@ import numpy as np
 from altcg_core.components import Work
 from altcg_core.ranking.features.base import Batch, Columns, Family, relative
 from altcg_core.sources.lookalike import Likeness
-from altcg_core.sources.walk.algebra import column_sums, multiply, one_hot, overlap_at, product_at
+from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlap_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 from altcg_core.sources.walk.source import SEEDS
+from altcg_core.sparse import Links
 
 _PRIOR = np.float32(0.1)
 
@@ -25,10 +26,10 @@ class Walks(Family):
         super().__init__(work)
         graph = self._graph = load_neighbours(work.folder(NEIGHBOURS))
         width, self._likeness = len(work.view.catalog), Likeness(work.view.catalog)
-        arrivals = np.ones(width, np.float32)
+        arrivals = matrix(Links(np.array([0, width]), graph.visited.references), np.ones(width))
         for _ in range(3):
-            arrivals = column_sums(graph.visited, width, arrivals)
-        self._three_hops_from_anywhere = arrivals
+            arrivals = arrivals.with_scores(product_at(arrivals, graph.visited, width, arrivals))
+        self._three_hops_from_anywhere = arrivals.scores
         audiences = relative(work.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
 

@@ -36,10 +36,6 @@ def shares(lists: Candidates) -> Candidates:
     return lists.with_scores(lists.scores / lists.each(lists.reduce(np.add, lists.scores)))
 
 
-def column_sums(lists: Candidates, width: int, row_weights: np.ndarray) -> np.ndarray:
-    return np.bincount(lists.rows, lists.scores * lists.each(row_weights), width).astype(np.float32)
-
-
 def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.ndarray | None = None) -> Candidates:
     """The `k` highest entries in each row of `left @ right`, after multiplying each column by its `scale`."""
     reached = right.offsets[left.rows + 1] - right.offsets[left.rows]
