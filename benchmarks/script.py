@@ -26,7 +26,7 @@ def lists_from_files(
     events = events[events.timestamp.between(days.left, days.right, inclusive="left")]
     events = events.assign(row=listings.index.get_indexer(events.listing_id)).query("row >= 0")
     edges = pd.DataFrame({"row": events.row, "user": pd.factorize(events.user_id)[0]}).drop_duplicates()
-    audiences = sp.csr_matrix((np.ones(len(edges), "f4"), (edges.row, edges.user)), (len(ids), edges.user.max() + 1))
+    audiences = sp.csr_matrix((np.ones(len(edges), "f4"), (edges.row, edges.user)))
     jaccard = similaripy.jaccard(audiences, k=pool + 1, verbose=False, num_threads=threads, format_output="csr")
     index = faiss.IndexFlatIP(vectors[1].shape[1])
     index.add(vectors[1])
