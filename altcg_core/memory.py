@@ -1,10 +1,14 @@
 """Keeping large things in memory no longer than they are needed."""
 
+import ctypes
+import platform
 import threading
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
+
+import pyarrow as pa
 
 Value = TypeVar("Value")
 
@@ -20,6 +24,7 @@ def last_only(load: Callable[[Path], Value]) -> Callable[[Path], Value]:
         with _LOADING:
             if _LOADED.get(load, (None,))[0] != folder:
                 _LOADED.pop(load, None)
+                give_back()
                 _LOADED[load] = folder, load(folder)
             return _LOADED[load][1]
 
@@ -30,3 +35,11 @@ def forget() -> None:
     """For when work moves on to another fold."""
     with _LOADING:
         _LOADED.clear()
+    give_back()
+
+
+def give_back() -> None:
+    """Allocators keep freed memory for themselves, so each stage's peak would add to the last one's."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -22,7 +22,7 @@ from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Timeline, Window, WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.metrics import inverse_propensities
-from altcg_core.memory import forget, last_only
+from altcg_core.memory import forget, give_back, last_only
 from altcg_core.parallel import in_parallel, together
 from altcg_core.project import Project
 from altcg_core.stages.previews import PREVIEW_ROWS, describe_lists
@@ -41,6 +41,7 @@ def read(project: Project) -> Artifact:
     def write(folder: Path) -> Result:
         report = read_input(project.data, settings, folder, threads)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
+        give_back()
         encode_log(folder, threads)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
         sizes = snapshot_sizes(folder / "listings.parquet")
@@ -84,6 +85,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
         references = data.path / "references.parquet" if data.result.summary["references"] else None
         file = folder / catalog_file.FILE
         notices = write_catalog(file, in_force if is_needed else [], calendar, references, moment, threads)
+        give_back()
         known = Catalog.load(folder)
         save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
         if not len(known) and not fold:

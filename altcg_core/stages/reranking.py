@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from altcg_core.devices import device_kind, torch_device
+from altcg_core.memory import give_back
 from altcg_core.project import Project
 from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import Network
@@ -95,6 +96,7 @@ def study(project: Project, systems: Mapping[str, Reranked], truth: Artifact) ->
 def split_after(project: Project, lists: Artifact, truth: Artifact) -> Split:
     """The requests of a truth's window, for lists of the same fold."""
     settings, end = project.settings, datetime.fromisoformat(truth.settings["end"])
+    give_back()
     tables, view = truth.input("input").path, load_view(lists.input("graph").path)
     return Split(tables, view, end, settings.of(RerankerSettings), settings.of(ServingSettings).depth, settings.seed)
 

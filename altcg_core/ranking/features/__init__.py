@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from altcg_core.components import Work
+from altcg_core.memory import give_back
 from altcg_core.parallel import in_parallel
 from altcg_core.ranking.features.activity import Activity
 from altcg_core.ranking.features.affinity import Affinity
@@ -34,6 +35,7 @@ FAMILIES: dict[str, type[Family]] = {
 class Features:
     def __init__(self, families: Sequence[str], work: Work) -> None:
         self._families = list(in_parallel(lambda name: FAMILIES[name](work), families, work.threads, "features"))
+        give_back()
 
     def columns(self, batch: Batch) -> Columns:
         return dict(self.each(batch))
