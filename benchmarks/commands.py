@@ -35,7 +35,9 @@ def measured_command(home: Path, command: list[str]) -> dict:
     times, memory = np.array(samples).T
     whole = {"seconds": time.time() - began, "processor_seconds": used, "memory_gb": memory.max()}
     whole["disk_gb"] = _size(home)
-    return whole | {"stages": _stages(home, began, times, memory)} | _recalls(printed)
+    whole |= {"stages": _stages(home, began, times, memory)} | _recalls(printed)
+    print(json.dumps(whole), file=sys.stderr)  # An hour's figures must not be lost to a later case's failure.
+    return whole
 
 
 def _stages(home: Path, began: float, times: np.ndarray, memory: np.ndarray) -> dict:
