@@ -78,6 +78,7 @@ def _of_lists(settings: Settings, name: str, listings: int, events: int, cutoffs
     longest = _CO_VIEWS_PER_EVENT * events / listings if system.sources == ("ibknn",) else listings
     pool, depth, k = (min(size, longest) for size in (*system.sizes_for(listings), system.k))
     staged = min(wanted, settings.of(References).staged)
+    made_again = wanted if wanted > staged else 0
     if system.ranker:
         recipe = settings.rankers[system.ranker]
         staged += recipe.folds * min(wanted // 2, settings.of(WindowSettings).history_references)
@@ -86,7 +87,7 @@ def _of_lists(settings: Settings, name: str, listings: int, events: int, cutoffs
         yield _TRAINING_PAIR.times(cutoffs * rankers * min(wanted * _TRAINING_PAIRS_PER_LISTING, recipe.max_pairs))
         yield _RANKED_PAIR.times(cutoffs * wanted * pool)
     for source in system.sources:
-        yield _Cost(_SOURCE_LIST.get(source, _OTHER_SOURCE_LIST)).times(cutoffs * (wanted + staged))
+        yield _Cost(_SOURCE_LIST.get(source, _OTHER_SOURCE_LIST)).times(cutoffs * (staged + made_again))
     yield _POOLED_PAIR.times(cutoffs * wanted * pool * system.has_pool)
     yield _STORED_PAIR.times(cutoffs * (wanted * k + staged * (pool + depth * len(system.sources) / 2)))
     yield _PUBLISHED_PAIR.times(wanted * min(k, settings.of(ServingSettings).depth))

@@ -28,7 +28,8 @@ def sampled(catalog: Catalog, rows: np.ndarray, most: int | None, seed: int) -> 
     """A smaller sample lies within a larger one, and a listing tends to stay in it from cutoff to cutoff."""
     if most is None or len(rows) <= most:
         return rows
-    return np.sort(rows[np.argpartition(draw_by_id(catalog.ids, seed)[rows], most)[:most]])
+    draws = catalog.remembered(f"draws of {seed}", lambda own: draw_by_id(own.ids, seed))
+    return np.sort(rows[np.argpartition(draws[rows], most)[:most]])
 
 
 def draw_by_id(ids: pa.Array, seed: int) -> np.ndarray:

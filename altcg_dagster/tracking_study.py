@@ -32,7 +32,12 @@ def record_findings(project: Project, cutoff: date, dagster_run: str, found: Art
         if tracker.tags_of(run_id).get("report") != tags["report"]:
             with tempfile.TemporaryDirectory() as folder:
                 table, file = pq.read_table(judged.path / PER_LISTING), Path(folder) / PER_LISTING
-                pq.write_table(table.set_column(0, "listing_id", ids.take(table["reference"])), file)
+                pq.write_table(
+                    table.set_column(0, "listing_id", ids.take(table["reference"])),
+                    file,
+                    use_dictionary=False,
+                    write_statistics=False,
+                )
                 files = [file, report] if system == leader else [file]
                 tracker.add(run_id, _metrics(tables, system, found.settings["truth"]), tags, files)
     return address

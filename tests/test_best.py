@@ -128,6 +128,6 @@ def test_the_estimate_follows_counts():
     def seconds(systems, listings, **given):
         return estimated_seconds(Settings({"threads": 2, **given}), systems, listings, 15 * listings, 2)
 
-    assert seconds(["ibknn"], 200_000) == pytest.approx(10 * seconds(["ibknn"], 20_000))
+    assert seconds(["ibknn"], 2_000_000) == pytest.approx(10 * seconds(["ibknn"], 200_000), rel=0.05)
     assert seconds(["best"], 20_000) > seconds(["best"], 20_000, reranker={"systems": []}) > seconds(["walk"], 20_000)
     assert seconds(["union"], 10_000) > 10 * seconds(["union"], 10_000, encoder={"enabled": False})

@@ -1,6 +1,7 @@
 """A digest of each day of a stored table, which the order of its rows does not change."""
 
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 
 from altcg_core.data.reading import InputSettings
@@ -16,15 +17,22 @@ Days = dict[str, list[int]]
 """The number of rows and the sum of their hashes, by day."""
 
 
-def day_digests(project: Project, table: str, file: Path) -> Days:
-    """`file` lies in an artifact, so its name stands for its contents and it is read once."""
+def day_digests(project: Project, table: str, file: Path, snapshot: date | None = None) -> Days:
+    """`file` lies in an artifact, so its name stands for its contents and it is read once.
+
+    `snapshot` narrows it to one snapshot of a catalog, which may be undated.
+    """
 
     def write(folder: Path) -> Result:
         with connect(folder, project.settings.threads, project.settings.of(InputSettings).memory_gb) as db:
-            rows = db.execute(_query(table, f"read_parquet({path_literal(file)}, hive_partitioning = false)"))
+            scan = f"read_parquet({path_literal(file)}, hive_partitioning = false)"
+            chosen = f"(FROM {scan} WHERE snapshot_date IS NULL OR snapshot_date = DATE '{snapshot}')"
+            rows = db.execute(_query(table, chosen if snapshot else scan))
             return Result({str(day or UNDATED): [int(count), total % 2**53] for day, count, total in rows.fetchall()})
 
-    return project.home.store.build("digests", {"file": file.parts[-2:]}, {}, write).result.summary
+    return project.home.store.build(
+        "digests", {"file": file.parts[-2:], "snapshot": snapshot}, {}, write
+    ).result.summary
 
 
 def only(days: Days, keep: Callable[[str], bool]) -> Days:

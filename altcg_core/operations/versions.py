@@ -97,5 +97,5 @@ def _last_in_force(known: tuple[Snapshot, ...]) -> list[Snapshot]:
 
 
 def _digest_of(project: Project, snapshot: Snapshot) -> list[int]:
-    held = day_digests(project, "listings", snapshot.file)
+    held = day_digests(project, "listings", snapshot.file, snapshot.day)
     return held.get(str(snapshot.day)) or held[UNDATED]

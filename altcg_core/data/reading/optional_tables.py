@@ -1,15 +1,20 @@
 """Reads impressions, the calendar and production lists."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
 from altcg_core.data.reading.columns import REQUIRED
-from altcg_core.data.reading.database import Connection, failure, identifier
+from altcg_core.data.reading.database import Connection, identifier
 from altcg_core.data.reading.raw import RawTable
-from altcg_core.data.reading.repeats import without_repeats
+from altcg_core.data.reading.repeats import changes, without_repeats
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.times import with_plausible_times
 from altcg_core.data.reading.values import never_empty, typed_columns
 from altcg_core.data.reading.writing import batches_of, select_list, write_table
+from altcg_core.errors import AltcgError
 
 
 def read_impressions(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
@@ -23,16 +28,24 @@ def read_impressions(db: Connection, raw: RawTable, settings: InputSettings, tar
 
 
 def read_calendar(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
-    conflict = failure(
-        f"{raw.columns['available'].label} is both true and false for ",
-        "listing_id || ' on ' || date",
-        ". Keep one row for each listing and date.",
-    )
-    query = f"""SELECT listing_id, date,
-            CASE WHEN min(available) = max(available) THEN min(available) ELSE {conflict} END AS available
-        FROM (SELECT {select_list(typed_columns(db, raw, settings))} FROM cells) WHERE {_is_complete(raw)}
-        GROUP BY listing_id, date ORDER BY listing_id, date"""
-    write_table("calendar", batches_of(db, query), target)
+    typed = typed_columns(db, raw, settings)
+    columns = select_list({name: typed[name] for name in REQUIRED["calendar"]})
+    query = f"FROM (SELECT {columns} FROM cells) WHERE {_is_complete(raw)} ORDER BY ALL"
+    write_table("calendar", _without_conflicts(raw, without_repeats(batches_of(db, query))), target)
+
+
+def _without_conflicts(raw: RawTable, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    last_row = None
+    for batch in filter(len, batches):
+        days = batch.select(["listing_id", "date"])
+        is_new, last_row = np.logical_or(*changes(days, last_row).values()), days[-1:]
+        if not is_new.all():
+            listing, day = (column[int(is_new.argmin())].as_py() for column in days.columns)
+            raise AltcgError(
+                f"{raw.columns['available'].label} is both true and false for {f'{listing[:40]} on {day}'!r}. "
+                "Keep one row for each listing and date."
+            )
+        yield batch
 
 
 def read_production(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:

@@ -36,8 +36,7 @@ def read_folder(data_dir: Path, settings: InputSettings, out: Path, threads: int
         for table in TABLES.keys() - files.sources.keys():
             write_table(table, [], reader.target(table))
         read = list(in_parallel(reader.read, list(files.sources.items()), min(threads, _TABLES_AT_ONCE), "input"))
-        for raw in read[1:]:
-            reader.check_against_catalog(raw)
+        reader.check_against_catalog(*read)
     report.notices += [*files.notices, *chain(*reader.notices.values()), *switched_off(report.tables)]
     return report
 
@@ -142,20 +141,23 @@ class _Reader:
             skipped = counted(raw.rows - kept, "row")
             notices.append(f"Skipped {skipped} of {raw.path.name}: duplicates, or lacking a required value.")
 
-    def check_against_catalog(self, raw: RawTable) -> None:
-        for named in ("reference_id", "candidate_id") if raw.name == "production" else ("listing_id",):
-            self._check_ids(raw, named)
+    def check_against_catalog(self, listings: RawTable, *others: RawTable) -> None:
+        if not others:
+            return
+        with self._connection("listings", listings.path) as db:
+            db.execute(f"CREATE TABLE known AS SELECT DISTINCT listing_id AS id FROM {self._scan('listings')}")
+            for raw in others:
+                for named in ("reference_id", "candidate_id") if raw.name == "production" else ("listing_id",):
+                    self._check_ids(db, raw, named)
 
-    def _check_ids(self, raw: RawTable, named: str) -> None:
+    def _check_ids(self, db: Connection, raw: RawTable, named: str) -> None:
         report, notices, kept = self.report, self.notices[raw.name], self.report.tables[raw.name].rows_kept
-        with self._connection(raw.name, raw.path) as db:
-            db.execute(f"CREATE VIEW known AS SELECT listing_id AS id FROM {self._scan('listings')}")
-            db.execute(f"CREATE VIEW named AS SELECT {named} AS id FROM {self._scan(raw.name)}")
-            unknown, example, known = first_row(
-                db,
-                """SELECT coalesce(sum(size), 0), arg_max(id, (size, id)), (FROM known LIMIT 1)
-                FROM (SELECT id, count(*) AS size FROM named ANTI JOIN known USING (id) GROUP BY ALL)""",
-            )
+        unknown, example, known = first_row(
+            db,
+            f"""SELECT coalesce(sum(size), 0), arg_max(id, (size, id)), (SELECT min(id) FROM known) FROM (
+                SELECT id, count(*) AS size FROM (SELECT {named} AS id FROM {self._scan(raw.name)})
+                ANTI JOIN known USING (id) GROUP BY ALL)""",
+        )
         if raw.name == "events":
             report.unknown_listing_events = unknown
         if unknown > kept * self.settings.max_unknown_share:

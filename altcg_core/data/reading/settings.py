@@ -54,8 +54,8 @@ class InputSettings(Options):
     """An event after this day is an error, because it would move the end of the data. By default a week from today."""
     max_unknown_share: float = Field(default=0.5, ge=0, le=1)
     """The largest share of a table's rows that may name listings outside the catalog."""
-    memory_gb: float = Field(default=3, ge=0.25)
-    """The memory that DuckDB may use while reading. Beyond it, work spills to disk."""
+    memory_gb: float = Field(default=4.5, ge=0.25)
+    """The memory that DuckDB may use while reading, for two tables at once. Beyond it, work spills to disk."""
 
     def table(self, name: str) -> TableSettings:
         return getattr(self, name)
