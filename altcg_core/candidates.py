@@ -59,13 +59,9 @@ class Candidates:
         """Each pair's place in its list, from 0."""
         return np.arange(len(self.rows)) - self.each(self.offsets[:-1])
 
-    @cached_property
-    def _indexes(self) -> np.ndarray:
-        return self.rows.astype(np.intp)
-
     def at(self, per_listing: np.ndarray) -> np.ndarray:
         """The value of each pair's candidate."""
-        return per_listing.take(self._indexes)
+        return _gather(per_listing, self.rows)
 
     def each(self, per_list: np.ndarray) -> np.ndarray:
         """One value per list, repeated for each of its pairs."""
@@ -134,7 +130,27 @@ class Candidates:
 
 def look_up(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
     """`values` at the indexes from `Candidates.locate_in`."""
-    return np.append(values, values.dtype.type(missing))[found]
+    return _found_or(values, found, values.dtype.type(missing))
+
+
+@kernel
+def _gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    taken = np.empty(len(rows), values.dtype)
+    for i in range(len(rows)):
+        taken[i] = values[uint32(rows[i])]
+    return taken
+
+
+@kernel
+def _found_or(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
+    """Through a padded copy, since whether a pair was found cannot be predicted."""
+    padded, taken = np.empty(len(values) + 1, values.dtype), np.empty(len(found), values.dtype)
+    padded[0] = missing
+    for i in range(len(values)):
+        padded[i + 1] = values[i]
+    for i in range(len(found)):
+        taken[i] = padded[uint64(found[i] + 1)]
+    return taken
 
 
 @kernel

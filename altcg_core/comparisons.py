@@ -1,7 +1,7 @@
 """How each candidate compares with its reference. Every result is NaN where either value is missing."""
 
 import numpy as np
-from numba import uint32, uint64
+from numba import uint32
 
 from altcg_core.candidates import Candidates
 from altcg_core.data.amenities import pair_jaccard
@@ -29,7 +29,7 @@ def ratio(values: np.ndarray, pairs: Candidates) -> np.ndarray:
 
 def same(codes: np.ndarray, pairs: Candidates) -> np.ndarray:
     """1 or 0."""
-    return _agreement(codes.reshape(-1, 1), pairs.references, pairs.offsets, pairs.rows)
+    return _agreement(codes.reshape(1, -1), pairs.references, pairs.offsets, pairs.rows)
 
 
 def amenity_overlap(catalog: Catalog, pairs: Candidates) -> np.ndarray:
@@ -51,18 +51,24 @@ def policy_agreement(catalog: Catalog, pairs: Candidates) -> np.ndarray:
 
 def _policies(catalog: Catalog) -> np.ndarray:
     flags = [np.nan_to_num(catalog.number(flag), nan=-1).astype(np.int32) for flag in POLICY_FLAGS]
-    return np.column_stack([*flags, catalog.codes("cancellation_policy")])
+    return np.stack([*flags, catalog.codes("cancellation_policy")])
 
 
 @kernel
 def _agreement(codes: np.ndarray, references: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The share of equal codes, among the columns in which both listings have one."""
-    agreed, stated = np.zeros(len(rows), np.float32), np.zeros(len(rows), np.float32)
+    """The share of equal codes, among the kinds (the rows of `codes`) in which both listings have one."""
+    shares, longest = np.zeros(len(rows), np.float32), np.diff(offsets).max() if len(references) else 0
+    stated, theirs = np.empty(longest, np.float32), np.empty(longest, codes.dtype)
     for index, reference in enumerate(references):
-        for column in range(codes.shape[1]):
-            own = codes[reference, column]
-            for pair in range(uint64(offsets[index]), uint64(offsets[index + 1] if own >= 0 else 0)):
-                theirs = codes[uint32(rows[pair]), column]
-                agreed[pair] += np.float32(theirs == own)
-                stated[pair] += np.float32(theirs >= 0)
-    return agreed / stated
+        others, agreed = rows[offsets[index] : offsets[index + 1]], shares[offsets[index] : offsets[index + 1]]
+        stated[: len(others)] = 0
+        for kind in range(len(codes)):
+            own = codes[kind, reference]
+            for i in range(len(others) if own >= 0 else 0):
+                theirs[i] = codes[kind, uint32(others[i])]
+            for i in range(len(others) if own >= 0 else 0):  # Apart from the gathering, so that it is vectorized.
+                agreed[i] += np.float32(theirs[i] == own)
+                stated[i] += np.float32(theirs[i] >= 0)
+        for i in range(len(others)):
+            agreed[i] /= stated[i]
+    return shares
