@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from altcg_core.project import Project
 
-LISTINGS, EVENTS = 2_000, 120_000
+LISTINGS, EVENTS = 1_000, 50_000
 
 
 def with_demo_data(project: Project, tell: Callable[[str], None]) -> Project:
