@@ -26,7 +26,9 @@ def day_digests(project: Project, table: str, file: Path, snapshot: date | None 
     def write(folder: Path) -> Result:
         with connect(folder, project.settings.threads, project.settings.of(InputSettings).memory_gb) as db:
             scan = f"read_parquet({path_literal(file)}, hive_partitioning = false)"
-            chosen = f"(FROM {scan} WHERE snapshot_date IS NULL OR snapshot_date = DATE '{snapshot}')"
+            chosen = (
+                f"(FROM {scan} WHERE snapshot_date = '{snapshot}' UNION ALL FROM {scan} WHERE snapshot_date IS NULL)"
+            )
             rows = db.execute(_query(table, chosen if snapshot else scan))
             return Result({str(day or UNDATED): [int(count), total % 2**53] for day, count, total in rows.fetchall()})
 

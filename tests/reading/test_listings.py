@@ -154,3 +154,12 @@ def test_a_bare_catalog_says_what_is_off(read):
 )
 def test_bad_values_are_explained(refused, columns, phrases):
     refused(catalog(**columns), "listings.csv", *phrases)
+
+
+def test_large_snapshots_get_row_groups_of_their_own(read):
+    days = [date(2024, 1, 1), date(2024, 2, 1)] * 5_000
+    result = read(
+        {"listings.parquet": pa.table({"listing_id": [row // 2 for row in range(10_000)], "snapshot_date": days})}
+    )
+    assert result["snapshot_date"] == sorted(days)
+    assert result["listing_id"] == [str(row) for row in range(5_000)] * 2

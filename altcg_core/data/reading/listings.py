@@ -1,6 +1,10 @@
 """Reads the catalog: one row per listing and snapshot."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from altcg_core.data.reading import airbnb, amenities, markup, numbers
 from altcg_core.data.reading.database import Connection, first_row, identifier, literal
@@ -15,6 +19,7 @@ from altcg_core.errors import AltcgError
 RATING_SCALES = (5, 10, 100)
 # A snapshot with fewer ratings may happen to have only low ones, so it keeps the scale of those before it.
 RATINGS_THAT_SHOW_A_SCALE = 20
+_SMALLEST_ROW_GROUP = 5_000
 _CHECKED = "listing_id, snapshot_date, latitude, longitude, rating, currency, coalesce(market, country) AS place"
 
 
@@ -50,8 +55,18 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
         as_saved = f"(SELECT {column.sql}::VARCHAR AS description FROM raw)"
         columns["description"] = markup.plain_text(db, "description", as_saved)
     batches = batches_of(db, f"SELECT {select_list(columns)} FROM typed")
-    write_table("listings", map(amenities.tidied, batches), target)
+    write_table("listings", _by_snapshot(map(amenities.tidied, batches)), target)
     return notices
+
+
+def _by_snapshot(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A batch becomes a row group, so that reading one snapshot can pass over the others."""
+    for batch in batches:
+        days = pc.unique(batch["snapshot_date"])
+        if 1 < len(days) <= len(batch) // _SMALLEST_ROW_GROUP:
+            yield from (batch.filter(pc.equal(batch["snapshot_date"], day)) for day in days)
+        else:
+            yield batch
 
 
 def _create_typed(db: Connection, raw: RawTable, settings: InputSettings) -> None:
