@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from altcg_core.ranking.forest import Forest
+from altcg_core.ranking.forest import BATCH_PAIRS, Forest
 from benchmarks.ranker import FEATURES, TOLERANCE, draw_rows, train
 from benchmarks.timing import THREADS, best_time
 
@@ -24,9 +24,10 @@ def run(rows: int = 2**22) -> dict:
 
 
 def _timed(forest: Forest, matrix: np.ndarray, expected: np.ndarray) -> float:
-    """As the pipeline scores: threads bring batches of the size that the forest asks for, a feature to a row."""
-    size = forest.batch_pairs
-    batches = [np.ascontiguousarray(matrix[start : start + size].T) for start in range(0, len(matrix), size)]
+    """As the pipeline scores: threads bring batches, with a feature to a row."""
+    batches = [
+        np.ascontiguousarray(matrix[start : start + BATCH_PAIRS].T) for start in range(0, len(matrix), BATCH_PAIRS)
+    ]
     with ThreadPoolExecutor(THREADS) as pool:
 
         def scores() -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from altcg_core.errors import AltcgError
+from altcg_core.ranking.columns import Gathered, as_matrix
 from altcg_core.ranking.forest import Forest
 
 QUIET = {"verbose": -1, "num_threads": 1}
@@ -96,6 +97,22 @@ def test_trees_after_the_best_iteration_are_left_out() -> None:
     booster.best_iteration = 5
     assert booster.num_trees() == 12
     assert_same_scores(booster, rng)
+
+
+def test_named_columns_may_be_gathered_absent_unknown_or_in_any_order() -> None:
+    rng = np.random.default_rng(0)
+    booster = train(*draw_rows(rng, 6_000), trees=16, num_leaves=256, max_bin=2_000)
+    forest, names = Forest(booster), booster.feature_name()
+    for count in (700, 256, 1):  # Other listings each time, whose bins must not be the last ones'.
+        listings = awkward_rows(booster, rng)
+        chosen = rng.integers(len(listings), size=count, dtype=np.int32)
+        columns = {name: Gathered(values, chosen) for name, values in zip(names, listings.T, strict=True)}
+        columns = {"unknown": np.zeros(count), **columns, names[3]: listings[chosen, 3].astype(np.float64)}
+        del columns[names[1]]
+        listings[:, 1] = np.nan
+        scores = forest.predict_named(reversed(columns.items()), count)
+        np.testing.assert_allclose(scores, booster.predict(listings[chosen]), rtol=0, atol=1e-4)
+        np.testing.assert_array_equal(as_matrix(columns.items(), names, count), listings[chosen].T)
 
 
 def test_a_score_does_not_depend_on_the_batch_or_thread() -> None:

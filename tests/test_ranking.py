@@ -4,6 +4,7 @@ import pytest
 
 from altcg_core.components import Work
 from altcg_core.data.truth import Outcome
+from altcg_core.ranking.columns import values_of
 from altcg_core.ranking.examples import examples, grades
 from altcg_core.ranking.features import FAMILIES, Batch, Features
 from altcg_core.ranking.recipes import Recipe
@@ -91,7 +92,7 @@ def test_a_pair_has_the_same_features_in_any_batch(name, tmp_path, quick):
     family, keep = FAMILIES[name](work_of(FAMILIES[name], view, tmp_path, **quick)), pool.positions % 4 == 1
     whole, thinned = (family.columns(Batch(pairs, {"popular": pool})) for pairs in (pool, pool.where(keep)))
     for column, values in whole.items():
-        np.testing.assert_array_equal(values[keep], thinned[column], err_msg=column)
+        np.testing.assert_array_equal(values_of(values)[keep], values_of(thinned[column]), err_msg=column)
 
 
 class Given:

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from altcg_core.devices import device_kind, torch_device
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.forest_kernels import BLOCK, FIRST_BIN, MAX_THRESHOLDS, SPLIT, TREES_PER_PASS, Layout, score
+from altcg_core.ranking.columns import Column, Gathered, Named, as_matrix
+from altcg_core.ranking.forest_kernels import (
+    BLOCK,
+    FIRST_BIN,
+    MAX_THRESHOLDS,
+    SPLIT,
+    TREES_PER_PASS,
+    Layout,
+    binned,
+    bins_for,
+    place,
+    score,
+)
 
 if TYPE_CHECKING:
     import lightgbm
 
 MAX_LEAVES = 256
-_CPU_PAIRS, _GPU_PAIRS = 2**15, 2**17
+BATCH_PAIRS = 2**17  # A column of them stays in a CPU's cache, and they fill a GPU.
 # The objectives whose prediction is the plain sum of the trees.
 SUMMED_OBJECTIVES = ("lambdarank", "rank_xendcg", "regression", "regression_l1", "huber", "fair", "quantile", "custom")
 
@@ -40,20 +52,49 @@ class Forest:
         header, *trees = (dict(line.partition("=")[::2] for line in text.splitlines()) for text in sections)
         _refuse_unsupported(header, trees)
         self.layout = _lay_out([_read_tree(tree) for tree in trees])
-        self._score: Callable[[np.ndarray], np.ndarray] = partial(score, self.layout)
-        self.batch_pairs = _CPU_PAIRS
-        """How many rows `predict` would like at once: few enough to stay in a CPU's cache, or enough to fill a GPU."""
+        self._scales: dict[str, list[int]] = {}
+        for scale, feature in enumerate(self.layout.scale_features):
+            self._scales.setdefault(self.feature_names[feature], []).append(scale)
+        self._of_listings: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._on_device: Callable[[np.ndarray], np.ndarray] | None = None
         if device_kind(device) == "cuda":
             from altcg_core.ranking.forest_cuda import DeviceForest
 
-            self._score, self.batch_pairs = DeviceForest(self.layout, torch_device(device)).score, _GPU_PAIRS
+            self._on_device = DeviceForest(self.layout, torch_device(device)).score
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
         """Score a float32 array of shape (features, rows), without holding the GIL."""
         if columns.dtype != np.float32 or columns.ndim != 2 or len(columns) != len(self.feature_names):
             expected = f"float32 of shape ({len(self.feature_names)}, rows)"
             raise ValueError(f"Expected {expected}, not {columns.dtype} of shape {columns.shape}.")
-        return self._score(np.ascontiguousarray(columns))
+        if self._on_device:
+            return self._on_device(np.ascontiguousarray(columns))
+        return self.predict_named(zip(self.feature_names, columns, strict=True), columns.shape[1])
+
+    def predict_named(self, columns: Named, rows: int) -> np.ndarray:
+        """Each column is binned as it comes, while it is still in cache. One that never comes is missing throughout."""
+        if self._on_device:
+            return self._on_device(as_matrix(columns, self.feature_names, rows))
+        bins, waiting = bins_for(self.layout, rows), dict(self._scales)
+        for name, column in columns:
+            for scale in waiting.pop(name, ()):
+                self._place(column, scale, bins)
+        for scale in chain(*waiting.values()):
+            self._place(np.full(rows, np.nan, np.float32), scale, bins)
+        return score(self.layout, bins)[:rows]
+
+    def _place(self, column: Column, scale: int, bins: np.ndarray) -> None:
+        if isinstance(column, Gathered):
+            known = self._of_listings.get(scale)
+            if known is None or known[0] is not column.per_listing:
+                known = self._of_listings[scale] = column.per_listing, self._binned(column.per_listing, scale)
+            place(known[1], column.rows, scale, self.layout.sides, bins)
+        else:
+            place(self._binned(column, scale), None, scale, self.layout.sides, bins)
+
+    def _binned(self, values: np.ndarray, scale: int) -> np.ndarray:
+        layout = self.layout
+        return binned(np.ascontiguousarray(values, np.float32), layout.thresholds[scale], layout.scale_sizes[scale])
 
 
 def _refuse_unsupported(header: dict[str, str], trees: list[dict[str, str]]) -> None:
@@ -126,6 +167,7 @@ def _lay_out(trees: list[tuple[np.ndarray, list[float]]]) -> Layout:
         scale_features=np.array([feature for feature, _ in scales], np.int64),
         scale_sizes=np.array([len(scale) for _, scale in scales], np.int64),
         thresholds=padded,
+        sides=np.isin(np.arange(2 * len(scales)), splits["offset"] // BLOCK).reshape(-1, 2),
         splits=splits,
         tree_starts=np.cumsum([0] + [len(nodes) for nodes, _ in trees]),
         leaf_values=leaf_values,

@@ -10,15 +10,17 @@ where `left` and `right` are the leftmost leaves of the two children. That visit
 in a few instructions. The inner steps use LLVM's vector types, which Numba has no syntax for.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, types, uint32
 from numba.core import cgutils
 
 from altcg_core.jit import inner_kernel, kernel
+from altcg_core.scratch import kept
 
 intrinsic: Any = extending.intrinsic  # Numba's annotation counts the typing context as a caller's argument.
 
@@ -40,26 +42,59 @@ class Layout(NamedTuple):
     scale_features: np.ndarray
     scale_sizes: np.ndarray
     thresholds: np.ndarray  # (scales, 256), padded with infinity.
+    sides: np.ndarray  # (scales, 2): which of the two rows any split reads.
     splits: np.ndarray
     tree_starts: np.ndarray  # Into `splits`.
     leaf_values: np.ndarray  # (trees, leaves). The trees are padded to a multiple of TREES_PER_PASS.
 
 
+def bins_for(layout: Layout, rows: int) -> np.ndarray:
+    """This thread's blocks, by scales, by the two sides of NaN, by rows. They start on a cache line."""
+    shape = -(-rows // BLOCK), len(layout.thresholds), 2, BLOCK
+    size = math.prod(shape)
+    buffer = kept("bins", size + 64, np.int8)
+    return buffer[-buffer.ctypes.data % 64 :][:size].reshape(shape)
+
+
 @kernel
-def score(layout: Layout, columns: np.ndarray) -> np.ndarray:
-    scale_features, scale_sizes, thresholds, splits, tree_starts, leaf_values = layout
-    rows = columns.shape[1]
-    scores = np.zeros(rows + BLOCK, np.float32)
-    bins = _aligned_bytes(2 * len(thresholds) * BLOCK).view(np.int8).reshape(len(thresholds), 2, BLOCK)
-    leaves = _aligned_bytes(TREES_PER_PASS * BLOCK).reshape(TREES_PER_PASS, BLOCK)
-    last_block = np.zeros((len(columns), BLOCK), np.float32)
-    last_block[:, : rows % BLOCK] = columns[:, rows - rows % BLOCK :]
-    planes, counts = _byte_planes(leaf_values), np.empty(BLOCK, np.uint32)
-    for start in range(0, rows, BLOCK):
-        source, at = (columns, start) if start + BLOCK <= rows else (last_block, 0)
-        _bin_block(source, at, scale_features, scale_sizes, thresholds, counts, bins)
-        _add_trees(splits, tree_starts, leaf_values, planes, bins, leaves, scores[start : start + BLOCK])
-    return scores[:rows]
+def binned(values: np.ndarray, thresholds: np.ndarray, size: int) -> np.ndarray:
+    """With NaN above every number, and padded to whole blocks."""
+    whole = len(values) - len(values) % BLOCK
+    bins, counts, last = np.empty(whole + BLOCK, np.int8), np.empty(BLOCK, np.uint32), np.zeros(BLOCK, np.float32)
+    last[: len(values) - whole] = values[whole:]
+    _bin_blocks(values[:whole], thresholds, size, counts, bins)
+    _bin_blocks(last, thresholds, size, counts, bins[whole:])
+    return bins
+
+
+@inner_kernel
+def place(found: np.ndarray, rows: np.ndarray | None, scale: int, sides: np.ndarray, bins: np.ndarray) -> None:
+    """Writes one scale of every block: `found`, or `found[rows]`."""
+    for block in range(len(bins)):
+        nan_low, nan_high, own = bins[block, scale, 0], bins[block, scale, 1], found[block * BLOCK :]
+        # NaN is the highest bin, so adding 1 wraps it round to the lowest.
+        first, shift = (nan_high, np.int8(0)) if sides[scale, 1] else (nan_low, np.int8(1))
+        if rows is None:
+            for row in range(BLOCK):
+                first[row] = own[row] + shift
+        else:
+            chosen = rows[block * BLOCK : (block + 1) * BLOCK]
+            for row in range(len(chosen)):
+                first[row] = found[uint32(chosen[row])] + shift
+        if sides[scale, 0] and sides[scale, 1]:
+            for row in range(BLOCK):
+                nan_low[row] = nan_high[row] + 1
+
+
+@kernel
+def score(layout: Layout, bins: np.ndarray) -> np.ndarray:
+    """For whole blocks."""
+    scores, planes = np.zeros(len(bins) * BLOCK, np.float32), _byte_planes(layout.leaf_values)
+    leaves = np.empty((TREES_PER_PASS, BLOCK), np.uint8)
+    for block in range(len(bins)):
+        own = scores[block * BLOCK : (block + 1) * BLOCK]
+        _add_trees(layout.splits, layout.tree_starts, layout.leaf_values, planes, bins[block], leaves, own)
+    return scores
 
 
 @kernel(inline="always")
@@ -100,37 +135,19 @@ def _add_trees(
             scores[row] = total
 
 
-@kernel(inline="always")
-def _aligned_bytes(size: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    buffer = np.zeros(size + 64, np.uint8)
-    skip = 64 - np.intp(buffer.ctypes.data) % 64
-    return buffer[skip : skip + size]
-
-
 @inner_kernel
-def _bin_block(
-    columns: np.ndarray,
-    start: int,
-    features: np.ndarray,
-    sizes: np.ndarray,
-    thresholds: np.ndarray,
-    counts: np.ndarray,
-    bins: np.ndarray,
-) -> None:
+def _bin_blocks(column: np.ndarray, thresholds: np.ndarray, size: int, counts: np.ndarray, bins: np.ndarray) -> None:
     """Count the thresholds under each value: all at once if few, or else whole runs and then the value's own run."""
-    for scale in range(len(features)):
-        values, own = columns[features[scale], start : start + BLOCK], thresholds[scale]
-        nan_low, nan_high, step = bins[scale, 0], bins[scale, 1], 1 if sizes[scale] <= _FEW else RUN
+    step = 1 if size <= _FEW else RUN
+    for start in range(0, len(column), BLOCK):
+        values, own = column[start:], bins[start:]
         for row in range(0, BLOCK, LANES):
-            _count_steps(own, sizes[scale], step, values[row:], counts[row:])
+            _count_steps(thresholds, size, step, values[row:], counts[row:])
         if step == RUN:
             for row in range(BLOCK):
-                counts[row] = counts[row] * RUN + _count_under(own, counts[row] * RUN, values[row])
+                counts[row] = counts[row] * RUN + _count_under(thresholds, counts[row] * RUN, values[row])
         for row in range(BLOCK):
-            nan_high[row] = FIRST_BIN + (255 if np.isnan(values[row]) else counts[row])
-        for row in range(BLOCK):
-            nan_low[row] = nan_high[row] + 1  # Wraps NaN round to the lowest bin.
+            own[row] = FIRST_BIN + (255 if np.isnan(values[row]) else counts[row])
 
 
 @intrinsic
@@ -156,20 +173,24 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         tables, found, totals, row = _unpacked(context, builder, signature, arguments)
         byte, index, place = ir.IntType(8), ir.IntType(32), builder.gep(totals, [row])
-        total = _load(builder, place, ir.FloatType(), LANES)
+
+        def shuffled(a: Any, b: Any, order: np.ndarray) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(index, len(order)), order.ravel().tolist()))
 
         def woven(a: Any, b: Any, width: int) -> Any:
             kind, count = ir.IntType(width), a.type.count * a.type.element.width // width
-            order = ir.Constant(ir.VectorType(index, 2 * count), [i // 2 + i % 2 * count for i in range(2 * count)])
-            return builder.shuffle_vector(*(builder.bitcast(v, ir.VectorType(kind, count)) for v in (a, b)), order)
+            return shuffled(*(builder.bitcast(v, ir.VectorType(kind, count)) for v in (a, b)), _weave(count, width))
 
+        rows = _weave(LANES, 16)[::2]
+        rows, total = _weave(LANES, 8)[::2][rows], _load(builder, place, ir.FloatType(), LANES)
+        total = shuffled(total, total, rows)
         for tree in range(TREES_PER_PASS):
             leaf = _load(builder, builder.gep(found, [builder.add(row, row.type(tree * BLOCK))]), byte, LANES)
             tables_of_tree = (builder.gep(tables, [index((4 * tree + plane) * RUN)]) for plane in range(4))
             parts = [_looked_up(context, builder, _load(builder, at, byte, RUN), leaf) for at in tables_of_tree]
             values = woven(woven(parts[0], parts[1], 8), woven(parts[2], parts[3], 8), 16)
             total = builder.fadd(total, builder.bitcast(values, total.type))
-        _store(builder, total, place)
+        _store(builder, shuffled(total, total, np.argsort(rows)), place)
 
     return types.void(planes, leaves, scores, types.intp), generate
 
@@ -213,6 +234,12 @@ def _find_leaves(_: Any, splits: Any, bins: Any, leaves: Any) -> tuple[Any, Call
         builder.store(builder.load(leaf), builder.bitcast(leaf_array.data, leaf.type), align=1)
 
     return types.void(splits, bins, leaves), generate
+
+
+def _weave(count: int, width: int) -> np.ndarray:
+    """Takes from two vectors in turn, in the order of x86's unpacking, which never crosses a register's halves."""
+    order = np.arange(count).reshape(-1, 2, 2, 64 // width).transpose(0, 2, 1, 3).ravel()
+    return np.column_stack([order, order + count]).ravel()
 
 
 def _looked_up(context: Any, builder: Any, table: Any, places: Any) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 from altcg_core.candidates import Candidates
 from altcg_core.errors import AltcgError
 from altcg_core.parallel import progress
-from altcg_core.ranking.features import Columns, fill
+from altcg_core.ranking.columns import as_matrix
+from altcg_core.ranking.features import Columns
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.store.artifacts import Result
@@ -77,7 +78,7 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
 
 
 def _matrix(part: Examples, names: Sequence[str]) -> np.ndarray:
-    return fill(np.empty((len(names), len(part.pairs.rows)), np.float32), names, part.columns.items()).T
+    return as_matrix(part.columns.items(), names, len(part.pairs.rows)).T
 
 
 def _parameters(recipe: Recipe, seed: int, threads: int) -> dict[str, Any]:

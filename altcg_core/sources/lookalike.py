@@ -9,7 +9,7 @@ from altcg_core.components import Work
 from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.gate import Gate
-from altcg_core.jit import inner_kernel
+from altcg_core.jit import kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.nearest import Nearest
 
@@ -62,7 +62,7 @@ def _stacked(columns: list[np.ndarray], listings: int, kind: type) -> np.ndarray
     return np.array(columns, kind).reshape(-1, listings)
 
 
-@inner_kernel
+@kernel
 def _add_differences(
     references: np.ndarray,
     offsets: np.ndarray,
@@ -72,17 +72,24 @@ def _add_differences(
     costs: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """`totals` come in as shares of amenities in common. A column at a time, so that the loops are vectorized."""
+    """`totals` come in as shares of amenities in common. Gathering has loops of its own, so the rest is vectorized."""
+    longest = np.diff(offsets).max() if len(references) else 0
+    their_sizes, their_codes = np.empty(longest, sizes.dtype), np.empty(longest, codes.dtype)
     for index, reference in enumerate(references):
         others, own = rows[offsets[index] : offsets[index + 1]], totals[offsets[index] : offsets[index + 1]]
         for i in range(len(own)):
             own[i] = np.float32(_FOR_NO_SHARED_AMENITY) * (np.float32(1) - own[i])
-        for size in sizes:
+        for column in range(len(sizes)):
+            size = sizes[column, reference]
             for i in range(len(own)):
-                gap = abs(size[reference] - size[uint32(others[i])])
+                their_sizes[i] = sizes[column, uint32(others[i])]
+            for i in range(len(own)):
+                gap = abs(size - their_sizes[i])
                 own[i] += np.float32(0.35) if np.isnan(gap) else gap
         for column in range(len(costs)):
-            code, cost = codes[column], costs[column]
+            code, cost = codes[column, reference], costs[column]
             for i in range(len(own)):
-                mine, theirs = code[reference], code[uint32(others[i])]
-                own[i] += cost * (np.float32(0.5) if min(mine, theirs) < 0 else np.float32(mine != theirs))
+                their_codes[i] = codes[column, uint32(others[i])]
+            for i in range(len(own)):
+                theirs = their_codes[i]
+                own[i] += cost * (np.float32(0.5) if min(code, theirs) < 0 else np.float32(code != theirs))

@@ -1,12 +1,11 @@
 """The one definition of features, for training and for scoring."""
 
-from collections.abc import Iterable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from altcg_core.components import Work
 from altcg_core.memory import give_back
 from altcg_core.parallel import in_parallel
+from altcg_core.ranking.columns import Named, values_of
 from altcg_core.ranking.features.activity import Activity
 from altcg_core.ranking.features.affinity import Affinity
 from altcg_core.ranking.features.base import Batch, Columns, Family
@@ -38,20 +37,9 @@ class Features:
         give_back()
 
     def columns(self, batch: Batch) -> Columns:
-        return dict(self.each(batch))
+        return {name: values_of(column) for name, column in self.each(batch)}
 
-    def each(self, batch: Batch) -> Iterator[tuple[str, np.ndarray]]:
+    def each(self, batch: Batch) -> Named:
         """A family at a time, so that its columns can be used while they are still in cache."""
         for family in self._families:
             yield from family.columns(batch).items()
-
-
-def fill(matrix: np.ndarray, names: Sequence[str], columns: Iterable[tuple[str, np.ndarray]]) -> np.ndarray:
-    """Features by pairs, in the order of `names`. A feature that this fold lacks is missing throughout."""
-    unfilled = dict(zip(names, matrix, strict=True))
-    for name, values in columns:
-        if name in unfilled:
-            unfilled.pop(name)[:] = values
-    for row in unfilled.values():
-        row[:] = np.nan
-    return matrix

@@ -5,7 +5,16 @@ import numpy as np
 from altcg_core.components import Work
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
-from altcg_core.ranking.features.base import Batch, Columns, Family, known, relative
+from altcg_core.ranking.features.base import (
+    Batch,
+    Columns,
+    Described,
+    Family,
+    known,
+    of_candidates,
+    of_references,
+    relative,
+)
 from altcg_core.sources.walk.covisits import exposure, recency
 
 _HALVINGS = {"overall": 0, "recent": 3, "latest": 12}
@@ -24,10 +33,8 @@ class Activity(Family):
         self._of_candidate = {name: column.astype(np.float32) for name, column in values.items()}
         self._of_reference = {name: self._of_candidate[name] for name in _OF_REFERENCE if name in values}
 
-    def columns(self, batch: Batch) -> Columns:
-        pairs = batch.pairs
-        references = {f"reference_{name}": pairs.each(v[pairs.references]) for name, v in self._of_reference.items()}
-        return references | {f"candidate_{name}": pairs.at(v) for name, v in self._of_candidate.items()}
+    def columns(self, batch: Batch) -> Described:
+        return of_references(self._of_reference, batch.pairs) | of_candidates(self._of_candidate, batch.pairs)
 
 
 def _activity(view: AsOfView) -> Columns:

@@ -8,8 +8,10 @@ import numpy as np
 
 from altcg_core.candidates import Candidates
 from altcg_core.components import Component
+from altcg_core.ranking.columns import Column, Gathered
 
 Columns = dict[str, np.ndarray]
+Described = Mapping[str, Column]
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,20 @@ class Batch:
 
 class Family(Component, ABC):
     @abstractmethod
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: Batch) -> Described:
         """One value a pair under each name, NaN where missing. A value must not depend on the other pairs."""
 
 
-def for_both(per_listing: Columns, pairs: Candidates) -> Columns:
-    """Each listing value twice: the reference's and the candidate's."""
-    references = {f"reference_{name}": pairs.each(values[pairs.references]) for name, values in per_listing.items()}
-    return references | {f"candidate_{name}": pairs.at(values) for name, values in per_listing.items()}
+def of_references(per_listing: Columns, pairs: Candidates) -> dict[str, Column]:
+    return {f"reference_{name}": Gathered(values, pairs.owners) for name, values in per_listing.items()}
+
+
+def of_candidates(per_listing: Columns, pairs: Candidates) -> dict[str, Column]:
+    return {f"candidate_{name}": Gathered(values, pairs.rows) for name, values in per_listing.items()}
+
+
+def for_both(per_listing: Columns, pairs: Candidates) -> dict[str, Column]:
+    return of_references(per_listing, pairs) | of_candidates(per_listing, pairs)
 
 
 def known(per_listing: Columns) -> Columns:

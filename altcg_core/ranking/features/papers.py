@@ -9,7 +9,8 @@ from altcg_core.data.catalog import PLACE_LEVELS
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.fusion import rank_normalized
-from altcg_core.ranking.features.base import Batch, Columns, Family, for_both, known, relative
+from altcg_core.ranking.columns import Column
+from altcg_core.ranking.features.base import Batch, Columns, Described, Family, for_both, known, of_candidates, relative
 
 
 class Retrieval(Family):
@@ -37,7 +38,7 @@ class Properties(Family):
         values = {name: work.view.catalog.number(name) for name in names}
         self._values = known(values | {"recent_bookings": _demand(work.view, 30, EventType.BOOKING)})
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: Batch) -> Described:
         return for_both(self._values, batch.pairs)
 
 
@@ -86,7 +87,7 @@ class Demand(Family):
             {f"{name}_{days}d": _demand(work.view, days, kind) for name, kind in kinds.items() for days in (7, 30, 90)}
         )
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: Batch) -> Described:
         return for_both(self._values, batch.pairs)
 
 
@@ -105,11 +106,11 @@ class Segments(Family):
             "stay": known(_shares(work.view, events.nights, {"short_stays": 2, "week_stays": 7, "long_stays": np.inf})),
         }
 
-    def columns(self, batch: Batch) -> Columns:
-        columns: Columns = {}
+    def columns(self, batch: Batch) -> Described:
+        columns: dict[str, Column] = {}
         pairs = batch.pairs
         for kind, shares in self._shares.items():
-            columns |= {f"candidate_{name}": pairs.at(share) for name, share in shares.items()}
+            columns |= of_candidates(shares, pairs)
             if shares:
                 gaps = [np.abs(comparisons.difference(share, pairs)) for share in shares.values()]
                 columns[f"{kind}_match"] = 1 - np.sum(gaps, axis=0) / 2

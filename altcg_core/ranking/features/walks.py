@@ -6,9 +6,10 @@ V holds the co-visit steps, A the look-alikes, and S the listings that were show
 import numpy as np
 
 from altcg_core.components import Work
-from altcg_core.ranking.features.base import Batch, Columns, Family, relative
+from altcg_core.ranking.columns import Gathered
+from altcg_core.ranking.features.base import Batch, Described, Family, relative
 from altcg_core.sources.lookalike import Likeness
-from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlap_at, product_at
+from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 from altcg_core.sources.walk.source import SEEDS
 from altcg_core.sparse import Links
@@ -33,19 +34,22 @@ class Walks(Family):
         audiences = relative(work.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: Batch) -> Described:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
         two_hops, borrowed = (multiply(first, graph.visited, width, SEEDS) for first in (visited, alike))
+        lent, borrowed_and_lent = overlaps_at(
+            (one_hot(pairs.references), alike), graph.visited, graph.alike, width, pairs
+        )
         columns = {
             "likeness": self._likeness.of(pairs),
             "two_hops": product_at(visited, graph.visited, width, pairs),  # V V
             "three_hops": product_at(two_hops, graph.visited, width, pairs),  # V V V
             "borrowed": product_at(alike, graph.visited, width, pairs),  # A V
             "borrowed_two_hops": product_at(borrowed, graph.visited, width, pairs),  # A V V
-            "lent": overlap_at(one_hot(pairs.references), graph.visited, graph.alike, width, pairs),  # V A'
-            "borrowed_and_lent": overlap_at(alike, graph.visited, graph.alike, width, pairs),  # A V A'
-            "candidate_lookalike_audience": pairs.at(self._audience_of_lookalikes),
+            "lent": lent,  # V A'
+            "borrowed_and_lent": borrowed_and_lent,  # A V A'
+            "candidate_lookalike_audience": Gathered(self._audience_of_lookalikes, pairs.rows),
         }
         columns["three_hops_lift"] = columns["three_hops"] / (pairs.at(self._three_hops_from_anywhere) + _PRIOR)
         if len(graph.shown.rows):

@@ -51,10 +51,12 @@ def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidate
     return values
 
 
-def overlap_at(left: Candidates, middle: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
-    """`left @ middle @ right.T` at these pairs."""
-    values, reached = np.empty(len(pairs.rows), np.float32), own_workspace(width).rows
-    _overlap_at(*map(parts_of, (left, middle, right, pairs)), zeros(width), reached, values)
+def overlaps_at(
+    lefts: tuple[Candidates, Candidates], middle: Candidates, right: Candidates, width: int, pairs: Candidates
+) -> np.ndarray:
+    """`left @ middle @ right.T` at these pairs, for two lefts in one pass over `right`."""
+    values, reached = np.empty((2, len(pairs.rows)), np.float32), own_workspace(2 * width).rows
+    _overlaps_at(*map(parts_of, (*lefts, middle, right, pairs)), zeros(2 * width).reshape(width, 2), reached, values)
     return values
 
 
@@ -114,16 +116,27 @@ def _product_at(left: Parts, right: Parts, pairs: Parts, totals: np.ndarray, val
 
 
 @inner_kernel
-def _overlap_at(
-    left: Parts, middle: Parts, right: Parts, pairs: Parts, totals: np.ndarray, reached: np.ndarray, values: np.ndarray
+def _overlaps_at(
+    first: Parts,
+    second: Parts,
+    middle: Parts,
+    right: Parts,
+    pairs: Parts,
+    totals: np.ndarray,
+    reached: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     offsets, columns, weights = right
-    for index in range(len(left[0]) - 1):
-        count = _add_product(left, index, middle, totals, reached)
+    flat = totals.reshape(-1)
+    for index in range(len(first[0]) - 1):
+        count = _add_product(first, index, middle, totals[:, 0], reached)
+        count += _add_product(second, index, middle, totals[:, 1], reached[count:])
         for pair in range(uint64(pairs[0][index]), uint64(pairs[0][index + 1])):
-            row, total = uint64(pairs[1][pair]), np.float32(0)
+            row, one, other = uint64(pairs[1][pair]), np.float32(0), np.float32(0)
             for edge in range(uint64(offsets[row]), uint64(offsets[row + uint64(1)] if count else 0)):
-                total += totals[uint32(columns[edge])] * weights[edge]
-            values[pair] = total
+                at = uint64(2) * uint32(columns[edge])
+                one += flat[at] * weights[edge]
+                other += flat[at + uint64(1)] * weights[edge]
+            values[0, pair], values[1, pair] = one, other
         for i in range(count):
-            totals[uint32(reached[i])] = 0
+            totals[uint32(reached[i]), 0] = totals[uint32(reached[i]), 1] = 0
