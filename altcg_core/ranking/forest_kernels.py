@@ -179,10 +179,11 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
 
         def woven(a: Any, b: Any, width: int) -> Any:
             kind, count = ir.IntType(width), a.type.count * a.type.element.width // width
-            return shuffled(*(builder.bitcast(v, ir.VectorType(kind, count)) for v in (a, b)), _weave(count, width))
+            a, b = (builder.bitcast(vector, ir.VectorType(kind, count)) for vector in (a, b))
+            return shuffled(a, b, _weave(count, width))
 
-        rows = _weave(LANES, 16)[::2]
-        rows, total = _weave(LANES, 8)[::2][rows], _load(builder, place, ir.FloatType(), LANES)
+        rows = _weave(LANES, 8)[::2][_weave(LANES, 16)[::2]]  # The order in which two weavings leave them.
+        total = _load(builder, place, ir.FloatType(), LANES)
         total = shuffled(total, total, rows)
         for tree in range(TREES_PER_PASS):
             leaf = _load(builder, builder.gep(found, [builder.add(row, row.type(tree * BLOCK))]), byte, LANES)
