@@ -23,6 +23,7 @@ from altcg_dagster.plans import Plan, carried_to, refresh_plan
 from altcg_dagster.resources import Context
 from altcg_dagster.tables import FINISHED, metrics_table
 
+ESTIMATE_ENDING = "less what is stored already."
 _LONG_MINUTES = 2
 _MOST_LISTINGS_SIDE_BY_SIDE = 200_000
 
@@ -141,7 +142,7 @@ def _begin(
     minutes = estimated_seconds(*work) / 60
     if minutes >= _LONG_MINUTES:
         about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, less what is stored already.")
+        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, {ESTIMATE_ENDING}")
     project.remember(systems, min([data.timeline(project, tables).first.date(), *cutoffs]), publishes)
 
 

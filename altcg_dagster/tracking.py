@@ -18,7 +18,7 @@ from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.rules import Rules
 from altcg_core.settings import TrackingSettings, flattened
 from altcg_core.store.artifacts import Artifact, digest
-from altcg_core.store.home import in_use, is_model
+from altcg_core.store.home import HAS_USER_VECTORS, in_use, is_model
 from altcg_dagster.tables import FINISHED
 from altcg_dagster.tracking_store import tracking_store, tracking_uri
 
@@ -160,7 +160,7 @@ def _log_models(client: "MlflowClient", run_id: str, lists: Artifact) -> None:
         for file in artifact.path.glob("model.*"):
             if file.name == MODEL_FILE:
                 _log_ranker(client, run_id, file)
-            else:
+            elif artifact.kind != HAS_USER_VECTORS:
                 client.log_artifact(run_id, str(file), artifact.kind)
 
 

@@ -15,8 +15,13 @@ import psutil
 import pytest
 from pandas.testing import assert_frame_equal
 
+from altcg_core.browse import FinishedLists
+from altcg_core.candidates import Candidates
 from altcg_core.data.schema import MARKETPLACE_TABLES
+from altcg_core.explain import Explainer
 from altcg_core.processes import free_port
+from altcg_core.project import Project
+from altcg_core.settings import Settings
 from altcg_core.stages import evaluation
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, run_json, write_data
@@ -131,6 +136,12 @@ def test_export_and_similar_agree(built):
     assert [row["listing_id"] for row in shown["alternatives"]] == lists.candidate_id[:4].tolist()
     assert lists.candidate_id[0] in altcg("similar", listing, home=home).stdout
     assert_frame_equal(exported(home, "--k", 3), lists[lists["rank"] <= 3].reset_index(drop=True))
+
+
+def test_an_empty_list_has_nothing_to_explain(built):
+    lists = FinishedLists(Home(built[0]), "best")
+    nothing = Candidates.empty(lists.stored.references[:1])
+    assert Explainer(Project(Home(built[0]), Settings({})), lists.artifact).explain(nothing) == []
 
 
 def test_the_ranker_explains_its_lists(built):

@@ -106,6 +106,12 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     assert ids_of(client.get(f"/listings/{listing}/alternatives?explain=true")) == stored
 
 
+def test_weights_with_a_vector_for_each_user_stay_out_of_mlflow(marketplace, tmp_path):
+    steps = [part for name in ("lightgcn", "hotel2vec") for part in ("--system", name, "--set", f"{name}.max_steps=2")]
+    altcg("run", marketplace, "--cutoff", CUTOFF, *steps, home=tmp_path)
+    assert {file.parent.name for file in (tmp_path / "mlflow-artifacts").rglob("*.safetensors")} == {"hotel2vec_model"}
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads Linux's network counters")
 def test_a_default_run_opens_no_connection(tmp_path):
     listings = {"listing_id": list("abc"), "title": ["Loft", "Hut", "Barn"], "city": "Oslo"}

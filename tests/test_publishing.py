@@ -99,8 +99,11 @@ def test_a_refusal_says_why_force_overrides_it_and_a_rollback_holds(published):
 
     refresh(export, "--force")
     assert live_everywhere() != first
+    to_file = ["export", export.home / "lists.csv", "--system", "ibknn"]
+    assert "not the live ones" not in altcg(*to_file, home=export.home).stderr
     altcg("rollback", home=export.home)
     assert live_everywhere() == first
+    assert "not the live ones" in altcg(*to_file, home=export.home).stderr
     assert blocking(export, "publishing.max_shrinkage=1", refresh=True) >= {"not_rolled_back"}
     assert blocking(export.write(NEXT), refresh=True) == set()
 

@@ -104,7 +104,10 @@ def test_a_backtest_does_not_change_what_the_refresh_of_real_lists_goes_by(marke
     assert (reopened.settings.seed, reopened.kept_fresh()) == (0, ["nearest", "ibknn"])
 
 
-def test_an_unchanged_run_repeats_its_output_without_the_pipeline_until_something_changes(marketplace, tmp_path):
+def test_an_unchanged_run_repeats_its_output_without_the_pipeline_until_something_changes(
+    marketplace, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("altcg_dagster.runs._LONG_MINUTES", 0)
     export = Export(marketplace, tmp_path).write("2025-09-26")
     command = ["run", export.data, "--system", "ibknn", "--cutoff", "2025-09-01", "--config", export.config]
     first = altcg(*command, "--json", home=export.home)
@@ -113,6 +116,7 @@ def test_an_unchanged_run_repeats_its_output_without_the_pipeline_until_somethin
     again = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True)
     printed, modules = again.stdout.splitlines()
     assert printed == first.stdout.strip()
+    assert "expect roughly" in first.stderr and "expect roughly" not in again.stderr
     assert not {"numpy", "dagster", "mlflow"} & set(modules.split())
 
     def is_repeated():

@@ -14,10 +14,10 @@ from altcg_core.reranking.keys import keys_of
 from altcg_core.serving.mapped import file_of, map_group
 from altcg_core.serving.publication import KIND as PUBLICATION
 from altcg_core.store.artifacts import Artifact, UnreadableError
-from altcg_core.store.home import is_model
+from altcg_core.store.home import HAS_USER_VECTORS, is_model
 
 _BATCH_ROWS = 1 << 20
-_LIST_INDEX, _HAS_USER_VECTORS = "index.parquet", "lightgcn_model"
+_LIST_INDEX = "index.parquet"
 
 
 def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[str, list[str]]:
@@ -31,7 +31,7 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:
             sums_up = (
-                is_model(artifact.kind) and artifact.kind != _HAS_USER_VECTORS
+                is_model(artifact.kind) and artifact.kind != HAS_USER_VECTORS
             ) or _LIST_INDEX in artifact.checksums
             if artifact.inputs.get(role) in erased and not sums_up:
                 erased[artifact.name] = list(artifact.checksums)

@@ -16,6 +16,8 @@ from altcg_core.store.atomic import read_all, read_json, write_json
 from altcg_core.store.snapshots import SnapshotHistory
 
 DEFAULT_SYSTEM = "best"
+HAS_USER_VECTORS = "lightgcn_model"
+"""This model fits its own fold alone, and is kept only where `prune` can erase it."""
 _MOST_PREVIOUS, _MOST_WITHDRAWN = 3, 10
 
 

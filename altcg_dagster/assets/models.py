@@ -5,13 +5,12 @@ from typing import Any
 import dagster as dg
 
 from altcg_core.operations.carrying import record_models
-from altcg_core.store.home import is_model
+from altcg_core.store.home import HAS_USER_VECTORS, is_model
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.input import INPUT
 from altcg_dagster.assets.reranking import RERANKER
 
 MODELS = "models"
-_BOUND_TO_ITS_GRAPH = "lightgcn_model"  # It has a vector for each user.
 
 
 def add_models(factory: AssetFactory, name: str) -> None:
@@ -31,6 +30,6 @@ def add_models(factory: AssetFactory, name: str) -> None:
 
 def _models_behind(factory: AssetFactory, keys: set[dg.AssetKey]) -> set[dg.AssetKey]:
     keys = keys & factory.assets.keys()
-    models = {key for key in keys if is_model(key.path[-1]) and key.path[-1] != _BOUND_TO_ITS_GRAPH}
+    models = {key for key in keys if is_model(key.path[-1]) and key.path[-1] != HAS_USER_VECTORS}
     parents = {parent for key in keys - models for parent in factory.assets[key].dependency_keys} - keys
     return models | (_models_behind(factory, parents) if parents else set())

@@ -82,7 +82,8 @@ def run(
         outcome = runs.run(project, names, cutoff, tell, retrain=retrain, force=force)
         printed = {"table": comparison(outcome), "json": _as_json(outcome), "report": str(outcome.report)}
         if not (refused := outcome.refused):
-            receipt.keep(project, outcome, printed | {"notices": said})
+            lasting = [notice for notice in said if not notice.endswith(runs.ESTIMATE_ENDING)]
+            receipt.keep(project, outcome, printed | {"notices": lasting})
     if as_json:
         click.echo(f"Report: {printed['report']}", err=True)
     click.echo(printed["json" if as_json else "table"])

@@ -24,9 +24,12 @@ def export(common: Common, file: Path, system: str | None, cutoff: date | None, 
     """Write every list to a .parquet or .csv FILE."""
     from altcg_core.browse import FinishedLists
 
-    lists = FinishedLists(common.project().home, system, cutoff)
+    home = common.project().home
+    lists = FinishedLists(home, system, cutoff)
     rows = lists.export(file, k)
     click.echo(f"Wrote {rows:,} rows of {lists.built.system} at cutoff {lists.built.cutoff} to {file}", err=True)
+    if not cutoff and (live := home.live(lists.built.system)) and live.origin.get("lists") != lists.artifact.name:
+        click.echo(f"These are the last lists built, and not the live ones, whose cutoff is {live.cutoff}.", err=True)
 
 
 @click.command()
