@@ -23,6 +23,7 @@ from altcg_dagster.cli import main
 
 COLUMNS = ["R@10", "R@100", "R@300", "tail R@100"]
 DEPTH = 300
+HOMES = user_cache_path("altcg") / "benchmarks" / "text-homes"
 
 
 def public_folder() -> Path:
@@ -39,7 +40,7 @@ def kept_project(split: Path, **settings: object) -> tuple[Project, date]:
     """In a home that is kept between runs, so that text is encoded only once. Also returns the cutoff."""
     windows = json.loads(split.read_text())
     cutoff = date.fromisoformat(windows.pop("cutoff"))
-    home = Home(user_cache_path("altcg") / "benchmarks" / "text-homes" / split.parent.name)
+    home = Home(HOMES / split.parent.name)
     return Project(home, Settings({"data": str(split.parent), "windows": windows, **settings})), cutoff
 
 

@@ -32,8 +32,8 @@ from altcg_core.text.model import TextModel
 from altcg_core.text.query_table import FILE, QueryVectors
 from altcg_core.text.settings import EncoderSettings, QuerySettings
 from altcg_core.text.steps import TEXT_EMBEDDINGS, stored_vectors
-from benchmarks.long_tail import HOMES
 from benchmarks.marketplace import simulated_folder, view_of
+from benchmarks.public_data import HOMES
 from benchmarks.timing import THREADS
 
 REAL_SET, BATCH, CPU = "airbnb-sunshine-coast-2024", 64, torch.device("cpu")
