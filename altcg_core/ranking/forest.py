@@ -56,6 +56,7 @@ class Forest:
         for scale, feature in enumerate(self.layout.scale_features):
             self._scales.setdefault(self.feature_names[feature], []).append(scale)
         self._of_listings: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        """For each scale, the last per-listing values that it was given, and their bins."""
         self._on_device: Callable[[np.ndarray], np.ndarray] | None = None
         if device_kind(device) == "cuda":
             from altcg_core.ranking.forest_cuda import DeviceForest

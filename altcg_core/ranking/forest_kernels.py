@@ -172,7 +172,7 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         tables, found, totals, row = _unpacked(context, builder, signature, arguments)
-        byte, index, place = ir.IntType(8), ir.IntType(32), builder.gep(totals, [row])
+        byte, index, own = ir.IntType(8), ir.IntType(32), builder.gep(totals, [row])
 
         def shuffled(a: Any, b: Any, order: np.ndarray) -> Any:
             return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(index, len(order)), order.ravel().tolist()))
@@ -183,7 +183,7 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
             return shuffled(a, b, _weave(count, width))
 
         rows = _weave(LANES, 8)[::2][_weave(LANES, 16)[::2]]  # The order in which two weavings leave them.
-        total = _load(builder, place, ir.FloatType(), LANES)
+        total = _load(builder, own, ir.FloatType(), LANES)
         total = shuffled(total, total, rows)
         for tree in range(TREES_PER_PASS):
             leaf = _load(builder, builder.gep(found, [builder.add(row, row.type(tree * BLOCK))]), byte, LANES)
@@ -191,7 +191,7 @@ def _add_small_trees(_: Any, planes: Any, leaves: Any, scores: Any, row: Any) ->
             parts = [_looked_up(context, builder, _load(builder, at, byte, RUN), leaf) for at in tables_of_tree]
             values = woven(woven(parts[0], parts[1], 8), woven(parts[2], parts[3], 8), 16)
             total = builder.fadd(total, builder.bitcast(values, total.type))
-        _store(builder, shuffled(total, total, np.argsort(rows)), place)
+        _store(builder, shuffled(total, total, np.argsort(rows)), own)
 
     return types.void(planes, leaves, scores, types.intp), generate
 
