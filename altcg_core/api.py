@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
 
-from altcg_core.browse import FinishedLists
+from altcg_core.config.project import DEFAULT_HOME, Project
+from altcg_core.data.list_tables import COLUMNS
 from altcg_core.errors import AltcgError
-from altcg_core.export import COLUMNS
-from altcg_core.project import DEFAULT_HOME, Project
+from altcg_core.publishing.browse import FinishedLists
 from altcg_core.serving.queries import Filters, NewListing, Query
 from altcg_core.serving.service import Reply, Service
 from altcg_core.store.atomic import read_json

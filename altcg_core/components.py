@@ -6,26 +6,26 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 from altcg_core.data.view import AsOfView
-from altcg_core.options import Options
-from altcg_core.store.artifacts import Result
-from altcg_core.workers import ClusterSettings, Workers
+from altcg_core.runtime.workers import ClusterSettings, Workers
+from altcg_core.sections import Section
+from altcg_core.store.artifacts import BuildResult
 
-Section = TypeVar("Section", bound=Options)
+SectionT = TypeVar("SectionT", bound=Section)
 
 
 @dataclass(frozen=True)
-class Work:
+class FoldContext:
     """One fold, the declared settings, and the folders of the declared steps."""
 
     view: AsOfView
-    sections: Mapping[type[Options], Options] = field(default_factory=dict)
+    sections: Mapping[type[Section], Section] = field(default_factory=dict)
     folders: Mapping[str, Path] = field(default_factory=dict)
     seed: int = 0
     threads: int = 1
     cache: Path | None = None
     """For work that outlives one fold, such as embeddings of text and training checkpoints."""
     device: str = "cpu"
-    """As the user set it: `altcg_core.devices.torch_device` resolves `auto`."""
+    """As the user set it: `altcg_core.runtime.devices.torch_device` resolves `auto`."""
     resources: Mapping[str, Any] = field(default_factory=dict)
     """The Dagster resources that a step names. A library call may leave them out."""
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
@@ -34,8 +34,8 @@ class Work:
     def workers(self) -> Workers:
         return Workers(self.threads, self.cluster)
 
-    def options(self, section: type[Section]) -> Section:
-        return cast(Section, self.sections[section])
+    def settings(self, section: type[SectionT]) -> SectionT:
+        return cast(SectionT, self.sections[section])
 
     def folder(self, step: "Step") -> Path:
         return self.folders[step.name]
@@ -47,8 +47,8 @@ class Step:
 
     name: str
     description: str
-    build: Callable[[Work, Path], Result]
-    uses: tuple[type[Options], ...] = ()
+    build: Callable[[FoldContext, Path], BuildResult]
+    uses: tuple[type[Section], ...] = ()
     needs: tuple["Step", ...] = ()
     resources: tuple[str, ...] = ()
     tool: str = "python"
@@ -57,12 +57,12 @@ class Step:
 
 class Component:
     name: ClassVar[str]
-    uses: ClassVar[tuple[type[Options], ...]] = ()
+    uses: ClassVar[tuple[type[Section], ...]] = ()
     """The settings that it reads. Its work is done again when one changes."""
     needs: ClassVar[tuple[Step, ...]] = ()
 
-    def __init__(self, work: Work) -> None:
-        self.view = work.view
+    def __init__(self, context: FoldContext) -> None:
+        self.view = context.view
 
 
 def steps_behind(needs: tuple[Step, ...]) -> list[Step]:
@@ -70,7 +70,7 @@ def steps_behind(needs: tuple[Step, ...]) -> list[Step]:
     return list(dict.fromkeys(found for step in needs for found in (*steps_behind(step.needs), step)))
 
 
-def sections_behind(parts: Iterable[type[Component] | Step]) -> list[type[Options]]:
+def sections_behind(parts: Iterable[type[Component] | Step]) -> list[type[Section]]:
     """The settings that these components or steps read, directly or through their steps."""
     users = [user for part in parts for user in (*steps_behind(part.needs), part)]
     return list(dict.fromkeys(section for user in users for section in user.uses))

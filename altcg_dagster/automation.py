@@ -7,11 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from altcg_core.operations.backtests import backtests, due
-from altcg_core.operations.identities import work_identity
-from altcg_core.operations.settings import RefreshSettings
-from altcg_core.operations.versions import in_brief
-from altcg_core.project import Project
+from altcg_core.config.operations import RefreshSettings
+from altcg_core.config.project import Project
+from altcg_core.publishing.backtests import backtests, due
+from altcg_core.publishing.identities import work_identity
+from altcg_core.publishing.versions import in_brief
 from altcg_core.stages import data
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest

@@ -10,10 +10,10 @@ from datetime import date
 from pathlib import Path
 from typing import IO
 
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
-from altcg_core.processes import child
-from altcg_core.project import Project
-from altcg_core.settings import Settings
+from altcg_core.runtime.processes import child
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.home import Home
 from altcg_dagster.pipeline import pipeline

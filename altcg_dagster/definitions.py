@@ -7,8 +7,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from altcg_core.project import DEFAULT_HOME, Project
-from altcg_core.systems import usual
+from altcg_core.config.project import DEFAULT_HOME, Project
+from altcg_core.config.systems import usual
 from altcg_dagster.assets import build_definitions
 from altcg_dagster.automation import automated
 from altcg_dagster.resources import Context

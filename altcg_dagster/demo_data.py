@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from altcg_core.project import Project
+from altcg_core.config.project import Project
 
 LISTINGS, EVENTS = 1_000, 50_000
 

@@ -11,7 +11,7 @@ import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
 from altcg_core.errors import AltcgError
-from altcg_core.parallel import progress
+from altcg_core.runtime.parallel import progress
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets import build_definitions
 from altcg_dagster.assets.factory import system_key

@@ -8,8 +8,8 @@ from typing import Any
 
 import dagster as dg
 
-from altcg_core.operations.carrying import Carried, carry_over
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.publishing.carrying import Carried, carry_over
 from altcg_core.stages.data import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import system_key

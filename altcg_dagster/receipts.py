@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from altcg_core.errors import AltcgError
-from altcg_core.store.artifacts import Store, code_version
+from altcg_core.runtime.code import code_version
+from altcg_core.store.artifacts import Store
 from altcg_core.store.atomic import digest, read_json, write_json
 from altcg_core.store.disk import files_in
 from altcg_dagster.tracking_store import LOCAL_FILE, URI_VARIABLE, client_of, tracking_uri
 
 if TYPE_CHECKING:
-    from altcg_core.project import Project
+    from altcg_core.config.project import Project
     from altcg_dagster.runs import Outcome
 
 _FILE = "receipt.json"
@@ -54,7 +55,7 @@ class Receipt:
             self._watched = {"data": data, "tables": tables, "files": _input_stamp(data, tables), "day": _today()}
 
     def keep(self, project: "Project", outcome: "Outcome", printed: dict[str, Any]) -> None:
-        from altcg_core.serving.publication import input_of
+        from altcg_core.publishing.publication import input_of
         from altcg_core.store.home import in_use
 
         home, systems, stamps = project.home, list(outcome.metrics), self._pointers()

@@ -3,8 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from altcg_core.project import Project
-from altcg_core.settings import TrackingSettings
+from altcg_core.config.project import Project
+from altcg_core.config.settings import TrackingSettings
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.tracking_store import tracking_store
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import dagster as dg
 from pydantic import Field
 
+from altcg_core.config.project import Project
+from altcg_core.config.settings import flattened, read_assignments
 from altcg_core.errors import AltcgError
-from altcg_core.project import Project
-from altcg_core.settings import flattened, read_assignments
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.instance import process_tag
 from altcg_dagster.tags import CARRIED

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from altcg_core.config.housekeeping import HomeSettings
+from altcg_core.config.project import Project
 from altcg_core.errors import AltcgError
-from altcg_core.estimate import estimated_bytes, estimated_seconds
-from altcg_core.operations.backtests import backtests, finished
-from altcg_core.project import Project
+from altcg_core.publishing.backtests import backtests, finished
+from altcg_core.publishing.room import require_room
 from altcg_core.stages import data, report
+from altcg_core.stages.estimate import estimated_bytes, estimated_seconds
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk
-from altcg_core.store.room import require_room
-from altcg_core.store.settings import HomeSettings
 from altcg_dagster.backfills import judge_cutoffs
 from altcg_dagster.pipeline import pipeline
 from altcg_dagster.plans import Plan, carried_to, refresh_plan

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from altcg_core.boosts import Boosts
 from altcg_core.components import sections_behind
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.config.settings import TrackingSettings, flattened
+from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.training import MODEL_FILE
-from altcg_core.rules import Rules
-from altcg_core.settings import TrackingSettings, flattened
-from altcg_core.store.artifacts import Artifact, digest
+from altcg_core.rules.hard import Rules
+from altcg_core.store.artifacts import Artifact
+from altcg_core.store.atomic import digest
 from altcg_core.store.home import HAS_USER_VECTORS, in_use, is_model
 from altcg_dagster.tables import FINISHED
 from altcg_dagster.tracking_store import tracking_store, tracking_uri

@@ -14,7 +14,7 @@ from altcg_core.errors import AltcgError
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-    from altcg_core.project import Project
+    from altcg_core.config.project import Project
 
 LOCAL_FILE, URI_VARIABLE = "mlflow.db", "MLFLOW_TRACKING_URI"
 
@@ -29,7 +29,7 @@ class TrackingError(AltcgError):
 
 
 def tracking_uri(project: "Project") -> str:
-    from altcg_core.settings import TrackingSettings
+    from altcg_core.config.settings import TrackingSettings
 
     chosen = project.settings.of(TrackingSettings).uri or os.environ.get(URI_VARIABLE)
     return chosen or f"sqlite:///{project.home.folder / LOCAL_FILE}"
@@ -42,7 +42,7 @@ def is_server(uri: str) -> bool:
 @contextmanager
 def tracking_store(project: "Project") -> Iterator[tuple["MlflowClient", str]]:
     """The client and the experiment's id. A home's runs take turns, so that none repeats what another is writing."""
-    from altcg_core.settings import TrackingSettings
+    from altcg_core.config.settings import TrackingSettings
 
     home, uri, name = project.home.folder, tracking_uri(project), project.settings.of(TrackingSettings).experiment
     with FileLock(home / "mlflow.lock"), client_of(uri) as client:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
-from altcg_core.project import Project
+from altcg_core.config.project import Project
 from altcg_core.stages.data import load_catalog
 from altcg_core.stages.evaluation import PER_LISTING
 from altcg_core.stages.study import tables_of

@@ -6,7 +6,7 @@ relative to `best` too. Large sets are judged on a sample of listings, which als
 
 import pandas as pd
 
-from altcg_core.settings import Settings
+from altcg_core.config.settings import Settings
 from altcg_dagster import runs
 from altcg_dagster.tables import finished_metrics
 from benchmarks.public_data import geometric_mean, kept_project, splits

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.components import Work
-from altcg_core.learning.training import Trainer
-from altcg_core.learning.visits import END, VISIT_GRAPH
+from altcg_core.components import FoldContext
 from altcg_core.sources.gnn.aggregation import fused, scattered
 from altcg_core.sources.gnn.model import GnnModel
 from altcg_core.sources.gnn.settings import GnnSettings
+from altcg_core.sources.learning.training import Trainer
+from altcg_core.sources.learning.visits import END, VISIT_GRAPH
 from benchmarks.marketplace import simulated_folder, view_of
 
 AGGREGATIONS = {"altcg": fused, "PyG scatter": scattered}
@@ -26,11 +26,11 @@ def run(
     listings: int = 200_000, events: int = 3_000_000, steps: int = 60, threads: int = GnnSettings().training_threads
 ) -> dict:
     with view_of(simulated_folder(listings, events)) as view, tempfile.TemporaryDirectory() as folder:
-        work = Work(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, threads=threads)
-        VISIT_GRAPH.build(work, Path(folder))
+        context = FoldContext(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, threads=threads)
+        VISIT_GRAPH.build(context, Path(folder))
         trainers = {}
         for name, aggregate in AGGREGATIONS.items():
-            model = GnnModel.untrained(work)
+            model = GnnModel.untrained(context)
             model.network.aggregate, plan = aggregate, model.plan()[0]
             trainers[name] = Trainer(model, plan, model.settings)
 

@@ -7,7 +7,7 @@ import gc
 
 import torch
 
-from altcg_core.devices import torch_device
+from altcg_core.runtime.devices import torch_device
 from benchmarks import gpu_encoding, gpu_search, gpu_training, gpu_trees
 from benchmarks.timing import THREADS
 

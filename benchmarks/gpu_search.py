@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.catalog import Catalog, row_order
 from altcg_core.data.events import Events
 from altcg_core.data.schema import LISTINGS
@@ -24,10 +24,10 @@ from altcg_core.data.simulator.geography import draw_markets, draw_neighborhoods
 from altcg_core.data.simulator.homes import draw_homes
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
-from altcg_core.gate import Gate
-from altcg_core.geo import EARTH_KM
-from altcg_core.parallel import in_parallel, shards
-from altcg_core.rules import Rules
+from altcg_core.lists.geo import EARTH_KM
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from benchmarks.timing import THREADS, best_time
 
@@ -39,7 +39,7 @@ def run(listings: int = 11_700_000, references: int = 1_600_000, dimensions: int
     view, rng = places(listings), np.random.default_rng(0)
     chosen = shards(np.sort(rng.choice(listings, references, replace=False)).astype(np.int32))[::stride]
     batches = [(shard.repeat(QUERIES), _unit(len(shard) * QUERIES, dimensions).cpu().numpy()) for shard in chosen]
-    gate, count = Rules().gate(view.catalog), QUERIES * sum(map(len, chosen))
+    rule_filter, count = Rules().filter_for(view.catalog), QUERIES * sum(map(len, chosen))
 
     flat = [block.float() for block in stand_ins(listings, dimensions)]
     sample = _unit(FLAT_QUERIES, dimensions).float().cpu().numpy()
@@ -51,11 +51,11 @@ def run(listings: int = 11_700_000, references: int = 1_600_000, dimensions: int
     with tempfile.TemporaryDirectory() as folder:
         save_index(Path(folder), (block.cpu().numpy() for block in stand_ins(listings, dimensions)))
         start = time.perf_counter()
-        search = VectorSearch(Work(view, {SearchSettings: SearchSettings()}, device="cuda"), Path(folder))
-        loading, lists = time.perf_counter() - start, search.search(*batches[0], gate, HITS)
+        search = VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}, device="cuda"), Path(folder))
+        loading, lists = time.perf_counter() - start, search.search(*batches[0], rule_filter, HITS)
         for probe, scores in zip(probes, expected, strict=True):
             np.testing.assert_allclose(lists.between(probe, probe + 1).scores, scores, atol=1e-5)
-        own_rate = count / best_time(lambda: answer(search, batches, gate), 2)
+        own_rate = count / best_time(lambda: answer(search, batches, rule_filter), 2)
     return {
         "ratio": own_rate / flat_rate,
         "queries_per_second": {"altcg": own_rate, "flat float32": flat_rate},
@@ -64,8 +64,10 @@ def run(listings: int = 11_700_000, references: int = 1_600_000, dimensions: int
     }
 
 
-def answer(search: VectorSearch, batches: list[tuple[np.ndarray, np.ndarray]], gate: Gate) -> int:
-    return sum(in_parallel(lambda batch: len(search.search(*batch, gate, HITS).rows), batches, THREADS, "search"))
+def answer(search: VectorSearch, batches: list[tuple[np.ndarray, np.ndarray]], rule_filter: RuleFilter) -> int:
+    return sum(
+        in_parallel(lambda batch: len(search.search(*batch, rule_filter, HITS).rows), batches, THREADS, "search")
+    )
 
 
 def places(listings: int) -> AsOfView:

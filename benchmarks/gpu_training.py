@@ -12,12 +12,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from altcg_core.components import Work
-from altcg_core.learning import training
-from altcg_core.learning.visits import END, VISIT_GRAPH
+from altcg_core.components import FoldContext
 from altcg_core.sources.gnn.aggregation import scattered
 from altcg_core.sources.gnn.model import GnnModel
 from altcg_core.sources.gnn.settings import GnnSettings
+from altcg_core.sources.learning import training
+from altcg_core.sources.learning.visits import END, VISIT_GRAPH
 from benchmarks.marketplace import simulated_folder, view_of
 
 WARM_UP_STEPS, RATE = 10, 0.3
@@ -25,9 +25,9 @@ WARM_UP_STEPS, RATE = 10, 0.3
 
 def run(listings: int = 200_000, events: int = 3_000_000, steps: int = 300) -> dict:
     with view_of(simulated_folder(listings, events)) as view, tempfile.TemporaryDirectory() as folder:
-        work = Work(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, device="cuda")
-        VISIT_GRAPH.build(work, Path(folder))
-        ours, peer = GnnModel.untrained(work), GnnModel.untrained(work)
+        context = FoldContext(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, device="cuda")
+        VISIT_GRAPH.build(context, Path(folder))
+        ours, peer = GnnModel.untrained(context), GnnModel.untrained(context)
     peer.network.aggregate = scattered
     with patch.object(training, "mixed_precision", nullcontext):
         measured = {"PyG": _timed(peer, steps, replay=False)}

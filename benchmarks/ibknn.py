@@ -11,12 +11,12 @@ import similaripy
 from implicit.nearest_neighbours import all_pairs_knn
 from sparse_dot_topn import sp_matmul_topn
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.view import AsOfView
-from altcg_core.geo import EARTH_KM
-from altcg_core.parallel import in_parallel, shards
-from altcg_core.rules import Rules
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import EARTH_KM
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.sources.ibknn import Ibknn, IbknnSettings
 from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.timing import THREADS, best_time
@@ -29,8 +29,13 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
         by_listing = sp.csr_matrix((np.ones(len(audiences.targets), np.float32), audiences.targets, audiences.offsets))
 
         def ours() -> list[Candidates]:
-            source, gate = Ibknn(Work(view, {IbknnSettings: IbknnSettings()})), Rules().gate(view.catalog)
-            return list(in_parallel(lambda shard: source.retrieve(shard, gate, k), shards(everyone), THREADS, "ibknn"))
+            source, rule_filter = (
+                Ibknn(FoldContext(view, {IbknnSettings: IbknnSettings()})),
+                Rules().filter_for(view.catalog),
+            )
+            return list(
+                in_parallel(lambda shard: source.retrieve(shard, rule_filter, k), shards(everyone), THREADS, "ibknn")
+            )
 
         lists = Candidates.join(ours())
         check(lists, view, by_listing, by_listing.T.tocsr(), k)

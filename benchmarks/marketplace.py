@@ -7,12 +7,12 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
 from altcg_core.data import simulator
 from altcg_core.data.view import AsOfView
-from altcg_core.project import Project
-from altcg_core.settings import Settings
 from altcg_core.stages import data
-from altcg_core.store.artifacts import digest
+from altcg_core.store.atomic import digest
 from altcg_core.store.home import Home
 
 WHOLE_LOG = {"windows": {"train_days": 365}}

@@ -11,17 +11,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from altcg_core import memory
-from altcg_core.candidates import Candidates
 from altcg_core.components import steps_behind
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
+from altcg_core.data.list_tables import as_table
 from altcg_core.evaluation.metrics import averages, per_listing
-from altcg_core.export import as_table, write_tables
-from altcg_core.parallel import in_parallel
-from altcg_core.project import Project
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.sparse import offsets_of
+from altcg_core.publishing.export import write_tables
 from altcg_core.ranking.training import MODEL_FILE
-from altcg_core.settings import Settings
+from altcg_core.runtime import memory
+from altcg_core.runtime.parallel import in_parallel
 from altcg_core.sources import SOURCES
-from altcg_core.sparse import offsets_of
 from altcg_core.stages import candidates, data, ranking
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.home import Home

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from platformdirs import user_cache_path
 
-from altcg_core.project import Project
-from altcg_core.settings import Settings
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
 from altcg_core.store.home import Home
 from altcg_dagster.cli import main
 

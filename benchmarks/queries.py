@@ -20,11 +20,11 @@ import torch
 from sentence_transformers import SentenceTransformer
 from threadpoolctl import threadpool_limits
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work, sections_behind, steps_behind
-from altcg_core.geo import EARTH_KM
-from altcg_core.parallel import in_parallel, shards
-from altcg_core.rules import Rules
+from altcg_core.components import FoldContext, sections_behind, steps_behind
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import EARTH_KM
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.sources.queries import QUERY_EMBEDDINGS, SEARCH_QUERIES, Queries
 from altcg_core.text.encoder import Role, encoder
 from altcg_core.text.listing import listing_text, listings_of
@@ -57,23 +57,28 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
         sections = {kind: kind() for kind in sections_behind([Queries])}
         for attempt in ("fills the cache", "timed"):
             folders = {step.name: Path(scratch) / attempt / step.name for step in steps_behind(Queries.needs)}
-            work, storing = Work(view, sections, folders, threads=threads, cache=HOMES / name / "cache"), 0.0
+            context, storing = FoldContext(view, sections, folders, threads=threads, cache=HOMES / name / "cache"), 0.0
             for step in steps_behind(Queries.needs):
-                work.folder(step).mkdir(parents=True)
-                seconds = _timed(threads, step.build, work, work.folder(step))[0]
+                context.folder(step).mkdir(parents=True)
+                seconds = _timed(threads, step.build, context, context.folder(step))[0]
                 storing += seconds if step != SEARCH_QUERIES else 0  # Both sides are given the queries.
 
-        everyone, gate = np.arange(len(view.catalog), dtype=np.int32), Rules().gate(view.catalog)
-        channel = Queries(work)
-        channel.retrieve(everyone[:2], gate, 1_000)
-        parts = in_parallel(lambda shard: channel.retrieve(shard, gate, 1_000), shards(everyone), threads, "queries")
+        everyone, rule_filter = np.arange(len(view.catalog), dtype=np.int32), Rules().filter_for(view.catalog)
+        channel = Queries(context)
+        channel.retrieve(everyone[:2], rule_filter, 1_000)
+        parts = in_parallel(
+            lambda shard: channel.retrieve(shard, rule_filter, 1_000), shards(everyone), threads, "queries"
+        )
         search, lists = _timed(threads, list, parts)
 
         texts = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
-        asked = pq.read_table(work.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
-        vectors, asking = np.float32(stored_vectors(work.folder(TEXT_EMBEDDINGS))[:]), work.folder(QUERY_EMBEDDINGS)
+        asked = pq.read_table(context.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
+        vectors, asking = (
+            np.float32(stored_vectors(context.folder(TEXT_EMBEDDINGS))[:]),
+            context.folder(QUERY_EMBEDDINGS),
+        )
         probes = np.float32(QueryVectors(asking, stored_vectors(asking)).of(everyone))
-        check(Candidates.join(lists), work, vectors, probes)
+        check(Candidates.join(lists), context, vectors, probes)
         faiss.omp_set_num_threads(threads)
         with threadpool_limits(threads, "blas"):
             flat_search, _ = _timed(threads, papers_search, vectors, probes, view.catalog.points)
@@ -124,10 +129,10 @@ def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encodi
     return Encoding(peer * scale, float32 * scale, own * scale, agreement)
 
 
-def _timed(threads: int, work: Callable, *arguments: object) -> tuple[float, Any]:
+def _timed(threads: int, context: Callable, *arguments: object) -> tuple[float, Any]:
     """One thread is timed by its CPU time, which other work on the machine disturbs less."""
     clock = time.process_time if threads == 1 else time.perf_counter
-    start, value = clock(), work(*arguments)
+    start, value = clock(), context(*arguments)
     return clock() - start, value
 
 
@@ -139,11 +144,11 @@ def papers_search(vectors: np.ndarray, asked: np.ndarray, points: np.ndarray) ->
     return [found[np.argsort(-scores)] for found, scores in blends]
 
 
-def check(lists: Candidates, work: Work, vectors: np.ndarray, asked: np.ndarray) -> None:
+def check(lists: Candidates, context: FoldContext, vectors: np.ndarray, asked: np.ndarray) -> None:
     """Brute force within the rules, for a sample of listings. Rounding may swap two near-equal hits of a query."""
-    catalog, rules = work.view.catalog, Rules()
-    shown, agreed = rules.gate(catalog).eligible, []
-    misfit, sleeps = work.options(QuerySettings).misfit_factor, catalog.number("sleeps")
+    catalog, rules = context.view.catalog, Rules()
+    shown, agreed = rules.filter_for(catalog).eligible, []
+    misfit, sleeps = context.settings(QuerySettings).misfit_factor, catalog.number("sleeps")
     kinds = catalog.table["property_type"].to_pylist()
     rooms = np.array([(kind or "").lower().startswith(("private room", "shared room", "room")) for kind in kinds])
     for row in np.random.default_rng(0).choice(np.flatnonzero(catalog.located), 100):

@@ -15,17 +15,17 @@ import lightgbm as lgb
 import numpy as np
 from sklearn.metrics import dcg_score
 
-from altcg_core.candidates import Candidates
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
+from altcg_core.lists.candidates import Candidates
 from altcg_core.reranking.features import Inputs, inputs_of
 from altcg_core.reranking.judging import compared, ndcg
 from altcg_core.reranking.lists import Examples, large_enough, placed_in
 from altcg_core.reranking.moments import TASKS
-from altcg_core.reranking.network import Network
+from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import profiles_of
 from altcg_core.reranking.scoring import scores_of
-from altcg_core.reranking.split import STORED_ORDER, Split
-from altcg_core.settings import Settings
+from altcg_core.reranking.split import STORED_ORDER, RequestSplit
 from altcg_core.stages.reranking import split_after
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import read_json
@@ -56,7 +56,7 @@ def built(data: Path, cutoff: date, windows: dict) -> Iterator[Project]:
         yield project
 
 
-def parts(project: Project) -> tuple[Artifact, Split, StoredLists]:
+def parts(project: Project) -> tuple[Artifact, RequestSplit, StoredLists]:
     """The re-ranker, the test window's requests, and the finished lists."""
     home = project.home
     outputs = home.folder / "partitions" / str(home.find("best").cutoff)
@@ -70,7 +70,7 @@ def parts(project: Project) -> tuple[Artifact, Split, StoredLists]:
 def on_bookings(project: Project) -> dict:
     """Beside a rule that needs no model: put first what the traveller has looked at before."""
     model, split, pool = parts(project)
-    network, trial = Network.load(model.path), split.trial([pool], held_out=False)
+    network, trial = RerankerNetwork.load(model.path), split.trial([pool], held_out=False)
     profiles, requests = profiles_of(split.view, network.vocabulary)[0], trial.moments.requests(split.journeys)
     lists = large_enough(split.stored(pool, trial.moments), profiles, requests)
     history = np.hstack([requests.viewed, requests.earlier]).repeat(lists.lengths, axis=0) == lists.rows[:, None]
@@ -84,7 +84,7 @@ def on_bookings(project: Project) -> dict:
 def on_impressions(project: Project) -> dict:
     """Each order sorts the hotels of a displayed list, and is judged on that list's own click."""
     model, split, pool = parts(project)
-    network, shown = Network.load(model.path), split.shown()
+    network, shown = RerankerNetwork.load(model.path), split.shown()
     clicks = shown.labels(split.journeys, timedelta(microseconds=1))
     profiles, requests = profiles_of(split.view, network.vocabulary)[0], shown.requests(split.journeys)
     lists = placed_in(shown.shown, split.stored(pool, shown))

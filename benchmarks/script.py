@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 import similaripy
 
-from altcg_core.geo import EARTH_KM
+from altcg_core.lists.geo import EARTH_KM
 
 RADIUS_KM, CHUNK = 40, 10_000
 SOURCES = ("ibknn", "hotel2vec")

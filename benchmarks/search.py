@@ -13,12 +13,12 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.catalog import Catalog
-from altcg_core.gate import Gate
-from altcg_core.geo import EARTH_KM
-from altcg_core.parallel import in_parallel, shards
-from altcg_core.rules import Rules
+from altcg_core.lists.geo import EARTH_KM
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.timing import THREADS, best_time
@@ -29,18 +29,18 @@ TUNING_QUERIES = 100
 
 def run(listings: int = 2_000_000, dimensions: int = 64, k: int = 1_000, sample: int = 1_000, stride: int = 1) -> dict:
     with view_of(simulated_folder(listings, 0)) as view, tempfile.TemporaryDirectory() as folder:
-        vectors, gate = stand_ins(view.catalog, dimensions), Rules().gate(view.catalog)
+        vectors, rule_filter = stand_ins(view.catalog, dimensions), Rules().filter_for(view.catalog)
         queries = vectors[np.random.default_rng(0).choice(len(vectors), sample)]
         with threadpool_limits(THREADS):
             rates, probes = peers(vectors, queries, k)
 
         save_index(Path(folder), vectors)
-        search = VectorSearch(Work(view, {SearchSettings: SearchSettings()}), Path(folder))
-        check(search, view.catalog, vectors, gate, k)
+        search = VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}), Path(folder))
+        check(search, view.catalog, vectors, rule_filter, k)
         chosen = shards(np.arange(len(vectors), dtype=np.int32))[::stride]
 
         def pairs_of(shard: np.ndarray) -> int:
-            return len(search.search(shard, vectors[shard], gate, k).rows)
+            return len(search.search(shard, vectors[shard], rule_filter, k).rows)
 
         own = rate(lambda: sum(in_parallel(pairs_of, chosen, THREADS, "search")), sum(map(len, chosen)))
     return {
@@ -60,10 +60,10 @@ def stand_ins(catalog: Catalog, dimensions: int) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def rate(work: Callable[[], object], queries: int) -> dict[str, float]:
+def rate(context: Callable[[], object], queries: int) -> dict[str, float]:
     """Queries a second, by the clock and by the processor time of all threads."""
     start = time.process_time()
-    return {"wall": queries / best_time(work, 1), "cpu": queries / (time.process_time() - start)}
+    return {"wall": queries / best_time(context, 1), "cpu": queries / (time.process_time() - start)}
 
 
 def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]:
@@ -88,13 +88,16 @@ def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]
     return rates, {"lists": ivf.nlist, "probes": probes, "recall": reached}
 
 
-def check(search: VectorSearch, catalog: Catalog, vectors: np.ndarray, gate: Gate, k: int) -> None:
+def check(search: VectorSearch, catalog: Catalog, vectors: np.ndarray, rule_filter: RuleFilter, k: int) -> None:
     """Brute force over the whole catalog, with the distance rule written out, for a sample of listings."""
     rows = np.sort(np.random.default_rng(1).choice(np.flatnonzero(catalog.located), 30)).astype(np.int32)
-    lists, markets = search.search(rows, vectors[rows], gate, k), catalog.codes("market")
+    lists, markets = search.search(rows, vectors[rows], rule_filter, k), catalog.codes("market")
     for index, row in enumerate(rows):
         cosines = catalog.points @ catalog.points[row]
-        allowed = np.where(np.isnan(cosines), markets == markets[row], cosines >= np.cos(40 / EARTH_KM)) & gate.eligible
+        allowed = (
+            np.where(np.isnan(cosines), markets == markets[row], cosines >= np.cos(40 / EARTH_KM))
+            & rule_filter.eligible
+        )
         allowed[row] = False
         found = lists.between(index, index + 1)
         assert allowed[found.rows].all()

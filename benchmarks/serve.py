@@ -19,13 +19,13 @@ import numpy as np
 import pyarrow.parquet as pq
 from fastapi import Response
 
-from altcg_core.browse import FinishedLists
-from altcg_core.processes import LOOPBACK, free_port, local_server
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
+from altcg_core.publishing.browse import FinishedLists
+from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving import server
 from altcg_core.serving.app import create_app
 from altcg_core.serving.service import Service
-from altcg_core.settings import Settings
 from altcg_core.store.home import Home
 from benchmarks.marketplace import simulated_folder
 

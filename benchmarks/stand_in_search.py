@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
+from altcg_core.config.project import Project
 from altcg_core.data.view import AsOfView
-from altcg_core.project import Project
-from altcg_core.rules import Rules
+from altcg_core.rules.hard import Rules
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from altcg_core.search.index import open_index
 from altcg_core.stages.data import load_view
-from altcg_core.store.artifacts import Result
+from altcg_core.store.artifacts import BuildResult
 from altcg_core.store.lists import write_lists
 
 DIMENSIONS, K, CHUNK = 384, 300, 65_536
@@ -33,14 +33,21 @@ def _vectors(listings: int):
         yield some[rng.permutation(CHUNK)[: listings - start]]
 
 
-def _search(project: Project, view: AsOfView, index: Path, folder: Path) -> Result:
-    search, gate = VectorSearch(Work(view, {SearchSettings: SearchSettings()}), index), Rules().gate(view.catalog)
+def _search(project: Project, view: AsOfView, index: Path, folder: Path) -> BuildResult:
+    search, rule_filter = (
+        VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}), index),
+        Rules().filter_for(view.catalog),
+    )
     vectors, workers = open_index(index, len(view.catalog)), project.settings.workers
     stored = write_lists(
-        folder, view.catalog.references, lambda rows: search.search(rows, vectors[rows], gate, K), workers, "search"
+        folder,
+        view.catalog.references,
+        lambda rows: search.search(rows, vectors[rows], rule_filter, K),
+        workers,
+        "search",
     )
     assert np.median(stored.lengths) == K
-    return Result()
+    return BuildResult()
 
 
 if __name__ == "__main__":

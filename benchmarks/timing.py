@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from altcg_core.parallel import available_threads
+from altcg_core.runtime.parallel import available_threads
 
 THREADS = available_threads()
 

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from click.testing import CliRunner
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work, sections_behind, steps_behind
+from altcg_core.components import FoldContext, sections_behind, steps_behind
+from altcg_core.config.settings import Settings
 from altcg_core.data.catalog import Catalog, row_order
 from altcg_core.data.events import DAY, Events, microseconds
 from altcg_core.data.schema import LISTINGS, EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
-from altcg_core.rules import Rules
-from altcg_core.settings import Settings
-from altcg_core.sparse import offsets_of, run_numbers
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.sparse import offsets_of, run_numbers
+from altcg_core.rules.hard import Rules
 from altcg_dagster.cli import main
 
 CUTOFF = datetime(2025, 6, 1)
@@ -89,16 +89,16 @@ def random_view(seed, listings=400, events=3_000, located=0.9):
     return view_of(catalog, list(zip(users, seen, types, rng.integers(2, size=events), strict=True)))
 
 
-def work_of(kind, view, folder=None, **given):
+def context_of(kind, view, folder=None, **given):
     """What a source or feature family is handed, with its steps built under `folder`."""
     settings, folders = Settings(given), {}
     sections = {section: settings.of(section) for section in sections_behind([kind])}
-    work = Work(view, sections, folders, threads=2, cache=folder and folder / "cache")
+    context = FoldContext(view, sections, folders, threads=2, cache=folder and folder / "cache")
     for step in steps_behind(kind.needs):
         (folder / step.name).mkdir(parents=True, exist_ok=True)
-        step.build(work, folder / step.name)
+        step.build(context, folder / step.name)
         folders[step.name] = folder / step.name
-    return work
+    return context
 
 
 def everyone(view):
@@ -106,8 +106,8 @@ def everyone(view):
 
 
 def retrieve(kind, view, k=10, folder=None, **given):
-    gate = Settings(given).of(Rules).gate(view.catalog)
-    return kind(work_of(kind, view, folder, **given)).retrieve(everyone(view), gate, k)
+    rule_filter = Settings(given).of(Rules).filter_for(view.catalog)
+    return kind(context_of(kind, view, folder, **given)).retrieve(everyone(view), rule_filter, k)
 
 
 def lists_of(*lists):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from altcg_core.data.simulator import simulate
-from altcg_core.devices import device_kind
+from altcg_core.runtime.devices import device_kind
 from tests.tiny_encoder import tiny_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

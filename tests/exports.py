@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from altcg_core.project import Project
+from altcg_core.config.project import Project
 
 CONFIG = """
 [systems.ranked]

@@ -4,7 +4,7 @@ import multiprocessing
 import resource
 import sys
 
-from altcg_core.serving.publication import Publication
+from altcg_core.publishing.publication import Publication
 from altcg_core.store.home import Home
 from altcg_dagster.cli import main
 

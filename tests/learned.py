@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from altcg_core.components import Work, sections_behind, steps_behind
-from altcg_core.learning.visits import END, VISIT_GRAPH
-from altcg_core.rules import Rules
+from altcg_core.components import FoldContext, sections_behind, steps_behind
+from altcg_core.rules.hard import Rules
+from altcg_core.sources.learning.visits import END, VISIT_GRAPH
 from tests.builders import catalog_of, everyone, view_of
 
 CPU = torch.device("cpu")
@@ -24,19 +24,21 @@ def built(kind, view, folder, steps=None, seed=0, threads=1, device="cpu", **giv
     """The work with the source's steps built, and each step's result. `given` are the source's own settings."""
     sections = {part: part(**(given if part.section == kind.name else {})) for part in sections_behind([kind])}
     folders = {step.name: folder / step.name for step in steps or steps_behind(kind.needs)}
-    work, results = Work(view, sections, folders, seed, threads, folder / "cache", device), {}
+    context, results = FoldContext(view, sections, folders, seed, threads, folder / "cache", device), {}
     for step in steps or steps_behind(kind.needs):
-        work.folder(step).mkdir(parents=True, exist_ok=True)
-        results[step.name] = step.build(work, work.folder(step))
-    return work, results
+        context.folder(step).mkdir(parents=True, exist_ok=True)
+        results[step.name] = step.build(context, context.folder(step))
+    return context, results
 
 
 def model_of(kind, view, folder, **given):
     return kind.steps.model_class().untrained(built(kind, view, folder, [VISIT_GRAPH], **given)[0])
 
 
-def best_rows(kind, work, k):
-    return kind(work).retrieve(everyone(work.view), Rules().gate(work.view.catalog), k).rows.reshape(-1, k)
+def best_rows(kind, context, k):
+    return (
+        kind(context).retrieve(everyone(context.view), Rules().filter_for(context.view.catalog), k).rows.reshape(-1, k)
+    )
 
 
 def ticks_of(view):

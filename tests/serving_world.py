@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi.testclient import TestClient
 
+from altcg_core.config.project import Project
 from altcg_core.data.simulator import simulate
-from altcg_core.processes import LOOPBACK, free_port, local_server
-from altcg_core.project import Project
+from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving.app import create_app
 from altcg_core.serving.service import Service
 from altcg_core.store.atomic import read_json

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from numba import uint32, uint64
 from numba.extending import intrinsic
 
-from altcg_core.jit import inner_kernel, kernel
-from altcg_core.sparse import offsets_of
+from altcg_core.lists.sparse import offsets_of
+from altcg_core.runtime.jit import inner_kernel, kernel
 
 _MOST_BITS = 256
 

@@ -13,7 +13,7 @@ from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
 from altcg_core.data.schema import LISTINGS, OUTCOME_COLUMNS
 from altcg_core.data.tables import read_coded, row_taker, table_writer
-from altcg_core.parallel import in_parallel
+from altcg_core.runtime.parallel import in_parallel
 
 CALENDAR_HORIZON = timedelta(days=365)
 _ROW_GROUP, _COMPARED = 65_536, 20_000

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
 from altcg_core.data.tables import read_coded
-from altcg_core.geo import curve_positions, unit_vectors
-from altcg_core.sparse import dense_ranks, offsets_of
+from altcg_core.lists.geo import curve_positions, unit_vectors
+from altcg_core.lists.sparse import dense_ranks, offsets_of
 
 FILE = "catalog.parquet"
 PLACE_LEVELS = ("neighborhood", "city", "region", "country")

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.impressions import encode_impressions
 from altcg_core.data.tables import run_numbers_of
-from altcg_core.parallel import together
-from altcg_core.sparse import group_by, run_numbers
+from altcg_core.lists.sparse import group_by, run_numbers
+from altcg_core.runtime.parallel import together
 from altcg_core.store.arrays import load_arrays, load_between, save_arrays
 
 CRAWLER_LISTINGS = 1000

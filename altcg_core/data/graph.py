@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from altcg_core.jit import kernel
-from altcg_core.sparse import Links, group_by, offsets_of
+from altcg_core.lists.sparse import Links, group_by, offsets_of
+from altcg_core.runtime.jit import kernel
 from altcg_core.store.arrays import load_arrays, save_arrays
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from altcg_core.data.tables import run_numbers_of
-from altcg_core.sparse import offsets_of, run_numbers
+from altcg_core.lists.sparse import offsets_of, run_numbers
 from altcg_core.store.arrays import load_arrays, load_between, save_arrays
 
 DEEPEST_PLACE = 100  # Hardly anyone scrolls further, and the pairs of a list grow with the square of its length.

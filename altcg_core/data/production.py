@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.as_of import snapshot_days
 from altcg_core.data.catalog import Catalog
-from altcg_core.sparse import offsets_of
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.sparse import offsets_of
 from altcg_core.store.arrays import load_arrays, save_arrays
 
 _FILE = "production.parquet"

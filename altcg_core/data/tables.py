@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from altcg_core.sparse import group_by, offsets_of
+from altcg_core.lists.sparse import group_by, offsets_of
 
 _AMENITY = "amenities.list.element"
 # Trying a dictionary on these doubles the time to write, and saves nothing.

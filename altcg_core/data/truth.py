@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
 from altcg_core.data.graph import Graph
 from altcg_core.data.schema import EventType
-from altcg_core.geo import chord, squared_chord
-from altcg_core.jit import kernel
-from altcg_core.scratch import own_workspace, zeros
-from altcg_core.sparse import Links
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import chord, squared_chord
+from altcg_core.lists.scratch import own_workspace, zeros
+from altcg_core.lists.sparse import Links
+from altcg_core.runtime.jit import kernel
 
 BOOKED_RADIUS_KM = 40.0
 _NEVER = np.iinfo(np.int64).max

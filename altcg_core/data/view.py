@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY, Events, microseconds
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions
+from altcg_core.data.regions import Regions
 from altcg_core.data.windows import Window
-from altcg_core.regions import Regions
+from altcg_core.lists.candidates import Candidates
 
 
 @dataclass(frozen=True, eq=False)

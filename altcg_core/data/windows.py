@@ -5,12 +5,12 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from pydantic import Field
 
-from altcg_core.options import Options
+from altcg_core.sections import Section
 
 TRAIN_DAYS, TEST_DAYS = 90, 30
 
 
-class WindowSettings(Options):
+class WindowSettings(Section):
     """The days before and after a cutoff. Times are UTC."""
 
     section = "windows"

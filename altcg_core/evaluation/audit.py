@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.gate import Gate
-from altcg_core.rules import admitted
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import admitted
 
 
-def faults(lists: Candidates, gate: Gate) -> dict[str, int]:
+def faults(lists: Candidates, rule_filter: RuleFilter) -> dict[str, int]:
     """How many pairs have each fault."""
     own = lists.rows == lists.owners
     rising = (np.diff(lists.scores) > 0) & (lists.positions[1:] > 0)
@@ -15,5 +15,5 @@ def faults(lists: Candidates, gate: Gate) -> dict[str, int]:
         "own_listing": int(own.sum()),
         "repeated": int((lists.locate_in(lists) != np.arange(len(lists.rows))).sum()),
         "out_of_order": int(rising.sum() + np.isnan(lists.scores).sum()),
-        "breaks_a_rule": int((~own).sum()) - len(admitted(lists, gate).rows),
+        "breaks_a_rule": int((~own).sum()) - len(admitted(lists, rule_filter).rows),
     }

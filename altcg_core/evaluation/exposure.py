@@ -3,7 +3,7 @@
 import numpy as np
 
 from altcg_core.data.view import AsOfView
-from altcg_core.tail import in_tail
+from altcg_core.ranking.tail import in_tail
 
 EXPOSURE_K = 10
 

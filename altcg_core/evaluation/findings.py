@@ -16,7 +16,7 @@ _WORST_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Contest:
+class SystemScores:
     """Lists that are compared with each other."""
 
     column: Callable[[str], pd.DataFrame]
@@ -39,7 +39,7 @@ def stacked(tables: Iterable[tuple[Mapping[str, Any], pd.DataFrame]]) -> pd.Data
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def overall(contest: Contest) -> pd.DataFrame:
+def overall(contest: SystemScores) -> pd.DataFrame:
     return stacked(
         ({"truth": truth, "metric": metric}, compare(contest.column(f"{truth}/{metric}"), contest.reference))
         for truth in TRUTHS
@@ -47,11 +47,11 @@ def overall(contest: Contest) -> pd.DataFrame:
     )
 
 
-def against_leader(contest: Contest, leader: str) -> pd.DataFrame:
+def against_leader(contest: SystemScores, leader: str) -> pd.DataFrame:
     return compare(contest.headline, leader)
 
 
-def by_segment(contest: Contest, segments: Mapping[str, pd.Categorical]) -> pd.DataFrame:
+def by_segment(contest: SystemScores, segments: Mapping[str, pd.Categorical]) -> pd.DataFrame:
     recalls = contest.recalls()
     return stacked(
         ({"kind": kind, "segment": str(name), "metric": metric}, compare(values[labels == name], contest.reference))
@@ -61,7 +61,7 @@ def by_segment(contest: Contest, segments: Mapping[str, pd.Categorical]) -> pd.D
     )
 
 
-def shared_population(contest: Contest, volumes: pd.Categorical) -> pd.DataFrame:
+def shared_population(contest: SystemScores, volumes: pd.Categorical) -> pd.DataFrame:
     """The long-tail paper's protocol: only listings that both the system and the reference give a list."""
     listed, recalls, reference = contest.column("length") > 0, contest.recalls(), contest.reference
     groups = {"all": np.ones(len(volumes), bool)} | {name: volumes == name for name in volumes.categories}
@@ -76,7 +76,7 @@ def shared_population(contest: Contest, volumes: pd.Categorical) -> pd.DataFrame
     return stacked(tables)
 
 
-def cold_start(contest: Contest) -> pd.DataFrame:
+def cold_start(contest: SystemScores) -> pd.DataFrame:
     """Of the listings that the reference gives no list, how many each contender serves, and how well."""
     lengths = contest.column("length").dropna()
     cold = lengths.index[lengths[contest.reference] == 0]
@@ -87,7 +87,7 @@ def cold_start(contest: Contest) -> pd.DataFrame:
     return table.reset_index(drop=True).join(judged.drop(columns="system", errors="ignore"))
 
 
-def changes(contest: Contest) -> tuple[pd.DataFrame, pd.DataFrame]:
+def changes(contest: SystemScores) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many listings got better or worse than under the reference, and those that lost most."""
     values = contest.headline.dropna()
     gaps = values.drop(columns=contest.reference).sub(values[contest.reference], axis=0)
@@ -103,7 +103,7 @@ def changes(contest: Contest) -> tuple[pd.DataFrame, pd.DataFrame]:
     return counts.rename_axis("system").reset_index(), losers
 
 
-def sample_check(contest: Contest) -> pd.DataFrame:
+def sample_check(contest: SystemScores) -> pd.DataFrame:
     """Where some contenders cover just a sample: how the others score on it, and on all listings."""
     values = contest.headline
     sample, whole = values.dropna(), values.columns[values.count() > len(values.dropna())]

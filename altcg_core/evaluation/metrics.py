@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.comparisons import distance_km
 from altcg_core.data.catalog import Catalog
+from altcg_core.data.comparisons import distance_km
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import TRUTHS
-from altcg_core.jit import kernel
+from altcg_core.lists.candidates import Candidates
+from altcg_core.runtime.jit import kernel
 
 KS = (5, 10, 50, 100, 200, 300, 500, 1000)
 DISTANCE_KS = (5, 10)

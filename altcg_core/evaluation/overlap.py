@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
-from altcg_core.candidates import Candidates
+from altcg_core.lists.candidates import Candidates
 
 
 def found_by(lists: Candidates, truth: Candidates, k: int) -> np.ndarray:

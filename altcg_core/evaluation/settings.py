@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from altcg_core.options import Options
+from altcg_core.sections import Section
 
 
-class Study(Options):
+class Study(Section):
     """Variants of some systems, built and compared by `altcg study NAME`."""
 
     systems: tuple[str, ...] = Field(min_length=1)
@@ -22,7 +22,7 @@ class Study(Options):
     """The variants get lists for a seeded sample of this many listings."""
 
 
-class EvaluationSettings(Options):
+class EvaluationSettings(Section):
     """How systems are compared."""
 
     section = "evaluation"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from altcg_core import comparisons
-from altcg_core.candidates import Candidates, look_up
+from altcg_core.data import comparisons
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.truth import Outcome
-from altcg_core.jit import kernel
+from altcg_core.lists.candidates import Candidates, look_up
 from altcg_core.ranking.recipes import Labels, Recipe
+from altcg_core.runtime.jit import kernel
 
 HARD_SCORE, MEDIUM_SCORE = 0.7, 0.4
 HARD_SHARE, VIOLATOR_SHARE, MEDIUM_SHARE = 0.4, 0.3, 0.2

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from altcg_core.devices import device_kind, torch_device
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.columns import Column, Gathered, Named, as_matrix
 from altcg_core.ranking.forest_kernels import (
@@ -23,6 +22,7 @@ from altcg_core.ranking.forest_kernels import (
     place,
     score,
 )
+from altcg_core.runtime.devices import device_kind, torch_device
 
 if TYPE_CHECKING:
     import lightgbm

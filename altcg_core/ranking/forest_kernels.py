@@ -19,8 +19,8 @@ from llvmlite import ir
 from numba import extending, types, uint32
 from numba.core import cgutils
 
-from altcg_core.jit import inner_kernel, kernel
-from altcg_core.scratch import kept
+from altcg_core.lists.scratch import thread_array
+from altcg_core.runtime.jit import inner_kernel, kernel
 
 intrinsic: Any = extending.intrinsic  # Numba's annotation counts the typing context as a caller's argument.
 
@@ -52,7 +52,7 @@ def bins_for(layout: Layout, rows: int) -> np.ndarray:
     """This thread's blocks, by scales, by the two sides of NaN, by rows. They start on a cache line."""
     shape = -(-rows // BLOCK), len(layout.thresholds), 2, BLOCK
     size = math.prod(shape)
-    buffer = kept("bins", size + 64, np.int8)
+    buffer = thread_array("bins", size + 64, np.int8)
     return buffer[-buffer.ctypes.data % 64 :][:size].reshape(shape)
 
 

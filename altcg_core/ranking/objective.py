@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.jit import kernel
+from altcg_core.lists.candidates import Candidates
+from altcg_core.runtime.jit import kernel
 
 
 class Softmax:

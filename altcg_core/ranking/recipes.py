@@ -4,14 +4,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from altcg_core.options import Options, known_name
 from altcg_core.ranking.features import FAMILIES
+from altcg_core.sections import Section, known_name
 
 Labels = Literal["ensemble", "long_tail", "graded"]
 HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
 
 
-class Recipe(Options):
+class Recipe(Section):
     """A LightGBM model, trained on the pools of earlier cutoffs."""
 
     features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise"), min_length=1)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
+from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
-from altcg_core.ranking.features import Batch, Features
+from altcg_core.ranking.features import Features, PairBatch
 from altcg_core.ranking.forest import BATCH_PAIRS, Forest
 
 _BASELINE_PAIRS = 32
@@ -21,12 +21,12 @@ class Ranker:
         self._booster = lgb.Booster(model_file=model)
         self._forest, self._features = Forest(self._booster, device), features
 
-    def rank(self, batch: Batch, k: int) -> Candidates:
+    def rank(self, batch: PairBatch, k: int) -> Candidates:
         parts = (batch.between(*bounds) for bounds in batch.pairs.batches(BATCH_PAIRS))
         scores = [self._forest.predict_named(self._features.each(part), len(part.pairs.rows)) for part in parts]
         return batch.pairs.with_scores(np.concatenate(scores)).top(k)
 
-    def contributions(self, batch: Batch, chosen: np.ndarray) -> dict[str, np.ndarray]:
+    def contributions(self, batch: PairBatch, chosen: np.ndarray) -> dict[str, np.ndarray]:
         """Each feature's SHAP value for the chosen pairs of one pool, less its mean over a sample of that pool."""
         matrix = as_matrix(self._features.each(batch), self._forest.feature_names, len(batch.pairs.rows)).T
         typical = matrix[:: max(1, len(matrix) // _BASELINE_PAIRS)]

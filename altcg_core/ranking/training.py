@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.errors import AltcgError
-from altcg_core.parallel import progress
+from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
 from altcg_core.ranking.features import Columns
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
-from altcg_core.store.artifacts import Result
+from altcg_core.runtime.parallel import progress
+from altcg_core.store.artifacts import BuildResult
 
 MODEL_FILE = "model.txt"
 MIN_LISTS = 50
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingPairs:
     """Lists whose tags are labels, and their features."""
 
     pairs: Candidates
@@ -30,7 +30,7 @@ class Examples:
     """For each list, whether it is kept for validation."""
 
 
-def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, folder: Path) -> Result:
+def train(parts: Sequence[TrainingPairs], recipe: Recipe, seed: int, threads: int, folder: Path) -> BuildResult:
     """Writes no model where there is too little to learn from."""
     import lightgbm as lgb
 
@@ -40,7 +40,7 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
     summary = {"lists": lists, "rows": len(pairs.rows), "positives": int((pairs.tags > 0).sum())}
     if lists < MIN_LISTS or not pairs.lengths[~validating].any() or not names:
         notice = f"Too little history to train a ranker ({lists} labelled lists), so the fused order stands."
-        return Result(summary | {"trees": 0}, [notice])
+        return BuildResult(summary | {"trees": 0}, [notice])
 
     def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, Softmax]:
         chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
@@ -69,15 +69,15 @@ def train(parts: Sequence[Examples], recipe: Recipe, seed: int, threads: int, fo
 
     gains = booster.feature_importance("gain")
     if not gains.any():
-        return Result(summary | {"trees": 0}, ["The ranker found nothing to learn, so the fused order stands."])
+        return BuildResult(summary | {"trees": 0}, ["The ranker found nothing to learn, so the fused order stands."])
     booster.save_model(folder / MODEL_FILE)
     preview = [{"feature": names[i], "share_of_gain": gains[i] / gains.sum()} for i in np.argsort(-gains)[:15]]
     summary |= {"trees": booster.best_iteration or booster.current_iteration(), "features": len(names)}
     curves = {f"validation_{name}": curve for name, curve in history.get("validation", {}).items()}
-    return Result(summary, preview=preview, curves=curves)
+    return BuildResult(summary, preview=preview, curves=curves)
 
 
-def _matrix(part: Examples, names: Sequence[str]) -> np.ndarray:
+def _matrix(part: TrainingPairs, names: Sequence[str]) -> np.ndarray:
     return as_matrix(part.columns.items(), names, len(part.pairs.rows)).T
 
 
@@ -105,6 +105,6 @@ def _only_last_metric(state: Any) -> Any:
     return replace(state, evaluation_result_list=state.evaluation_result_list[-1:])
 
 
-def _informative(parts: Sequence[Examples]) -> list[str]:
+def _informative(parts: Sequence[TrainingPairs]) -> list[str]:
     """A ranker uses only the features that its training folds had."""
     return list(dict.fromkeys(name for part in parts for name, v in part.columns.items() if not np.isnan(v).all()))

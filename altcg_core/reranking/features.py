@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.amenities import AmenitySets, amenity_jaccard
-from altcg_core.geo import squared_chord, surface_km
-from altcg_core.jit import kernel
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import squared_chord, surface_km
 from altcg_core.reranking.moments import TASK_BITS, TASKS
 from altcg_core.reranking.profiles import PRICE, SLEEPS, Profiles
 from altcg_core.reranking.requests import MOST_EARLIER, MOST_VIEWED, Requests
+from altcg_core.runtime.jit import kernel
 
 Inputs = dict[str, np.ndarray]
 

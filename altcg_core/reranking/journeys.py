@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import CRAWLER_LISTINGS, DAY
 from altcg_core.data.graph import Graph
-from altcg_core.jit import kernel
+from altcg_core.lists.sparse import offsets_of, run_numbers
 from altcg_core.reranking.keys import keys_of
-from altcg_core.sparse import offsets_of, run_numbers
+from altcg_core.runtime.jit import kernel
 
 
 class Journeys(NamedTuple):

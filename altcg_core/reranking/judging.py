@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.evaluation.intervals import intervals
+from altcg_core.lists.candidates import Candidates
 
 TOP = 5
 _IDEAL = np.cumsum(1 / np.log2(np.arange(TOP) + 2))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numba import int64, uint64
 
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 
 
 def text_buffers(ids: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:

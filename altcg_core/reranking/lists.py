@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from altcg_core.candidates import Candidates, look_up
-from altcg_core.fusion import merge
+from altcg_core.lists.candidates import Candidates, look_up
+from altcg_core.lists.fusion import merge
+from altcg_core.lists.sparse import offsets_of
 from altcg_core.reranking.features import Inputs, inputs_of, padded
 from altcg_core.reranking.profiles import Profiles
 from altcg_core.reranking.requests import Requests
-from altcg_core.sparse import offsets_of
 from altcg_core.store.lists import StoredLists
 
 WIDTH, BATCH_LISTS = 40, 128

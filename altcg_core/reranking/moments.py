@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import microseconds
 from altcg_core.data.impressions import DEEPEST_PLACE
 from altcg_core.data.schema import EventType
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.sparse import offsets_of, spans
 from altcg_core.reranking.journeys import Journeys, read_window
 from altcg_core.reranking.keys import keys_of
 from altcg_core.reranking.requests import Requests, logged_requests
-from altcg_core.sparse import offsets_of, spans
 
 # In the order of the funnel. A label is a set of these bits.
 TASKS = {"click": 1, "funnel": 2, "booking": 4, "cancellation": 8}

@@ -86,7 +86,7 @@ def normalized(weights: Tensors, inputs: Mapping[str, np.ndarray]) -> dict[str, 
 
 
 @dataclass(frozen=True)
-class Network:
+class RerankerNetwork:
     weights: dict[str, np.ndarray]
     tasks: list[str]
     goal: str
@@ -102,10 +102,10 @@ class Network:
         (folder / ABOUT_FILE).write_text(json.dumps(about), "utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> "Network":
+    def load(cls, folder: Path) -> "RerankerNetwork":
         return cls(load_file(folder / WEIGHTS_FILE), **json.loads((folder / ABOUT_FILE).read_text("utf-8")))
 
 
-def _load_pyfunc(folder: str) -> Network:
+def _load_pyfunc(folder: str) -> RerankerNetwork:
     """MLflow's entry point."""
-    return Network.load(Path(folder))
+    return RerankerNetwork.load(Path(folder))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from altcg_core.data.events import DAY
-from altcg_core.jit import kernel
 from altcg_core.reranking.journeys import Journeys
+from altcg_core.runtime.jit import kernel
 
 MOST_VIEWED, MOST_EARLIER = 12, 20
 _EVENTS_TODAY = 200

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
+from altcg_core.lists.candidates import Candidates
 from altcg_core.reranking.features import inputs_of
-from altcg_core.reranking.network import Network
+from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import Profiles
 from altcg_core.reranking.requests import Requests
 
@@ -14,7 +14,11 @@ _BATCH_PAIRS = 4_096  # Few enough for their features to stay in cache.
 
 
 def scores_of(
-    networks: Sequence[Network], profiles: Profiles, requests: Requests, lists: Candidates, task: str | None = None
+    networks: Sequence[RerankerNetwork],
+    profiles: Profiles,
+    requests: Requests,
+    lists: Candidates,
+    task: str | None = None,
 ) -> np.ndarray:
     """Networks by pairs, from the head that each orders lists by unless a task is named. They share a vocabulary."""
     scores = np.empty((len(networks), len(lists.rows)), np.float32)

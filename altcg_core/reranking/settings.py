@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from altcg_core.options import Options
+from altcg_core.sections import Section
 
 
-class RerankerSettings(Options):
+class RerankerSettings(Section):
     """The network that orders a stored list for one traveller and search."""
 
     section = "reranker"

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.view import AsOfView
+from altcg_core.lists.candidates import Candidates
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.judging import compared, ndcg
 from altcg_core.reranking.lists import Examples, batches_of, joined, large_enough, stored_for
 from altcg_core.reranking.moments import TASKS, Moments, Period, alternatives_with, from_impressions, from_sessions
-from altcg_core.reranking.network import Network
+from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import Profiles
 from altcg_core.reranking.scoring import scores_of
 from altcg_core.reranking.settings import RerankerSettings
@@ -36,7 +36,7 @@ class Trial:
     wanted: Candidates
 
 
-class Split:
+class RequestSplit:
     """Lists and listings are those of the view's cutoff. Requests and their labels lie between it and `end`."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Split:
         return None
 
     def judge(
-        self, trial: Trial, pool: StoredLists, profiles: Profiles, networks: Mapping[str, Network]
+        self, trial: Trial, pool: StoredLists, profiles: Profiles, networks: Mapping[str, RerankerNetwork]
     ) -> dict[str, dict[str, Any]]:
         """The stored order and each network, on just the candidates that the service would have."""
         requests = trial.moments.requests(self.journeys)

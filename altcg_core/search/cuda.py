@@ -15,8 +15,8 @@ import torch
 import triton
 import triton.language as tl
 
-from altcg_core.candidates import Candidates
-from altcg_core.gate import Gate
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
 from altcg_core.search.exact import admitted_best
 from altcg_core.search.vectors import BLOCK_VALUES, StoredVectors, chunks_of
 
@@ -63,12 +63,12 @@ class DeviceBlock:
         return max(1, min(_BATCH_SCORES // len(self.rows), _BATCH_RESULTS // min(fetch, len(self.rows))))
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
     ) -> tuple[Candidates, np.ndarray]:
         device, count, size = self.index.device, len(queries), len(self.rows)
         sent = [torch.from_numpy(values).to(device) for values in (queries, references.astype(np.int32))]
         grid = triton.cdiv(count, _TILE["QUERIES"]), triton.cdiv(size, _TILE["ROWS"])
-        farthest = float(np.sqrt(gate.max_squared_chord) + _CHORD_SLACK) ** 2
+        farthest = float(np.sqrt(rule_filter.max_squared_chord) + _CHORD_SLACK) ** 2
         with self.index.turn, torch.cuda.device_of(self.vectors):
             scores = torch.empty((count, size), device=device)
             stored = self.vectors, self.places, self.sent_rows, self.index.points
@@ -76,7 +76,7 @@ class DeviceBlock:
             best, columns = scores.topk(min(fetch, size), sorted=False)
             del scores
         rows = self.rows[columns.cpu().numpy()]
-        return admitted_best(references, rows, best.cpu().numpy(), fetch >= size, gate, k)
+        return admitted_best(references, rows, best.cpu().numpy(), fetch >= size, rule_filter, k)
 
 
 def free_bytes(device: torch.device) -> int:

@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 from numba import int64, uint32, uint64
 
-from altcg_core.candidates import Candidates
-from altcg_core.gate import Gate, admit
-from altcg_core.jit import kernel
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output, workspace
+from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.runtime.jit import kernel
 from altcg_core.search.shortlists import Shortlist, all_products
 from altcg_core.search.vectors import as_float32, dot
-from altcg_core.selection import Output, Workspace, keep_best, output, workspace
 
 _BINS = 512
 _SAMPLE_STRIDE = 8
@@ -40,23 +40,23 @@ class HostBlock:
         return max(_FEWEST_QUERIES, _BATCH_SCORES // (min(fetch, len(self.rows)) if self.shortlist else len(self.rows)))
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
     ) -> tuple[Candidates, np.ndarray]:
         queries, shortlist = as_float32(queries), self.shortlist if fetch < len(self.rows) else None
         scored = shortlist(queries, self.vectors, fetch) if shortlist else all_products(queries, self.vectors)
         width, block = scored[0].shape[1], (self.rows, self.vectors, self.rounding)
         out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
-        _exact_lists(references, queries, *scored, *block, gate, k, workspace(width), out, certain)
+        _exact_lists(references, queries, *scored, *block, rule_filter, k, workspace(width), out, certain)
         return Candidates.of(references, out), certain
 
 
 def admitted_best(
-    references: np.ndarray, rows: np.ndarray, scores: np.ndarray, complete: bool, gate: Gate, k: int
+    references: np.ndarray, rows: np.ndarray, scores: np.ndarray, complete: bool, rule_filter: RuleFilter, k: int
 ) -> tuple[Candidates, np.ndarray]:
     """Lists from shortlists whose scores are final, and which lists are certain. A score of -inf is out of reach."""
     width = rows.shape[1]
     out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
-    _admitted_best(references, rows, scores, gate, k, workspace(width), out, certain)
+    _admitted_best(references, rows, scores, rule_filter, k, workspace(width), out, certain)
     return Candidates.of(references, out), certain | complete
 
 
@@ -65,16 +65,16 @@ def _admitted_best(
     references: np.ndarray,
     rows: np.ndarray,
     scores: np.ndarray,
-    gate: Gate,
+    rule_filter: RuleFilter,
     k: int,
     space: Workspace,
-    out: Output,
+    out: OutputBuffer,
     certain: np.ndarray,
 ) -> None:
     for index, reference in enumerate(references):
         for i in range(rows.shape[1]):
             space.rows[i], space.scores[i] = rows[index, i], scores[index, i]
-        lowest, count = scores[index].min(), admit(gate, reference, space, np.int64(0), rows.shape[1])
+        lowest, count = scores[index].min(), admit(rule_filter, reference, space, np.int64(0), rows.shape[1])
         certain[index] = lowest == -np.inf or _count_above(space.scores[:count], lowest) >= k
         keep_best(space, count, k, out, index)
 
@@ -88,10 +88,10 @@ def _exact_lists(
     block_rows: np.ndarray,
     vectors: np.ndarray,
     rounding: float,
-    gate: Gate,
+    rule_filter: RuleFilter,
     k: int,
     space: Workspace,
-    out: Output,
+    out: OutputBuffer,
     certain: np.ndarray,
 ) -> None:
     """Lower a floor until `k` admitted listings lie so far above it that none below it can overtake them."""
@@ -114,7 +114,7 @@ def _exact_lists(
             for i in range(fresh):
                 place = uint32(own_places[found[i]])
                 rows[count + i], scores[count + i] = block_rows[place], place  # The gate carries scores along.
-            start, count = count, admit(gate, reference, space, count, count + fresh)
+            start, count = count, admit(rule_filter, reference, space, count, count + fresh)
             for i in range(start, count):
                 scores[i] = dot(query, vectors[uint32(scores[i])])
             ceiling, tried, safe = floor, tried + fresh, _count_above(scores[:count], floor + slack)

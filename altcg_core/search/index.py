@@ -13,13 +13,13 @@ import numpy as np
 
 from altcg_core.errors import AltcgError
 from altcg_core.search.vectors import StoredVectors, checked, chunks_of
-from altcg_core.store.artifacts import Result
+from altcg_core.store.artifacts import BuildResult
 
 FILE = "index.faiss"
 _LENGTH = struct.Struct("<Q")
 
 
-def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.ndarray]) -> Result:
+def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.ndarray]) -> BuildResult:
     """From all the vectors, or from chunks of them in row order. float16 is kept, and all else becomes float32."""
     given = chunks_of(vectors) if isinstance(vectors, np.ndarray | StoredVectors) else vectors
     chunks, rows = (checked(chunk, "listing vector") for chunk in given), 0
@@ -34,7 +34,7 @@ def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.n
             rows += len(chunk)
         file.seek(0)
         file.write(_header(rows, width, dtype))
-    return Result({"rows": rows, "dimensions": width, "precision": dtype.name})
+    return BuildResult({"rows": rows, "dimensions": width, "precision": dtype.name})
 
 
 def open_index(folder: Path, listings: int) -> StoredVectors:

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
-from altcg_core.devices import device_kind, torch_device
+from altcg_core.components import FoldContext
+from altcg_core.data.regions import Region
 from altcg_core.errors import AltcgError
-from altcg_core.gate import Gate
-from altcg_core.options import Options
-from altcg_core.regions import Region
-from altcg_core.rules import admitted
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import admitted
+from altcg_core.runtime.devices import device_kind, torch_device
 from altcg_core.search.exact import HostBlock
 from altcg_core.search.index import open_index
 from altcg_core.search.shortlists import Shortlist, faiss_gpu_shortlist, faiss_shortlist
 from altcg_core.search.vectors import BLOCK_VALUES, as_float32, checked
+from altcg_core.sections import Section
 
 if TYPE_CHECKING:
     from altcg_core.search.cuda import DeviceIndex
@@ -33,12 +33,12 @@ class Block(Protocol):
     def batch_size(self, fetch: int, /) -> int: ...
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
     ) -> tuple[Candidates, np.ndarray]:
         """The lists, and which of them are certain. A shortlist of `fetch` rows can be too short to make one so."""
 
 
-class SearchSettings(Options):
+class SearchSettings(Section):
     """How embeddings are searched."""
 
     section = "search"
@@ -51,30 +51,33 @@ class SearchSettings(Options):
 class VectorSearch:
     """Searches the index that `save_index` wrote to `folder`. Several threads may call it at once."""
 
-    def __init__(self, work: Work, folder: Path) -> None:
-        self._view, self._index = work.view, open_index(folder, len(work.view.catalog))
-        self._regional = work.options(SearchSettings).mode == "regional"
+    def __init__(self, context: FoldContext, folder: Path) -> None:
+        self._view, self._index = context.view, open_index(folder, len(context.view.catalog))
+        self._regional = context.settings(SearchSettings).mode == "regional"
         # Within a region, sifting all products is faster on a CPU than FAISS's own selection.
         self.shortlist: Shortlist | None = None if self._regional else faiss_shortlist
         self.on_device: DeviceIndex | None = None
-        if device_kind(work.device) == "cuda":
-            device = torch_device(work.device)
+        if device_kind(context.device) == "cuda":
+            device = torch_device(context.device)
             if not self._regional and (shortlist := faiss_gpu_shortlist(device.index)):
                 self.shortlist = shortlist
             else:
                 from altcg_core.search import cuda
 
-                self.on_device = cuda.DeviceIndex(self._index, work.view.catalog.points, device)
+                self.on_device = cuda.DeviceIndex(self._index, context.view.catalog.points, device)
         threadpool_limits(1, "blas")  # The shards are what runs side by side.
 
-    def search(self, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def search(self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         """List `i` is for `queries[i]`, under the rules of `references[i]`. References never fall, but may repeat."""
         listings, width = self._index.shape
         if queries.shape != (len(references), width):
             raise AltcgError(f"Expected {len(references)} queries of {width} values, not {queries.shape}.")
         queries = checked(queries, "query vector")
         if not self._regional:
-            return admitted(self._among(np.arange(listings, dtype=np.int32), references, queries, _open(gate), k), gate)
+            return admitted(
+                self._among(np.arange(listings, dtype=np.int32), references, queries, _open(rule_filter), k),
+                rule_filter,
+            )
 
         waiting: list[Region] = []
         located = np.count_nonzero(self._view.catalog.located[references])  # These come first.
@@ -91,17 +94,19 @@ class VectorSearch:
                 return Candidates.empty(references[:0])
             reach = _union([each.reach for each in waiting])
             waiting.clear()
-            return self._among(reach[gate.eligible[reach]], references[own], queries[own], gate, k)
+            return self._among(reach[rule_filter.eligible[reach]], references[own], queries[own], rule_filter, k)
 
-        return self._view.regions.each(references, gate.radius_km, in_region)
+        return self._view.regions.each(references, rule_filter.radius_km, in_region)
 
-    def _among(self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def _among(
+        self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int
+    ) -> Candidates:
         """A block at a time, so that memory does not grow with a market, or with a catalog that has no places."""
         if not (len(rows) and len(references)):
             return Candidates.empty(references)
         size = self.on_device.block_rows if self.on_device else BLOCK_VALUES // self._index.shape[1]
         blocks = (self._block(rows[start : start + size]) for start in range(0, len(rows), size))
-        lists = (_in_block(block, references, queries, gate, k, 2 * k + 32) for block in blocks)
+        lists = (_in_block(block, references, queries, rule_filter, k, 2 * k + 32) for block in blocks)
         return reduce(lambda first, second: _merged(first, second, k), lists)
 
     def _block(self, rows: np.ndarray) -> Block:
@@ -110,13 +115,15 @@ class VectorSearch:
         return HostBlock(rows, as_float32(self._index[rows]), self.shortlist)
 
 
-def _in_block(block: Block, references: np.ndarray, queries: np.ndarray, gate: Gate, k: int, fetch: int) -> Candidates:
+def _in_block(
+    block: Block, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
+) -> Candidates:
     size, parts = block.batch_size(fetch), []
     for start in range(0, len(references), size):
         owners, batch = references[start : start + size], queries[start : start + size]
-        lists, certain = block.lists(owners, batch, gate, k, fetch)
+        lists, certain = block.lists(owners, batch, rule_filter, k, fetch)
         if not certain.all():
-            again = _in_block(block, owners[~certain], batch[~certain], gate, k, fetch * _SHORTLIST_GROWTH)
+            again = _in_block(block, owners[~certain], batch[~certain], rule_filter, k, fetch * _SHORTLIST_GROWTH)
             chosen = np.where(certain, np.arange(len(owners)), len(owners) + np.cumsum(~certain) - 1)
             lists = Candidates.join([lists, again]).take(chosen)
         parts.append(lists)
@@ -130,12 +137,12 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
     return rows[np.append(True, rows[1:] != rows[:-1])]
 
 
-def _open(gate: Gate) -> Gate:
+def _open(rule_filter: RuleFilter) -> RuleFilter:
     """A gate that refuses only the listing itself."""
-    return gate._replace(
+    return rule_filter._replace(
         max_squared_chord=np.inf,
-        points=np.zeros(gate.points.shape),
-        eligible=np.ones_like(gate.eligible),
+        points=np.zeros(rule_filter.points.shape),
+        eligible=np.ones_like(rule_filter.eligible),
         min_capacity_ratio=np.nan,
         max_capacity_ratio=np.nan,
     )

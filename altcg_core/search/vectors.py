@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from altcg_core.errors import AltcgError
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 
 BLOCK_VALUES = 2**24  # The most vector components that are decoded at once: 64 MB.
 _MOST_MAPPED_BYTES = 2**29

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.events import DAY
 from altcg_core.errors import AltcgError
+from altcg_core.lists.candidates import Candidates
+from altcg_core.publishing.availability import Availability, passing
+from altcg_core.publishing.publication import Publication
+from altcg_core.ranking.hosts import cap_hosts
+from altcg_core.ranking.tail import reserve
 from altcg_core.reranking.keys import key_of
-from altcg_core.reranking.network import Network
+from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.requests import requests_of
 from altcg_core.reranking.scoring import scores_of
-from altcg_core.rules import cap_hosts
-from altcg_core.serving.availability import Availability, passing
-from altcg_core.serving.publication import Publication
 from altcg_core.serving.queries import Filters, Query
 from altcg_core.serving.replies import Order
-from altcg_core.tail import reserve
 
 _NO_ROWS = np.empty(0, np.int32)
 
@@ -90,7 +90,7 @@ class Live:
         most = published.rules.max_per_host
         return cap_hosts(lists, published.catalog, most) if most else lists
 
-    def _scores(self, network: Network, placed: Candidates, query: Query) -> np.ndarray:
+    def _scores(self, network: RerankerNetwork, placed: Candidates, query: Query) -> np.ndarray:
         published, (check_in, check_out) = self.publication, query.stay
         traveller = np.array([-1])
         if query.user_id:

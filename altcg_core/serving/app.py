@@ -24,7 +24,7 @@ from altcg_core.serving import replies
 from altcg_core.serving.answers import NotFoundError, UnavailableError
 from altcg_core.serving.guard import Guard
 from altcg_core.serving.pages import add_pages
-from altcg_core.serving.queries import MAX_BODY_BYTES, Asked, Filters, NewListing, Query, Search
+from altcg_core.serving.queries import MAX_BODY_BYTES, Filters, NewListing, Query, RequestParams, Search
 from altcg_core.serving.service import Reply, Service, plain_reply
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
@@ -112,7 +112,7 @@ def create_app(service: Service, token: str | None = None, hosts: Sequence[str] 
 
 
 @lru_cache(maxsize=256)  # A carousel sends the same few queries for every listing.
-def _parse(kind: type[Asked], query: bytes) -> Any:
+def _parse(kind: type[RequestParams], query: bytes) -> Any:
     """One pydantic call, since FastAPI's checks take longer than the lookup. An empty parameter counts as absent."""
     given = parse_qs(query.decode(errors="replace"))
     try:
@@ -121,7 +121,7 @@ def _parse(kind: type[Asked], query: bytes) -> Any:
         raise RequestValidationError(error.errors()) from None
 
 
-def _documented(query: type[Asked], reply: type, more: Sequence[Reply] = ()) -> dict[str, Any]:
+def _documented(query: type[RequestParams], reply: type, more: Sequence[Reply] = ()) -> dict[str, Any]:
     parameters = [
         {"name": name, "in": "query", "description": schema["description"], "schema": schema}
         for name, schema in query.model_json_schema()["properties"].items()

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog, row_order
 from altcg_core.data.events import Events
 from altcg_core.data.reading import InputSettings, read_input
@@ -23,9 +22,10 @@ from altcg_core.data.reading.columns import COLUMNS
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.errors import AltcgError
-from altcg_core.geo import chord
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import chord
+from altcg_core.publishing.publication import plain_rows
 from altcg_core.serving.answers import Choice, Live, one_list
-from altcg_core.serving.publication import plain_rows
 from altcg_core.serving.queries import Filters
 from altcg_core.sources.lookalike import NEARBY, Lookalike
 
@@ -80,9 +80,11 @@ def _lookalikes(live: Live, listing: pa.Table, filters: Filters, without: np.nda
     table = pa.concat_tables([plain_rows(published.catalog, around), listing], promote_options="permissive")
     order = row_order(table).to_numpy()
     catalog, reference = Catalog(table.take(order)), np.flatnonzero(order == len(around)).astype(np.int32)
-    gate = published.rules.gate(catalog)._replace(any_located=bool(published.catalog.located.any()))
+    rule_filter = published.rules.filter_for(catalog)._replace(any_located=bool(published.catalog.located.any()))
     now = datetime.fromisoformat(published.cutoff)
-    lists = Lookalike(Work(AsOfView(Window(now, now, now), catalog, _NO_EVENTS))).retrieve(reference, gate, NEARBY)
+    lists = Lookalike(FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS))).retrieve(
+        reference, rule_filter, NEARBY
+    )
     return replace(lists, rows=around[order[lists.rows]], tags=np.full_like(lists.tags, len(published.sources)))
 
 

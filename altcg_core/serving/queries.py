@@ -21,7 +21,7 @@ Text = Annotated[str, StringConstraints(max_length=MAX_BODY_BYTES)]
 ListingIds = Annotated[tuple[str, ...], AfterValidator(_few_enough)]
 
 
-class Asked(BaseModel):
+class RequestParams(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     k: int = Field(10, ge=1, le=MAX_K)
@@ -30,12 +30,12 @@ class Asked(BaseModel):
     """A published system. By default `best`, or else the first that the last run named."""
 
 
-class Search(Asked):
+class Search(RequestParams):
     q: str = Field("", max_length=200)
     """An id, or part of a title, neighborhood or city."""
 
 
-class Filters(Asked):
+class Filters(RequestParams):
     check_in: date | None = None
     """With `check_out`: leave out listings whose calendar closes any night of the stay."""
     check_out: date | None = None

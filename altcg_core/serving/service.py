@@ -9,18 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from altcg_core.browse import SHOWN
-from altcg_core.candidates import Candidates
+from altcg_core.config.project import Project
 from altcg_core.data.catalog import Catalog
-from altcg_core.explain import Explainer, Explanation
-from altcg_core.geo import distances_km
-from altcg_core.project import Project
+from altcg_core.data.list_tables import SHOWN
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import distances_km
+from altcg_core.publishing.publication import Publication, plain_rows
 from altcg_core.serving.answers import Choice, Live, one_list
 from altcg_core.serving.lookalikes import for_new_listing, read_listing, refilled
-from altcg_core.serving.publication import Publication, plain_rows
 from altcg_core.serving.queries import Filters, Query, Search
 from altcg_core.serving.watcher import Watcher
 from altcg_core.sources.lookalike import Lookalike
+from altcg_core.stages.explain import Explainer, Explanation
 from altcg_core.store.artifacts import UnreadableError
 
 Reply = dict[str, Any]

@@ -5,13 +5,13 @@ from collections.abc import Hashable, Iterator, Set
 from contextlib import contextmanager
 from threading import Event, Thread
 
+from altcg_core.config.project import Project
+from altcg_core.config.serving import ServingSettings
 from altcg_core.errors import AltcgError
-from altcg_core.project import Project
+from altcg_core.publishing.publication import Publication
+from altcg_core.publishing.source_files import SourceFiles
 from altcg_core.serving.answers import Live, NotFoundError, UnavailableError
-from altcg_core.serving.publication import Publication
 from altcg_core.serving.queries import Query
-from altcg_core.serving.settings import ServingSettings
-from altcg_core.serving.source_files import SourceFiles
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.checksums import Stamps, stamps_of
 from altcg_core.store.home import Built

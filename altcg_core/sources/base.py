@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.components import Component
-from altcg_core.gate import Gate
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
 
 
 class Source(Component, ABC):
@@ -17,7 +17,7 @@ class Source(Component, ABC):
     """Left out of the demo and of Dagster's default graph, until a run names it."""
 
     @abstractmethod
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         """The best `k` candidates that pass the gate, in order, for rows given in rising order.
 
         A list must not depend on which other references are asked for.

@@ -11,21 +11,21 @@ import numpy as np
 from numba import int64, uint32, uint64
 from pydantic import Field
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.amenities import AmenitySets, amenity_jaccard
-from altcg_core.gate import Gate, admit
-from altcg_core.jit import inner_kernel
-from altcg_core.options import Options
-from altcg_core.scratch import anything, own_workspace, zeros
-from altcg_core.selection import Output, Workspace, keep_best, output
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.scratch import own_workspace, uninitialized, zeros
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.lists.sparse import Links, drain
+from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.runtime.jit import inner_kernel
+from altcg_core.sections import Section
 from altcg_core.sources.base import Source
-from altcg_core.sparse import Links, drain
 
 _AXIS, _ROUNDING = np.array([0.6, 0.48, 0.64]), 1e-6
 
 
-class IbknnSettings(Options):
+class IbknnSettings(Section):
     """Audience overlap, with a boost for shared amenities."""
 
     section = "ibknn"
@@ -42,9 +42,9 @@ class Ibknn(Source):
     name = "ibknn"
     uses = (IbknnSettings,)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        settings, view = work.options(IbknnSettings), work.view
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        settings, view = context.settings(IbknnSettings), context.view
         # Not `@`: the matrix library's threads would spin on the cores that the kernel needs next.
         along = np.einsum("ij,j->i", view.catalog.points, _AXIS).astype(np.float32)
         self._graph = _Audiences(view.users.audiences, view.users.members, along, along.take(view.users.rows))
@@ -53,11 +53,11 @@ class Ibknn(Source):
         # Side by side, so that one read from memory serves a pair.
         self._weights = np.column_stack([view.audience, settings.amenity_boost * confidence]).astype(np.float32)
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         listings = len(self.view.catalog)
-        scratch = zeros(listings), anything(listings), own_workspace(listings)
+        scratch = zeros(listings), uninitialized(listings), own_workspace(listings)
         out = output(len(references), int(np.minimum(self._co_visits[references], k).sum()))
-        _retrieve(references, self._graph, self._weights, self._amenities, gate, k, *scratch, out)
+        _retrieve(references, self._graph, self._weights, self._amenities, rule_filter, k, *scratch, out)
         return Candidates.of(references, out)
 
 
@@ -75,18 +75,18 @@ def _retrieve(
     graph: _Audiences,
     weights: np.ndarray,
     amenities: AmenitySets,
-    gate: Gate,
+    rule_filter: RuleFilter,
     k: int,
     shared_users: np.ndarray,
     similarity: np.ndarray,
     space: Workspace,
-    out: Output,
+    out: OutputBuffer,
 ) -> None:
-    rows, scores, reach = space.rows, space.scores, np.float32(np.sqrt(gate.max_squared_chord) + _ROUNDING)
+    rows, scores, reach = space.rows, space.scores, np.float32(np.sqrt(rule_filter.max_squared_chord) + _ROUNDING)
     for index, reference in enumerate(references):
         count = _count_shared(reference, graph, reach, shared_users, rows)
         drain(shared_users, space, count)
-        count = admit(gate, reference, space, np.int64(0), count)
+        count = admit(rule_filter, reference, space, np.int64(0), count)
         amenity_jaccard(amenities, reference, rows[:count], similarity)
         own_audience, own_boost = weights[reference, 0], weights[reference, 1]
         for i in range(count):

@@ -3,13 +3,13 @@
 import numpy as np
 from numba import uint32
 
-from altcg_core.candidates import Candidates
-from altcg_core.comparisons import distance_km
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
-from altcg_core.gate import Gate
-from altcg_core.jit import kernel
+from altcg_core.data.comparisons import distance_km
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.nearest import Nearest
 
@@ -26,12 +26,12 @@ class Lookalike(Source):
 
     name = "lookalike"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._nearest, self._likeness = Nearest(work), Likeness(work.view.catalog)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog)
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        nearby = self._nearest.retrieve(references, gate, NEARBY)
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
+        nearby = self._nearest.retrieve(references, rule_filter, NEARBY)
         return nearby.with_scores(self._likeness.of(nearby)).top(k)
 
 

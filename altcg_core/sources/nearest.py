@@ -3,15 +3,15 @@
 import numpy as np
 from numba import int64, uint32, uint64
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.catalog import PLACE_LEVELS
-from altcg_core.gate import Gate, admit
-from altcg_core.geo import EARTH_KM, squared_chord, to_km
-from altcg_core.jit import inner_kernel, kernel
-from altcg_core.regions import Region
-from altcg_core.scratch import own_workspace
-from altcg_core.selection import Output, Workspace, keep_best, output
+from altcg_core.data.regions import Region
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import EARTH_KM, squared_chord, to_km
+from altcg_core.lists.scratch import own_workspace
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.popular import PopularityRanking
 
@@ -24,34 +24,38 @@ class Nearest(Source):
 
     name = "nearest"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._by_place = None if work.view.catalog.located.all() else PopularityRanking(work.view, PLACE_LEVELS)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._by_place = None if context.view.catalog.located.all() else PopularityRanking(context.view, PLACE_LEVELS)
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        return self.view.regions.each(references, gate.radius_km, lambda region: self._lists(region, gate, k))
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
+        return self.view.regions.each(
+            references, rule_filter.radius_km, lambda region: self._lists(region, rule_filter, k)
+        )
 
-    def _lists(self, region: Region, gate: Gate, k: int) -> Candidates:
+    def _lists(self, region: Region, rule_filter: RuleFilter, k: int) -> Candidates:
         if self._by_place and not region.located:
-            return self._by_place.lists(region, gate, k)
+            return self._by_place.lists(region, rule_filter, k)
         k, size = min(k, len(region.reach)), len(region.references)
         out, space = output(size, size * k), own_workspace(len(region.reach))
-        _nearest(region.references, region.reach, gate, k, space, out)
+        _nearest(region.references, region.reach, rule_filter, k, space, out)
         return Candidates.of(region.references, out)
 
 
 @kernel
-def _nearest(references: np.ndarray, reach: np.ndarray, gate: Gate, k: int, space: Workspace, out: Output) -> None:
+def _nearest(
+    references: np.ndarray, reach: np.ndarray, rule_filter: RuleFilter, k: int, space: Workspace, out: OutputBuffer
+) -> None:
     """Looks within a circle a little wider than the last listing's, and widens it until the top k must lie inside."""
-    rows, scores, points = space.rows, space.scores, gate.points
+    rows, scores, points = space.rows, space.scores, rule_filter.points
     lows, highs = _boxes(points, reach)
-    radius = widest = np.sqrt(gate.max_squared_chord)
+    radius = widest = np.sqrt(rule_filter.max_squared_chord)
     for index, reference in enumerate(references):
         while True:
             count = _within(
                 points, reference, reach, lows, highs, radius * 1.0001 + _SLACK if radius < widest else np.inf, rows
             )
-            count, inside = admit(gate, reference, space, np.int64(0), count), 0
+            count, inside = admit(rule_filter, reference, space, np.int64(0), count), 0
             for i in range(count):
                 scores[i] = squared_chord(points, uint32(reference), uint32(rows[i]))
             to_km(scores[:count])

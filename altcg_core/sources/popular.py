@@ -4,13 +4,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
+from altcg_core.data.regions import Region
 from altcg_core.data.view import AsOfView
-from altcg_core.gate import Gate, admit
-from altcg_core.jit import kernel
-from altcg_core.regions import Region
-from altcg_core.selection import Output, Workspace, keep_best, output, workspace
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output, workspace
+from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
 
 _STRIDE = 128
@@ -21,12 +21,14 @@ class Popular(Source):
 
     name = "popular"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._ranking = PopularityRanking(work.view, ())
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._ranking = PopularityRanking(context.view, ())
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
-        return self.view.regions.each(references, gate.radius_km, lambda region: self._ranking.lists(region, gate, k))
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
+        return self.view.regions.each(
+            references, rule_filter.radius_km, lambda region: self._ranking.lists(region, rule_filter, k)
+        )
 
 
 class PopularityRanking:
@@ -39,12 +41,12 @@ class PopularityRanking:
         # A catalog without coordinates is one region, which every shard would otherwise sort again.
         self._queues = lru_cache(maxsize=4)(self._sort)
 
-    def lists(self, region: Region, gate: Gate, k: int) -> Candidates:
+    def lists(self, region: Region, rule_filter: RuleFilter, k: int) -> Candidates:
         k = min(k, len(region.reach))
         out = output(len(region.references), len(region.references) * k)
         queues, places = self._queues(region)
         space = workspace(k + _STRIDE)
-        _most_popular(region.references, self._places, queues, places, self._popularity, gate, k, space, out)
+        _most_popular(region.references, self._places, queues, places, self._popularity, rule_filter, k, space, out)
         return Candidates.of(region.references, out)
 
     def _sort(self, region: Region) -> tuple[np.ndarray, np.ndarray]:
@@ -61,10 +63,10 @@ def _most_popular(
     queues: np.ndarray,
     queue_places: np.ndarray,
     popularity: np.ndarray,
-    gate: Gate,
+    rule_filter: RuleFilter,
     k: int,
     space: Workspace,
-    out: Output,
+    out: OutputBuffer,
 ) -> None:
     levels, rows, scores = len(places), space.rows, space.scores
     for index, reference in enumerate(references):
@@ -80,6 +82,6 @@ def _most_popular(
                         seen |= places[finer, reference] >= 0 and places[finer, row] == places[finer, reference]
                     rows[count], scores[count] = row, (levels - 1 - level + popularity[row]) / levels
                     count += not seen
-                count = admit(gate, reference, space, start, count)
+                count = admit(rule_filter, reference, space, start, count)
                 at += _STRIDE
         keep_best(space, count, k, out, index)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.gate import Gate
-from altcg_core.rules import admitted
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import admitted
 from altcg_core.sources.base import Source
 
 
@@ -14,6 +14,6 @@ class Production(Source):
     name = "production"
     on_request = True
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         lists = self.view.production
-        return admitted(lists.take(references), gate).head(k) if lists else Candidates.empty(references)
+        return admitted(lists.take(references), rule_filter).head(k) if lists else Candidates.empty(references)

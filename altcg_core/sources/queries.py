@@ -13,18 +13,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from altcg_core.candidates import Candidates
-from altcg_core.comparisons import difference, distance_km, ratio
-from altcg_core.components import Step, Work
-from altcg_core.fusion import merge, reciprocal_rank
-from altcg_core.gate import Gate
-from altcg_core.parallel import in_parallel, shards
-from altcg_core.references import References
-from altcg_core.rules import Rules
+from altcg_core.components import FoldContext, Step
+from altcg_core.data.comparisons import difference, distance_km, ratio
+from altcg_core.data.references import References
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.fusion import merge, reciprocal_rank
+from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.search import SearchSettings, VectorSearch
 from altcg_core.sources.base import Source
 from altcg_core.sources.ibknn import Ibknn, IbknnSettings
-from altcg_core.store.artifacts import Result
+from altcg_core.store.artifacts import BuildResult
 from altcg_core.text.query_table import FILE, QueryVectors, embed_queries, write_queries
 from altcg_core.text.settings import EncoderSettings, LlmSettings, QuerySettings
 from altcg_core.text.steps import TEXT_INDEX, stored_vectors, text_is_off
@@ -35,29 +35,36 @@ _FEWEST_BEDS, _MOST_BEDS = 0.7, 2.0
 _OTHER_TOWN_KM = 10
 
 
-def _write_queries(work: Work, folder: Path) -> Result:
-    if off := text_is_off(work):
+def _write_queries(context: FoldContext, folder: Path) -> BuildResult:
+    if off := text_is_off(context):
         return off
-    wanted = work.options(References).rows(work.view.catalog, work.seed)
-    return write_queries(work, folder, wanted, _within_budget(work, wanted)) if len(wanted) else Result({"rows": 0})
+    wanted = context.settings(References).rows(context.view.catalog, context.seed)
+    return (
+        write_queries(context, folder, wanted, _within_budget(context, wanted))
+        if len(wanted)
+        else BuildResult({"rows": 0})
+    )
 
 
-def _within_budget(work: Work, wanted: np.ndarray) -> np.ndarray:
+def _within_budget(context: FoldContext, wanted: np.ndarray) -> np.ndarray:
     """Union shows this source only after IBKNN's list ends, so the shortest lists gain the most from the LLM."""
-    budget, everyone = work.options(QuerySettings).budget, np.arange(len(work.view.catalog))
-    if budget is None or not work.options(LlmSettings).model:
+    budget, everyone = context.settings(QuerySettings).budget, np.arange(len(context.view.catalog))
+    if budget is None or not context.settings(LlmSettings).model:
         return np.isin(everyone, wanted)
-    ibknn = Ibknn(replace(work, sections={IbknnSettings: IbknnSettings()}))  # Its settings change no length.
-    gate = work.options(Rules).gate(work.view.catalog)
+    ibknn = Ibknn(replace(context, sections={IbknnSettings: IbknnSettings()}))  # Its settings change no length.
+    rule_filter = context.settings(Rules).filter_for(context.view.catalog)
     lengths = in_parallel(
-        lambda shard: ibknn.retrieve(shard, gate, _FULL_LIST).lengths, shards(wanted), work.threads, "LLM budget"
+        lambda shard: ibknn.retrieve(shard, rule_filter, _FULL_LIST).lengths,
+        shards(wanted),
+        context.threads,
+        "LLM budget",
     )
     return np.isin(everyone, wanted[np.argsort(np.concatenate(list(lengths)), kind="stable")[:budget]])
 
 
-def _embed_queries(work: Work, folder: Path) -> Result:
-    queries = work.folder(SEARCH_QUERIES)
-    return embed_queries(work, queries, folder) if (queries / FILE).exists() else Result({"rows": 0})
+def _embed_queries(context: FoldContext, folder: Path) -> BuildResult:
+    queries = context.folder(SEARCH_QUERIES)
+    return embed_queries(context, queries, folder) if (queries / FILE).exists() else BuildResult({"rows": 0})
 
 
 SEARCH_QUERIES = Step(
@@ -85,24 +92,26 @@ class Queries(Source):
     uses = (QuerySettings, SearchSettings)
     needs = (TEXT_INDEX, QUERY_EMBEDDINGS)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._settings, self._vectors = work.options(QuerySettings), None
-        if (vectors := stored_vectors(work.folder(QUERY_EMBEDDINGS))) is not None:
-            self._vectors = QueryVectors(work.folder(QUERY_EMBEDDINGS), vectors)
-            self._search = VectorSearch(work, work.folder(TEXT_INDEX))
-            kinds = work.view.catalog.table["property_type"]
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._settings, self._vectors = context.settings(QuerySettings), None
+        if (vectors := stored_vectors(context.folder(QUERY_EMBEDDINGS))) is not None:
+            self._vectors = QueryVectors(context.folder(QUERY_EMBEDDINGS), vectors)
+            self._search = VectorSearch(context, context.folder(TEXT_INDEX))
+            kinds = context.view.catalog.table["property_type"]
             self._is_room = pc.match_substring_regex(kinds, _ROOM).cast("float32").to_numpy()
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         if self._vectors is None or not len(references):
             return Candidates.empty(references)
         vectors = self._vectors.of(references)
         _, count, width = vectors.shape
-        hits = self._search.search(references.repeat(count), vectors.reshape(-1, width), gate, self._settings.hits)
+        hits = self._search.search(
+            references.repeat(count), vectors.reshape(-1, width), rule_filter, self._settings.hits
+        )
         pool = fused(hits, count)
         km = distance_km(self.view.catalog, pool)
-        scores = blend(pool, km, gate.radius_km, self._settings.distance_weight)
+        scores = blend(pool, km, rule_filter.radius_km, self._settings.distance_weight)
         return pool.with_scores(scores * self._settings.misfit_factor ** self._misfits(pool, km)).top(k)
 
     def _misfits(self, pool: Candidates, km: np.ndarray) -> np.ndarray:

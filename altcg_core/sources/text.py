@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
-from altcg_core.gate import Gate
+from altcg_core.components import FoldContext
+from altcg_core.lists.candidates import Candidates
+from altcg_core.rules.filter import RuleFilter
 from altcg_core.search import SearchSettings, VectorSearch
 from altcg_core.sources.base import Source
 from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, stored_vectors
@@ -17,13 +17,13 @@ class Text(Source):
     uses = (SearchSettings,)
     needs = (TEXT_EMBEDDINGS, TEXT_INDEX)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._vectors = stored_vectors(work.folder(TEXT_EMBEDDINGS))
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._vectors = stored_vectors(context.folder(TEXT_EMBEDDINGS))
         if self._vectors is not None:
-            self._search = VectorSearch(work, work.folder(TEXT_INDEX))
+            self._search = VectorSearch(context, context.folder(TEXT_INDEX))
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         if self._vectors is None:
             return Candidates.empty(references)
-        return self._search.search(references, self._vectors[references], gate, k)
+        return self._search.search(references, self._vectors[references], rule_filter, k)

@@ -11,25 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.boosts import Boosts
-from altcg_core.candidates import Candidates
-from altcg_core.components import Component, Step, Work
+from altcg_core.components import Component, FoldContext, Step
+from altcg_core.config.project import Project
+from altcg_core.config.settings import SECTIONS
+from altcg_core.config.systems import System
+from altcg_core.data.references import References, sampled
 from altcg_core.data.windows import WindowSettings
-from altcg_core.devices import device_kind
-from altcg_core.fusion import fuse
-from altcg_core.project import Project
-from altcg_core.ranking.features import Batch
-from altcg_core.references import References, sampled
-from altcg_core.rules import Rules
-from altcg_core.settings import SECTIONS
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.fusion import fuse
+from altcg_core.ranking.boosts import Boosts
+from altcg_core.ranking.features import PairBatch
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.devices import device_kind
+from altcg_core.runtime.workers import LazyFunction
 from altcg_core.sources import SOURCES
 from altcg_core.stages.data import catalog_of, load_view
 from altcg_core.stages.previews import describe_lists
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.store.artifacts import Artifact, Result
-from altcg_core.store.lists import Make, StoredLists, write_lists
-from altcg_core.systems import System
-from altcg_core.workers import Prepared
+from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
 Artifacts = Mapping[str, Artifact]
 
@@ -37,19 +37,21 @@ _WANTED = "wanted.parquet"
 _DEPEND_ON_THE_DEVICE = ("pytorch", "openai")
 
 
-def work_for(project: Project, parts: Iterable[type[Component] | Step], graph: Artifact, steps: Artifacts) -> Work:
+def context_for(
+    project: Project, parts: Iterable[type[Component] | Step], graph: Artifact, steps: Artifacts
+) -> FoldContext:
     settings = project.settings
     sections = {section: settings.of(section) for part in parts for section in part.uses}
     folders = {name: artifact.path for name, artifact in steps.items()}
-    work = Work(load_view(graph.path), sections, folders, settings.seed, settings.threads, project.home.cache)
-    return replace(work, device=settings.device, cluster=settings.workers.cluster)
+    context = FoldContext(load_view(graph.path), sections, folders, settings.seed, settings.threads, project.home.cache)
+    return replace(context, device=settings.device, cluster=settings.workers.cluster)
 
 
 def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
-            return Result({"rows": 0})
-        return step.build(replace(work_for(project, [step], graph, steps), resources=resources), folder)
+            return BuildResult({"rows": 0})
+        return step.build(replace(context_for(project, [step], graph, steps), resources=resources), folder)
 
     used = project.settings.identity(step.uses)
     if step.tool in _DEPEND_ON_THE_DEVICE:
@@ -67,7 +69,7 @@ def retrieve(
     if labels:
         used["most"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         catalog = catalog_of(graph)
         wanted = chosen.rows(catalog, settings.seed)
         if labels:
@@ -76,7 +78,7 @@ def retrieve(
         else:
             stored = sampled(catalog, wanted, chosen.staged, settings.seed)
         save_arrays(folder / _WANTED, {"reference": wanted})
-        make = Prepared(_retriever, project, name, depth, graph, steps)
+        make = LazyFunction(_retriever, project, name, depth, graph, steps)
         result = store_lists(project, folder, graph, stored, make, [name])
         result.summary["wanted"] = len(wanted)
         if not (labels or result.summary["rows"]):
@@ -97,8 +99,8 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     }
     used |= {"order": system.sources, "weights": [system.weights.get(name, 1) for name in system.sources]}
 
-    def write(folder: Path) -> Result:
-        make = Prepared(_pooler, used, graph, sources)
+    def write(folder: Path) -> BuildResult:
+        make = LazyFunction(_pooler, used, graph, sources)
         result = store_lists(project, folder, graph, StoredLists(first.path).references, make, system.sources)
         result.summary["wanted"] = first.result.summary["wanted"]
         if size < system.pool_size and "labels" not in first.inputs:
@@ -122,36 +124,36 @@ def wanted_of(lists: Artifact) -> np.ndarray:
     return load_arrays(source.path / _WANTED)["reference"]
 
 
-def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Batch]:
+def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], PairBatch]:
     """The pairs of a pool or a source, with the sources' own lists, for any of its references."""
     if lists.kind != "pool":
         read = _source_reader(project, lists, lists.settings["depth"])
-        return lambda rows: Batch(pairs := read(rows), {lists.kind: pairs})
+        return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})
     used = lists.settings
     sources = {name: _source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
     stored, fused = StoredLists(lists.path), None if is_whole(lists) else _fuser(used, lists.input("graph"))
 
-    def batch(rows: np.ndarray) -> Batch:
+    def batch(rows: np.ndarray) -> PairBatch:
         found = {name: read(rows) for name, read in sources.items()}
-        return Batch(fused(list(found.values())) if fused else stored.read(rows), found)
+        return PairBatch(fused(list(found.values())) if fused else stored.read(rows), found)
 
     return batch
 
 
 def store_lists(
-    project: Project, folder: Path, graph: Artifact, references: np.ndarray, make: Make, sources: Sequence[str]
-) -> Result:
+    project: Project, folder: Path, graph: Artifact, references: np.ndarray, make: ListMaker, sources: Sequence[str]
+) -> BuildResult:
     stored = write_lists(folder, references, make, project.settings.workers, folder.name)
     return describe_lists(stored, catalog_of(graph), sources)
 
 
-def _retriever(project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts) -> Make:
-    work = work_for(project, [SOURCES[name]], graph, steps)
-    source, gate = SOURCES[name](work), project.settings.of(Rules).gate(work.view.catalog)
-    return lambda rows: source.retrieve(rows, gate, depth)
+def _retriever(project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts) -> ListMaker:
+    context = context_for(project, [SOURCES[name]], graph, steps)
+    source, rule_filter = SOURCES[name](context), project.settings.of(Rules).filter_for(context.view.catalog)
+    return lambda rows: source.retrieve(rows, rule_filter, depth)
 
 
-def _source_reader(project: Project, source: Artifact, depth: int) -> Make:
+def _source_reader(project: Project, source: Artifact, depth: int) -> ListMaker:
     """A short list is a prefix of a long one, so both ways give the same."""
     if is_whole(source):
         stored = StoredLists(source.path)
@@ -161,7 +163,7 @@ def _source_reader(project: Project, source: Artifact, depth: int) -> Make:
     return _retriever(as_built, source.kind, depth, source.input("graph"), steps)
 
 
-def _pooler(used: Mapping[str, Any], graph: Artifact, sources: Artifacts) -> Make:
+def _pooler(used: Mapping[str, Any], graph: Artifact, sources: Artifacts) -> ListMaker:
     stored, fused = [StoredLists(sources[name].path) for name in used["order"]], _fuser(used, graph)
     return lambda rows: fused([lists.read(rows).head(used["depth"]) for lists in stored])
 

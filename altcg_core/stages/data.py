@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from altcg_core.config.project import Project
 from altcg_core.data import catalog as catalog_file
 from altcg_core.data.as_of import Snapshot, snapshot_size, snapshot_sizes, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
@@ -22,14 +23,13 @@ from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Timeline, Window, WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.metrics import inverse_propensities
-from altcg_core.memory import forget, give_back, last_only
-from altcg_core.parallel import in_parallel, together
-from altcg_core.project import Project
+from altcg_core.runtime.memory import cache_last, trim_memory, unload_all
+from altcg_core.runtime.parallel import in_parallel, together
+from altcg_core.runtime.workers import Workers
 from altcg_core.stages.previews import PREVIEW_ROWS, describe_lists
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.store.artifacts import Artifact, Result, open_artifact
+from altcg_core.store.artifacts import Artifact, BuildResult, open_artifact
 from altcg_core.store.lists import write_lists
-from altcg_core.workers import Workers
 
 WEIGHTS = "weights.parquet"
 _REPORT, _DIGESTS, _LOGGED_ROWS = "report.json", "digests.json", "logged_rows.parquet"
@@ -38,20 +38,20 @@ _REPORT, _DIGESTS, _LOGGED_ROWS = "report.json", "digests.json", "logged_rows.pa
 def read(project: Project) -> Artifact:
     settings, threads = project.settings.of(InputSettings), project.settings.threads
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         report = read_input(project.data, settings, folder, threads)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
-        give_back()
+        trim_memory()
         encode_log(folder, threads)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
         sizes = snapshot_sizes(folder / "listings.parquet")
         dated = {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
-        return Result({"rows": sum(rows.values()), **rows, **dated, "simulated": report.simulated}, report.notices)
+        return BuildResult({"rows": sum(rows.values()), **rows, **dated, "simulated": report.simulated}, report.notices)
 
     fingerprint = input_fingerprint(project.data, settings, project.home.cache / _DIGESTS)
     data = project.home.store.build("input", {"fingerprint": fingerprint}, {}, write)
     if not data.result.summary["snapshots"]:
-        project.home.snapshots.keep(_undated_snapshot(project, data), data.name)
+        project.snapshots.keep(_undated_snapshot(project, data), data.name)
     return data
 
 
@@ -69,7 +69,7 @@ def snapshots_of(project: Project, data: Artifact) -> tuple[Snapshot, ...]:
     if dated := data.result.summary["snapshots"]:
         return tuple(Snapshot(date.fromisoformat(day), data.path / "listings.parquet") for day in dated)
     present = _undated_snapshot(project, data)
-    return (*project.home.snapshots.before(present), present)
+    return (*project.snapshots.before(present), present)
 
 
 def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
@@ -80,12 +80,12 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
     has_calendar = data.result.summary["calendar"] > 0
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
 
-    def write(folder: Path) -> Result:
-        forget()
+    def write(folder: Path) -> BuildResult:
+        unload_all()
         references = data.path / "references.parquet" if data.result.summary["references"] else None
         file = folder / catalog_file.FILE
         notices = write_catalog(file, in_force if is_needed else [], calendar, references, moment, threads)
-        give_back()
+        trim_memory()
         known = Catalog.load(folder)
         save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
         if not len(known) and not fold:
@@ -96,7 +96,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
             raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
         shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
         summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
-        return Result(summary, notices, shown.to_pylist() if shown else [])
+        return BuildResult(summary, notices, shown.to_pylist() if shown else [])
 
     used = {
         "cutoff": moment,
@@ -110,7 +110,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
 def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
     window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         (kept, counts), shown = _between(project, data, listings, window.start, window.cutoff)
         together(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
         if has_production:
@@ -118,7 +118,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
         by_type = np.bincount(kept.types, minlength=len(EventType))
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
         summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
-        return Result(summary, _crawler_notices(counts, window.start, window.cutoff), preview)
+        return BuildResult(summary, _crawler_notices(counts, window.start, window.cutoff), preview)
 
     used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}
     return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
@@ -127,7 +127,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
 def graph(project: Project, history: Artifact) -> Artifact:
     listings = history.input("catalog")
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         def link(name: str) -> dict[str, Any]:
             groups = getattr(log, name)
             edges = Graph.of(groups, log.rows, listings.result.summary["rows"])
@@ -136,7 +136,7 @@ def graph(project: Project, history: Artifact) -> Artifact:
 
         log = Events.load(history.path)
         preview = list(in_parallel(link, ("users", "sessions"), project.settings.threads, "graph"))
-        return Result({"rows": sum(row["edges"] for row in preview)}, preview=preview)
+        return BuildResult({"rows": sum(row["edges"] for row in preview)}, preview=preview)
 
     return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
 
@@ -144,7 +144,7 @@ def graph(project: Project, history: Artifact) -> Artifact:
 def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
     window = timeline(project, data).window(cutoff, fold)
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         known = load_catalog(listings.path)
         (later, counts), shown = _between(project, data, listings, window.cutoff, window.end)
         everyone = np.arange(len(known), dtype=np.int32)
@@ -153,13 +153,13 @@ def truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fo
             save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
         result = describe_lists(stored, known, None)
         summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
-        return Result(summary, _crawler_notices(counts, window.cutoff, window.end), result.preview)
+        return BuildResult(summary, _crawler_notices(counts, window.cutoff, window.end), result.preview)
 
     used = {"cutoff": window.cutoff, "end": window.end, "judges": not fold}
     return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)
 
 
-@last_only
+@cache_last
 def load_catalog(folder: Path) -> Catalog:
     return Catalog.load(folder)
 
@@ -169,7 +169,7 @@ def catalog_of(artifact: Artifact) -> Catalog:
     return load_catalog(artifact.input("catalog").path)
 
 
-@last_only
+@cache_last
 def load_view(graph_folder: Path) -> AsOfView:
     """Artifacts never change, so the steps of a fold can share one view."""
     stored = open_artifact(graph_folder)

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from altcg_core.config.project import Project
 from altcg_core.evaluation.audit import faults
 from altcg_core.evaluation.exposure import EXPOSURE_K
 from altcg_core.evaluation.metrics import PerListing, averages, per_listing
-from altcg_core.project import Project
-from altcg_core.rules import Rules
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.workers import LazyFunction
 from altcg_core.stages.data import WEIGHTS, catalog_of
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
-from altcg_core.workers import Prepared
 
 PER_LISTING, EXPOSURE = "per_listing.parquet", "exposure.parquet"
 FINISHED = "lists"
@@ -32,14 +32,14 @@ def stages_of(lists: Artifact) -> dict[str, Artifact]:
 def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
     """The summary holds the averages."""
 
-    def write(folder: Path) -> Result:
-        work, shards = Prepared(_judge, lists, truth), StoredLists(lists.path).shards
+    def write(folder: Path) -> BuildResult:
+        work, shards = LazyFunction(_judge, lists, truth), StoredLists(lists.path).shards
         parts = list(project.settings.workers.map(work, shards, "metrics"))
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         listings = truth.input("catalog").result.summary["rows"]
         save_arrays(folder / EXPOSURE, {"shown": np.bincount(values.pop("top"), minlength=listings)})
         save_arrays(folder / PER_LISTING, values)
-        return Result(averages(values))
+        return BuildResult(averages(values))
 
     return project.home.store.build("metrics", {}, {"lists": lists, "truth": truth}, write)
 
@@ -48,12 +48,12 @@ def audit(project: Project, lists: Artifact) -> Artifact:
     """The summary counts the stored pairs that have each fault."""
     rules = project.settings.of(Rules)
 
-    def write(_folder: Path) -> Result:
-        work, shards = Prepared(_auditor, lists, rules), StoredLists(lists.path).shards
+    def write(_folder: Path) -> BuildResult:
+        work, shards = LazyFunction(_auditor, lists, rules), StoredLists(lists.path).shards
         totals: Counter[str] = Counter()
         for found in project.settings.workers.map(work, shards, "checks"):
             totals.update(found)
-        return Result(dict(totals))
+        return BuildResult(dict(totals))
 
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
 
@@ -70,5 +70,5 @@ def _judge(lists: Artifact, truth: Artifact) -> Callable[[np.ndarray], PerListin
 
 
 def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], dict[str, int]]:
-    stored, gate = StoredLists(lists.path), rules.gate(catalog_of(lists.input("graph")))
-    return lambda shard: faults(stored.read(shard), gate)
+    stored, rule_filter = StoredLists(lists.path), rules.filter_for(catalog_of(lists.input("graph")))
+    return lambda shard: faults(stored.read(shard), rule_filter)

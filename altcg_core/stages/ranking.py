@@ -6,25 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.components import sections_behind
-from altcg_core.memory import forget
-from altcg_core.parallel import in_parallel
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.config.systems import MAX_LIST, System
+from altcg_core.data.references import draw_by_id
+from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.examples import examples
-from altcg_core.ranking.features import FAMILIES, Batch, Features
+from altcg_core.ranking.features import FAMILIES, Features, PairBatch
+from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.scoring import Ranker
-from altcg_core.ranking.training import MODEL_FILE, Examples, train
-from altcg_core.references import draw_by_id
-from altcg_core.rules import Rules, cap_hosts
-from altcg_core.stages.candidates import Artifacts, batch_reader, is_whole, store_lists, wanted_of, work_for
+from altcg_core.ranking.tail import in_tail, reserve
+from altcg_core.ranking.training import MODEL_FILE, TrainingPairs, train
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.memory import unload_all
+from altcg_core.runtime.parallel import in_parallel
+from altcg_core.runtime.workers import LazyFunction
+from altcg_core.stages.candidates import Artifacts, batch_reader, context_for, is_whole, store_lists, wanted_of
 from altcg_core.stages.data import load_view
-from altcg_core.store.artifacts import Artifact, Result
-from altcg_core.store.lists import Make, StoredLists
-from altcg_core.systems import MAX_LIST, System
-from altcg_core.tail import in_tail, reserve
-from altcg_core.workers import Prepared
+from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.lists import ListMaker, StoredLists
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,10 @@ class HistoryFold:
 def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Artifact:
     settings = project.settings
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         filled = [fold for fold in folds if fold.labels.input("catalog").settings["needed"]]
         parts = [part for fold in filled for part in _examples(project, recipe, fold, recipe.max_pairs / len(filled))]
-        forget()
+        unload_all()
         return train(parts, recipe, settings.seed, settings.threads, folder)
 
     inputs = {
@@ -59,8 +60,8 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     if is_whole(pool) and not (model or per_host or system.tail_share or longest > system.k):
         return pool
 
-    def write(folder: Path) -> Result:
-        make = Prepared(_finisher, project, system, pool, model, steps)
+    def write(folder: Path) -> BuildResult:
+        make = LazyFunction(_finisher, project, system, pool, model, steps)
         return store_lists(project, folder, graph, wanted_of(pool), make, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
@@ -68,7 +69,7 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     return project.home.store.build("lists", used, inputs, write)
 
 
-def _finisher(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Make:
+def _finisher(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> ListMaker:
     per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
     view, batch_of = load_view(graph.path), batch_reader(project, pool)
     scorer, tail = model and ranker_of(project, model, graph, steps), in_tail(view) if system.tail_share else None
@@ -92,10 +93,10 @@ def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifac
 
 
 def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> Features:
-    return Features(families, work_for(project, [FAMILIES[name] for name in families], graph, steps))
+    return Features(families, context_for(project, [FAMILIES[name] for name in families], graph, steps))
 
 
-def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: float) -> list[Examples]:
+def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: float) -> list[TrainingPairs]:
     if not fold.pool.result.summary["rows"]:
         return []
     settings, graph = project.settings, fold.pool.input("graph")
@@ -103,7 +104,7 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: f
     batch_of, radius_km = batch_reader(project, fold.pool), settings.of(Rules).radius_km
     pools, truth = StoredLists(fold.pool.path), StoredLists(fold.labels.path)
 
-    def describe(shard: np.ndarray) -> Examples:
+    def describe(shard: np.ndarray) -> TrainingPairs:
         batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])
         pairs = examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
         # Each shard takes its share of the cap, in whole lists.
@@ -112,6 +113,6 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: f
         within = np.cumsum(pairs.lengths[shuffled])[np.argsort(shuffled)] <= allowance
         pairs = pairs.where(pairs.each(within))
         validation = draw_by_id(catalog.ids.take(shard), settings.seed + 1) < recipe.validation_share
-        return Examples(pairs, features.columns(Batch(pairs, batch.sources)), validation)
+        return TrainingPairs(pairs, features.columns(PairBatch(pairs, batch.sources)), validation)
 
     return list(in_parallel(describe, pools.shards, settings.threads, "training pairs"))

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from altcg_core.config.project import Project
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.findings import stacked
-from altcg_core.evaluation.report import Subject, render
-from altcg_core.project import Project
+from altcg_core.evaluation.report import ReportSubject, render
 from altcg_core.stages.study import tables_of
-from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.atomic import read_all, replacing, write_json
 
 FILE = "report.html"
@@ -39,14 +39,14 @@ def report(project: Project, cutoff: date | None = None) -> Artifact:
     inputs = {entry["cutoff"]: whole for entry in judged if (whole := store.find(entry["findings"]))}
     found, conversion = store.get(chosen["findings"]), chosen["conversion"] and store.get(chosen["conversion"])
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         tables = tables_of(found)
         tables["trend"] = stacked(
             ({"cutoff": day}, pd.read_parquet(a.path / "overall.parquet")) for day, a in inputs.items()
         )
         tables["conversion"] = pd.DataFrame(conversion.result.preview if conversion else [])
         (folder / FILE).write_text(render(_subject(found, chosen["cutoff"]), tables), "utf-8")
-        return Result({"cutoff": chosen["cutoff"], "cutoffs_in_trend": len(inputs)})
+        return BuildResult({"cutoff": chosen["cutoff"], "cutoffs_in_trend": len(inputs)})
 
     return store.build(
         "report", {}, inputs | {"findings": found} | ({"conversion": conversion} if conversion else {}), write
@@ -58,11 +58,11 @@ def copy_to(file: Path, written: Artifact) -> None:
         shutil.copyfile(written.path / FILE, unfinished)
 
 
-def _subject(found: Artifact, cutoff: str) -> Subject:
+def _subject(found: Artifact, cutoff: str) -> ReportSubject:
     truth, lineage = found.input("truth"), found.lineage()
     graph = found.input(f"of {found.result.summary['leader']}").input("lists").input("graph")
     facts: dict[str, Any] = {name: found.settings[name] for name in ("systems", "reference", "truth", "k")}
-    return Subject(
+    return ReportSubject(
         **facts,
         leader=found.result.summary["leader"],
         cutoff=cutoff,

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from altcg_core.devices import device_kind, torch_device
-from altcg_core.memory import give_back
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.config.serving import ServingSettings
 from altcg_core.reranking.moments import TASKS
-from altcg_core.reranking.network import Network
+from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import category_rows, profiles_of
 from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.reranking.split import STORED_ORDER, Split
-from altcg_core.serving.settings import ServingSettings
+from altcg_core.reranking.split import STORED_ORDER, RequestSplit
+from altcg_core.runtime.devices import device_kind, torch_device
+from altcg_core.runtime.memory import trim_memory
 from altcg_core.stages.data import load_view
-from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 
 FEWEST_LISTS = 100
@@ -37,8 +37,8 @@ def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
     """`lists` are those of a history fold, made without the events of its label window."""
     settings = project.settings
 
-    def write(folder: Path) -> Result:
-        untrained = Result({"trained": False, "serves": False}, [_UNTRAINED])
+    def write(folder: Path) -> BuildResult:
+        untrained = BuildResult({"trained": False, "serves": False}, [_UNTRAINED])
         if not labels.result.summary["rows"]:
             return untrained
         split, pool = split_after(project, lists, labels), StoredLists(lists.path)
@@ -57,7 +57,7 @@ def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
         device, rng = torch_device(settings.device, threads=1), np.random.default_rng(settings.seed)
         tasks, options = [task for task in TASKS if labelled[task]], settings.of(RerankerSettings)
         weights, curves = fit(training, validation, tasks, category_rows(vocabulary), options, device, rng)
-        network = Network(weights, tasks, trial.task, vocabulary)
+        network = RerankerNetwork(weights, tasks, trial.task, vocabulary)
         network.save(folder)
 
         judged = split.judge(trial, pool, profiles, {"re-ranker": network})
@@ -70,7 +70,7 @@ def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
             f"is {stored['ndcg@5']:.3f}, so the service keeps the stored order."
         )
         preview = [{"order": name, **row} for name, row in judged.items()]
-        return Result(summary, [] if summary["serves"] else [notice], preview, curves)
+        return BuildResult(summary, [] if summary["serves"] else [notice], preview, curves)
 
     return project.home.store.build("reranker", _used(project), {"lists": lists, "labels": labels}, write)
 
@@ -78,8 +78,10 @@ def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
 def study(project: Project, systems: Mapping[str, Reranked], truth: Artifact) -> Artifact:
     """Every re-ranker and the stored order, on every pool. Where `trained_on` is `scored_on`, a row is Table 5's."""
 
-    def write(_folder: Path) -> Result:
-        networks = {n: Network.load(s.model.path) for n, s in systems.items() if s.model.result.summary["trained"]}
+    def write(_folder: Path) -> BuildResult:
+        networks = {
+            n: RerankerNetwork.load(s.model.path) for n, s in systems.items() if s.model.result.summary["trained"]
+        }
         rows: list[dict[str, Any]] = []
         if networks:
             history = {name: system.model.input("lists") for name, system in systems.items()}
@@ -87,22 +89,24 @@ def study(project: Project, systems: Mapping[str, Reranked], truth: Artifact) ->
                 project, "validation", history, next(iter(systems.values())).model.input("labels"), networks
             )
             rows += _matrix(project, "test", {name: system.lists for name, system in systems.items()}, truth, networks)
-        return Result({"rows": len(rows), "systems": list(systems)}, preview=rows)
+        return BuildResult({"rows": len(rows), "systems": list(systems)}, preview=rows)
 
     inputs = {f"{role}_{name}": part for name, system in systems.items() for role, part in vars(system).items()}
     return project.home.store.build("study", _used(project), inputs | {"truth": truth}, write)
 
 
-def split_after(project: Project, lists: Artifact, truth: Artifact) -> Split:
+def split_after(project: Project, lists: Artifact, truth: Artifact) -> RequestSplit:
     """The requests of a truth's window, for lists of the same fold."""
     settings, end = project.settings, datetime.fromisoformat(truth.settings["end"])
-    give_back()
+    trim_memory()
     tables, view = truth.input("input").path, load_view(lists.input("graph").path)
-    return Split(tables, view, end, settings.of(RerankerSettings), settings.of(ServingSettings).depth, settings.seed)
+    return RequestSplit(
+        tables, view, end, settings.of(RerankerSettings), settings.of(ServingSettings).depth, settings.seed
+    )
 
 
 def _matrix(
-    project: Project, name: str, lists: Mapping[str, Artifact], truth: Artifact, networks: Mapping[str, Network]
+    project: Project, name: str, lists: Mapping[str, Artifact], truth: Artifact, networks: Mapping[str, RerankerNetwork]
 ) -> list[dict[str, Any]]:
     if not truth.result.summary["rows"]:
         return []

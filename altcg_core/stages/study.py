@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from altcg_core.browse import SHOWN
+from altcg_core.config.project import Project
+from altcg_core.data.list_tables import SHOWN
 from altcg_core.data.truth import TRUTHS
 from altcg_core.data.view import AsOfView
 from altcg_core.evaluation import findings, overlap
 from altcg_core.evaluation.exposure import EXPOSURE_K, exposure_measures, lorenz
-from altcg_core.evaluation.findings import Contest, stacked
+from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
-from altcg_core.fusion import Fusion, fuse
-from altcg_core.project import Project
+from altcg_core.lists.fusion import Fusion, fuse
 from altcg_core.stages.data import load_view
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
 from altcg_core.store.arrays import load_arrays
-from altcg_core.store.artifacts import Artifact, Result
+from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 
 SAMPLE = 5_000
@@ -40,9 +40,11 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
     reference = settings.reference if settings.reference in contenders else next(iter(systems))
     judged = {name: judge(project, lists, truth) for name, lists in contenders.items()}
 
-    def write(folder: Path) -> Result:
+    def write(folder: Path) -> BuildResult:
         view = load_view(next(iter(systems.values())).input("graph").path)
-        contest = Contest(lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k)
+        contest = SystemScores(
+            lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k
+        )
         means = contest.headline.dropna().mean()[list(systems)]
         leader = str(means.fillna(0).idxmax()) if means.notna().any() or "best" not in systems else "best"
         tables = _comparisons(contest, leader, view) | _exposure(judged, view)
@@ -58,7 +60,7 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
             "leader": leader,
         }
         shown = tables["leader"].filter(["system", "value", "low", "high", "verdict"])
-        return Result(summary, preview=shown.to_dict("records"))
+        return BuildResult(summary, preview=shown.to_dict("records"))
 
     used = {"systems": list(systems), "reference": reference, "truth": settings.truth, "k": settings.k}
     return project.home.store.build(
@@ -84,7 +86,7 @@ def _column(judged: Mapping[str, Artifact], name: str, listings: int) -> pd.Data
     return pd.DataFrame(values.T, columns=list(judged))
 
 
-def _comparisons(contest: Contest, leader: str, view: AsOfView) -> Tables:
+def _comparisons(contest: SystemScores, leader: str, view: AsOfView) -> Tables:
     splits, (counts, losers) = segments(view), findings.changes(contest)
     if not losers.empty:
         losers = losers.join(view.catalog.describe(losers.row.to_numpy(), ("listing_id", "title")).to_pandas())
@@ -109,7 +111,7 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
     return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
 
 
-def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Contest) -> Tables:
+def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: SystemScores) -> Tables:
     judged, k = contest.headline.dropna().index.to_numpy(np.int32), contest.k
     # One version of each source, so that nothing but the source or the fusion differs between cells.
     chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}

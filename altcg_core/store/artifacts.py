@@ -1,16 +1,16 @@
 """Artifacts: folders that are named by what went into them, written once, and published by an atomic rename."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from altcg_core.errors import AltcgError
+from altcg_core.runtime.code import code_version
 from altcg_core.store.atomic import digest, flush, is_sealed, parsed, read_json, sealed, warn_once, write_json
 from altcg_core.store.checksums import checksums_of, damaged_files
 from altcg_core.store.disk import explaining_full_disk
@@ -27,7 +27,7 @@ class UnreadableError(AltcgError):
 
 
 @dataclass(frozen=True)
-class Result:
+class BuildResult:
     """What a stage says about the files that it wrote."""
 
     summary: dict[str, Any] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Artifact:
     inputs: dict[str, str]
     """The name of each artifact that this one was made from."""
     seconds: float
-    result: Result
+    result: BuildResult
     checksums: dict[str, str] = field(repr=False)
     reused: bool = True
 
@@ -134,7 +134,11 @@ class Store:
             yield
 
     def build(
-        self, kind: str, settings: Mapping[str, Any], inputs: Mapping[str, Artifact], write: Callable[[Path], Result]
+        self,
+        kind: str,
+        settings: Mapping[str, Any],
+        inputs: Mapping[str, Artifact],
+        write: Callable[[Path], BuildResult],
     ) -> Artifact:
         """The artifact for these settings and inputs. `write` fills a folder, unless that was done before."""
         recipe = json.loads(
@@ -147,7 +151,9 @@ class Store:
                 write_json(self._last_input_file, {"artifact": artifact.name})
             return artifact
 
-    def _make(self, target: Path, kind: str, recipe: Mapping[str, Any], write: Callable[[Path], Result]) -> Artifact:
+    def _make(
+        self, target: Path, kind: str, recipe: Mapping[str, Any], write: Callable[[Path], BuildResult]
+    ) -> Artifact:
         if target.exists() and not (target / PRUNED).exists() and not self.find(target.name):
             warn_once(f"{target} is damaged, so it is built again.")
         reclaim_scratch(self.folder)
@@ -174,17 +180,10 @@ def open_artifact(folder: Path, reused: bool = True) -> Artifact:
     if not is_sealed(manifest):
         raise UnreadableError(f"{folder / MANIFEST} is damaged. `altcg run` builds it again.")
     settings, inputs, seconds, files = (manifest[name] for name in ("settings", "inputs", "seconds", "files"))
-    return Artifact(folder, settings, inputs, seconds, Result(**manifest["result"]), files, reused)
+    return Artifact(folder, settings, inputs, seconds, BuildResult(**manifest["result"]), files, reused)
 
 
-@cache
-def code_version() -> str:
-    """Other code may give other results, so it reuses nothing."""
-    files = sorted(file for file in Path(__file__).parents[1].rglob("*") if file.suffix in (".py", ".html"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-def _fill(folder: Path, recipe: Mapping[str, Any], write: Callable[[Path], Result]) -> None:
+def _fill(folder: Path, recipe: Mapping[str, Any], write: Callable[[Path], BuildResult]) -> None:
     folder.mkdir()
     start = time.perf_counter()
     result = write(folder)

@@ -13,7 +13,6 @@ from filelock import FileLock
 from altcg_core.errors import AltcgError
 from altcg_core.store.artifacts import Artifact, Store, UnreadableError
 from altcg_core.store.atomic import read_all, read_json, write_json
-from altcg_core.store.snapshots import SnapshotHistory
 
 DEFAULT_SYSTEM = "best"
 HAS_USER_VECTORS = "lightgcn_model"
@@ -48,7 +47,6 @@ class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.store = Store(self.folder / "artifacts")
-        self.snapshots = SnapshotHistory(self.folder / "snapshots")
         self.cache = self.folder / "cache"
 
     def last_run(self) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.parallel import shards
-from altcg_core.sparse import offsets_of
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.sparse import offsets_of
+from altcg_core.runtime.parallel import shards
+from altcg_core.runtime.workers import Workers
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.workers import Workers
 
-Make = Callable[[np.ndarray], Candidates]
+ListMaker = Callable[[np.ndarray], Candidates]
 """From references in rising order to their lists."""
 
 _INDEX = "index.parquet"
@@ -55,7 +55,9 @@ class StoredLists:
         return lists if len(places) == stop - start else lists.take(places - start)
 
 
-def write_lists(folder: Path, references: np.ndarray, make: Make, workers: Workers, description: str) -> StoredLists:
+def write_lists(
+    folder: Path, references: np.ndarray, make: ListMaker, workers: Workers, description: str
+) -> StoredLists:
     """Each worker makes and stores a shard at a time, so that the lists are never all in memory."""
     parts = shards(references)
     written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description)
@@ -67,7 +69,7 @@ def write_lists(folder: Path, references: np.ndarray, make: Make, workers: Worke
     return StoredLists(folder)
 
 
-def _write_shard(folder: Path, make: Make, numbered: tuple[int, np.ndarray]) -> np.ndarray:
+def _write_shard(folder: Path, make: ListMaker, numbered: tuple[int, np.ndarray]) -> np.ndarray:
     """A worker that was given up for lost may still be writing the same shard, so each has a file of its own."""
     lists, own = make(numbered[1]), folder / f"{uuid.uuid4().hex}.part"
     save_arrays(own, {"candidate": lists.rows, "score": lists.scores, "tag": lists.tags})

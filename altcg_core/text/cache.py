@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from altcg_core.errors import AltcgError
-from altcg_core.store.artifacts import digest
+from altcg_core.store.atomic import digest
 
 _LOCK_SECONDS = 600
 _KEYS_A_QUERY = 900

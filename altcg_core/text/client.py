@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import openai
 
 from altcg_core.errors import AltcgError
-from altcg_core.processes import LOOPBACK
+from altcg_core.runtime.processes import LOOPBACK
 from altcg_core.text.servers import Endpoint
 from altcg_core.text.settings import LlmSettings
 from altcg_core.text.validation import Reply

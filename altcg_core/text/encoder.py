@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from altcg_core.store.artifacts import digest
+from altcg_core.store.atomic import digest
 from altcg_core.text.cache import TextCache, text_cache
 from altcg_core.text.settings import EncoderSettings
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from altcg_core.parallel import progress
+from altcg_core.runtime.parallel import progress
 from altcg_core.text.cache import TextCache, text_cache
 from altcg_core.text.listing import Listing, listing_text
 from altcg_core.text.metadata_queries import metadata_queries

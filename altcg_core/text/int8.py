@@ -7,7 +7,7 @@ it. Here each token has its own scale, and sums of integers are exact.
 import numpy as np
 import torch
 
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 
 WEIGHT_LIMIT = 63  # AVX2 adds pairs of products in 16 bits, and 2 * 255 * 63 is the most that fits.
 

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 from altcg_core.text.int8 import WEIGHT_LIMIT
 
 intrinsic: Any = extending.intrinsic

@@ -10,9 +10,9 @@ import torch
 from sentence_transformers import SentenceTransformer
 from transformers.utils import logging as transformers_logging
 
-from altcg_core.devices import torch_device
 from altcg_core.errors import AltcgError
-from altcg_core.parallel import in_parallel
+from altcg_core.runtime.devices import torch_device
+from altcg_core.runtime.parallel import in_parallel
 from altcg_core.text.int8 import Int8Linear
 from altcg_core.text.int8_avx2 import Avx2Linear
 from altcg_core.text.settings import EncoderSettings, Precision

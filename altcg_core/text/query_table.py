@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.errors import AltcgError
 from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.store.artifacts import Result
+from altcg_core.store.artifacts import BuildResult
 from altcg_core.text.generation import METADATA, MODEL, query_writer
 from altcg_core.text.listing import CHUNK, listings_of
 from altcg_core.text.servers import llm_endpoint
@@ -24,15 +24,15 @@ FILE, _ROWS, _NUMBERS = "queries.parquet", "rows.parquet", "numbers.npy"
 _SCHEMA = pa.schema({"listing_id": pa.string(), "query": pa.large_string(), "origin": pa.string()})
 
 
-def write_queries(work: Work, folder: Path, references: np.ndarray, for_model: np.ndarray) -> Result:
+def write_queries(context: FoldContext, folder: Path, references: np.ndarray, for_model: np.ndarray) -> BuildResult:
     """`for_model` marks the listings that the LLM, if there is one, is asked about."""
-    settings, llm, catalog = work.options(QuerySettings), work.options(LlmSettings), work.view.catalog
-    open_endpoint = work.resources["llm"].endpoint if "llm" in work.resources else llm_endpoint
-    logs, origins = (work.cache or folder).parent / "logs", Counter[str]()
-    rating_line = work.options(EncoderSettings).rating_line
+    settings, llm, catalog = context.settings(QuerySettings), context.settings(LlmSettings), context.view.catalog
+    open_endpoint = context.resources["llm"].endpoint if "llm" in context.resources else llm_endpoint
+    logs, origins = (context.cache or folder).parent / "logs", Counter[str]()
+    rating_line = context.settings(EncoderSettings).rating_line
     with (
         query_writer(
-            settings, llm, lambda: open_endpoint(llm, logs, work.device, work.threads), work.cache, rating_line
+            settings, llm, lambda: open_endpoint(llm, logs, context.device, context.threads), context.cache, rating_line
         ) as writer,
         pq.ParquetWriter(folder / FILE, _SCHEMA, compression="lz4") as file,
     ):
@@ -48,10 +48,10 @@ def write_queries(work: Work, folder: Path, references: np.ndarray, for_model: n
             f"Search queries: {shares['model_share']:.1%} by {llm.model}, {shares['metadata_share']:.1%} from metadata."
         )
     preview = next(pq.ParquetFile(folder / FILE).iter_batches(settings.count)).to_pylist()
-    return Result({"rows": origins.total(), **shares, **writer.tally}, [notice], preview)
+    return BuildResult({"rows": origins.total(), **shares, **writer.tally}, [notice], preview)
 
 
-def embed_queries(work: Work, queries: Path, folder: Path) -> Result:
+def embed_queries(context: FoldContext, queries: Path, folder: Path) -> BuildResult:
     """One vector for each distinct query of a chunk of listings. Queries name places, so chunks share few."""
     file, references = pq.ParquetFile(queries / FILE), load_arrays(queries / _ROWS)
     count = file.metadata.num_rows // len(references["row"])
@@ -67,7 +67,7 @@ def embed_queries(work: Work, queries: Path, folder: Path) -> Result:
                 yield encoded.dictionary[start : start + CHUNK].to_pylist()
 
     with npy_writer(folder / _NUMBERS) as append:
-        return embed(work, folder, "query", chunks())
+        return embed(context, folder, "query", chunks())
 
 
 class QueryVectors:

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from altcg_core.devices import torch_device
 from altcg_core.errors import AltcgError
-from altcg_core.processes import LOOPBACK, free_port, local_server
+from altcg_core.runtime.devices import torch_device
+from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.text.settings import LlmSettings
 
 _CONTEXT_TOKENS = 4_096  # Llama's own 128k would not fit a small GPU, and a prompt takes about 400.

@@ -6,15 +6,15 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from altcg_core.options import Options
-from altcg_core.store.artifacts import digest
+from altcg_core.sections import Section
+from altcg_core.store.atomic import digest
 from altcg_core.text.prompt import PROMPT
 
 Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 PAPERS_LLM = "meta-llama/Llama-3.2-3B-Instruct"
 
 
-class EncoderSettings(Options):
+class EncoderSettings(Section):
     """The model that turns listings and queries into vectors."""
 
     section = "encoder"
@@ -47,7 +47,7 @@ class EncoderSettings(Options):
         return super().identity() | {"files": digest(files)}
 
 
-class LlmSettings(Options):
+class LlmSettings(Section):
     """The language model that writes queries. With none, all queries are made from metadata."""
 
     section = "llm"
@@ -116,7 +116,7 @@ def check_url(url: str) -> None:
         raise ValueError("`url` is stored, so it may hold no password or query. Put the key in the environment")
 
 
-class QuerySettings(Options):
+class QuerySettings(Section):
     """How queries are written, and how their results become one list."""
 
     section = "queries"

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.components import Step, Work
-from altcg_core.devices import device_kind
+from altcg_core.components import FoldContext, Step
+from altcg_core.runtime.devices import device_kind
 from altcg_core.search import save_index
 from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.store.arrays import load_arrays, save_arrays
-from altcg_core.store.artifacts import Result
+from altcg_core.store.artifacts import BuildResult
 from altcg_core.text.encoder import Role, encoder
 from altcg_core.text.listing import listing_text, listings_of
 from altcg_core.text.settings import EncoderSettings
@@ -19,25 +19,25 @@ _VECTORS, _TEXTS = "vectors.npy", "texts.parquet"
 _PREVIEW_TEXTS, _PREVIEW_VALUES = 8, 4
 
 
-def text_is_off(work: Work) -> Result | None:
+def text_is_off(context: FoldContext) -> BuildResult | None:
     """The result of a step that stores nothing, or None where there is work to do."""
-    settings, listings = work.options(EncoderSettings), len(work.view.catalog)
+    settings, listings = context.settings(EncoderSettings), len(context.view.catalog)
     too_many = settings.max_listings is not None and listings > settings.max_listings
     if not settings.enabled:
         cause = "`encoder.enabled` is false"
-    elif too_many and device_kind(work.device) == "cpu":
+    elif too_many and device_kind(context.device) == "cpu":
         cause = f"there is no GPU, and the catalog is larger than `encoder.max_listings` ({settings.max_listings:,})"
     else:
-        return None if listings else Result({"rows": 0})
+        return None if listings else BuildResult({"rows": 0})
     notice = f"Text is off, because {cause}. `queries` and `text` give empty lists, and rankers lack the text cosine."
-    return Result({"rows": 0}, [notice])
+    return BuildResult({"rows": 0}, [notice])
 
 
-def embed(work: Work, folder: Path, role: Role, chunks: Iterable[list[str]]) -> Result:
+def embed(context: FoldContext, folder: Path, role: Role, chunks: Iterable[list[str]]) -> BuildResult:
     """Store a vector for each text. They go straight to a file, so that only one chunk is ever in memory."""
     rows, preview = 0, []
     with (
-        encoder(work.options(EncoderSettings), role, work.cache, work.device, work.threads) as encode,
+        encoder(context.settings(EncoderSettings), role, context.cache, context.device, context.threads) as encode,
         npy_writer(folder / _VECTORS) as append,
     ):
         for texts in chunks:
@@ -49,7 +49,7 @@ def embed(work: Work, folder: Path, role: Role, chunks: Iterable[list[str]]) -> 
                     for text, vector in zip(texts[:_PREVIEW_TEXTS], vectors, strict=False)
                 ]
             rows += len(texts)
-    return Result({"rows": rows, "dimensions": vectors.shape[1], "encoded": encode.encoded}, preview=preview)
+    return BuildResult({"rows": rows, "dimensions": vectors.shape[1], "encoded": encode.encoded}, preview=preview)
 
 
 def stored_vectors(folder: Path) -> StoredVectors | None:
@@ -62,10 +62,10 @@ def described(folder: Path) -> np.ndarray:
     return load_arrays(folder / _TEXTS)["characters"] > 0
 
 
-def _embed_listings(work: Work, folder: Path) -> Result:
-    if off := text_is_off(work):
+def _embed_listings(context: FoldContext, folder: Path) -> BuildResult:
+    if off := text_is_off(context):
         return off
-    catalog, rating_line = work.view.catalog, work.options(EncoderSettings).rating_line
+    catalog, rating_line = context.view.catalog, context.settings(EncoderSettings).rating_line
     characters = np.empty(len(catalog), np.int32)
 
     def chunks() -> Iterable[list[str]]:
@@ -74,17 +74,17 @@ def _embed_listings(work: Work, folder: Path) -> Result:
             characters[rows] = list(map(len, texts))
             yield texts
 
-    result = embed(work, folder, "passage", chunks())
+    result = embed(context, folder, "passage", chunks())
     save_arrays(folder / _TEXTS, {"characters": characters})
     return result
 
 
-def _index_listings(work: Work, folder: Path) -> Result:
-    vectors = stored_vectors(work.folder(TEXT_EMBEDDINGS))
+def _index_listings(context: FoldContext, folder: Path) -> BuildResult:
+    vectors = stored_vectors(context.folder(TEXT_EMBEDDINGS))
     if vectors is None:
-        return Result({"rows": 0})
+        return BuildResult({"rows": 0})
     summary = save_index(folder, vectors).summary
-    return Result(summary, preview=[summary])
+    return BuildResult(summary, preview=[summary])
 
 
 TEXT_EMBEDDINGS = Step(

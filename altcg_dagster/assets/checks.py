@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from altcg_core.project import Project
+from altcg_core.config.project import Project
 from altcg_core.stages import evaluation
 from altcg_core.store.artifacts import Artifact
 

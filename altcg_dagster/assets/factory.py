@@ -11,7 +11,7 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
-from altcg_core.project import Project
+from altcg_core.config.project import Project
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.checks import failures
 from altcg_dagster.resources import Context

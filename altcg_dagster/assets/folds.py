@@ -7,9 +7,9 @@ from typing import Any
 import dagster as dg
 
 from altcg_core.components import Component, Step, sections_behind
-from altcg_core.references import References
-from altcg_core.rules import Rules
-from altcg_core.settings import Settings
+from altcg_core.config.settings import Settings
+from altcg_core.data.references import References
+from altcg_core.rules.hard import Rules
 from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, data
 from altcg_core.store.artifacts import Artifact

@@ -4,9 +4,9 @@ from datetime import date
 
 import dagster as dg
 
-from altcg_core.operations.backtests import finished
-from altcg_core.operations.versions import version_of
-from altcg_core.project import Project
+from altcg_core.config.project import Project
+from altcg_core.publishing.backtests import finished
+from altcg_core.publishing.versions import version_of
 from altcg_core.stages import data
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call

@@ -4,7 +4,7 @@ from typing import Any
 
 import dagster as dg
 
-from altcg_core.operations.carrying import record_models
+from altcg_core.publishing.carrying import record_models
 from altcg_core.store.home import HAS_USER_VECTORS, is_model
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.input import INPUT

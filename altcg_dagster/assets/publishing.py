@@ -4,11 +4,11 @@ from typing import Any
 
 import dagster as dg
 
+from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
-from altcg_core.operations.gate import CHECKS, Proposal
+from altcg_core.publishing.gate import CHECKS, Proposal
+from altcg_core.publishing.publication import build_publication
 from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.serving.publication import build_publication
-from altcg_core.settings import Settings
 from altcg_dagster.assets.checks import failures, list_checks
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.reranking import RERANKER, RERANKER_MODEL

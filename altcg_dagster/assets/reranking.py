@@ -10,9 +10,9 @@ from typing import Any
 
 import dagster as dg
 
+from altcg_core.config.settings import Settings, flattened
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.reranking import network
-from altcg_core.settings import Settings, flattened
 from altcg_core.stages import ranking, reranking
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from altcg_core.operations.backtests import record_backtest
+from altcg_core.publishing.backtests import record_backtest
 from altcg_core.stages import report, study
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key

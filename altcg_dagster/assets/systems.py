@@ -5,9 +5,9 @@ from typing import Any
 import dagster as dg
 import pandas as pd
 
+from altcg_core.config.settings import Settings
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.recipes import Recipe
-from altcg_core.settings import Settings
 from altcg_core.stages import evaluation, ranking
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.checks import list_check_specs, list_checks

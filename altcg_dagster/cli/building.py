@@ -14,7 +14,7 @@ from altcg_core.errors import AltcgError
 from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, printable, table
 
 if TYPE_CHECKING:
-    from altcg_core.project import Project
+    from altcg_core.config.project import Project
     from altcg_dagster.runs import Outcome
 
 _HEADLINE = {"recall@10": "R@10", "recall@100": "R@100", "recall@300": "R@300", "ndcg@10": "NDCG@10"}
@@ -94,8 +94,8 @@ def run(
 @common_options
 def demo(common: Common) -> None:
     """Simulate a marketplace, run every system, and compare them."""
-    from altcg_core.browse import FinishedLists
-    from altcg_core.systems import usual
+    from altcg_core.config.systems import usual
+    from altcg_core.publishing.browse import FinishedLists
     from altcg_dagster import runs
     from altcg_dagster.demo_data import with_demo_data
 

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from altcg_core.errors import AltcgError
-from altcg_core.processes import exit_on_terminate
+from altcg_core.runtime.processes import exit_on_terminate
 
 if TYPE_CHECKING:
-    from altcg_core.project import Project
+    from altcg_core.config.project import Project
 
 FOLDER, FILE = click.Path(file_okay=False, path_type=Path), click.Path(dir_okay=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
@@ -48,7 +48,7 @@ class Common:
     assignments: tuple[str, ...]
 
     def project(self, data: Path | None = None) -> "Project":
-        from altcg_core.project import Project
+        from altcg_core.config.project import Project
 
         return Project.open(self.home, self.config, self.assignments, data)
 

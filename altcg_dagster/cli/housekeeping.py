@@ -19,8 +19,8 @@ load_from:
 @common_options
 def init(common: Common, data_dir: Path | None) -> None:
     """Write a commented altcg.toml, dagster.yaml and workspace.yaml here. No file is overwritten."""
-    from altcg_core.project import DEFAULT_CONFIG
-    from altcg_core.settings_reference import commented_config
+    from altcg_core.config.project import DEFAULT_CONFIG
+    from altcg_core.config.reference import commented_config
     from altcg_dagster.instance import INSTANCE_YAML
 
     if common.assignments:
@@ -52,7 +52,7 @@ def init(common: Common, data_dir: Path | None) -> None:
 @common_options
 def prune(common: Common, dry_run: bool, caches: tuple[str, ...], erase_live: bool) -> None:
     """Remove old cutoffs, unused work, and travellers that the input has lost. Published lists stay."""
-    from altcg_core.pruning.prune import prune as prune_home
+    from altcg_core.publishing.prune import prune as prune_home
     from altcg_core.store.disk import in_words
 
     removed = prune_home(common.project(), notices(), dry_run, caches, erase_live)

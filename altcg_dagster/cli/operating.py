@@ -32,7 +32,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
 @common_options
 def rollback(common: Common, systems: tuple[str, ...]) -> None:
     """Make the previous publication live again. The service and MLflow's alias follow."""
-    from altcg_core.operations.rollback import roll_back
+    from altcg_core.publishing.rollback import roll_back
     from altcg_dagster.registry import follow_live
 
     project = common.project()
@@ -54,8 +54,8 @@ def rollback(common: Common, systems: tuple[str, ...]) -> None:
 @common_options
 def status(common: Common) -> None:
     """Say what is live, and which judged cutoffs are stale. MLflow's aliases are put right if they lag."""
-    from altcg_core.operations.backtests import backtests
-    from altcg_core.operations.versions import in_brief
+    from altcg_core.publishing.backtests import backtests
+    from altcg_core.publishing.versions import in_brief
     from altcg_core.stages import data
     from altcg_dagster.registry import follow_live
 

@@ -22,7 +22,7 @@ cutoff_option = click.option("--cutoff", type=Day(), help="[default: the last on
 @common_options
 def export(common: Common, file: Path, system: str | None, cutoff: date | None, k: int | None) -> None:
     """Write every list to a .parquet or .csv FILE."""
-    from altcg_core.browse import FinishedLists
+    from altcg_core.publishing.browse import FinishedLists
 
     home = common.project().home
     lists = FinishedLists(home, system, cutoff)
@@ -44,13 +44,13 @@ def similar(
     common: Common, listing_id: str, system: str | None, cutoff: date | None, k: int, explain: bool, as_json: bool
 ) -> None:
     """Show one listing's alternatives."""
-    from altcg_core.browse import FinishedLists
+    from altcg_core.publishing.browse import FinishedLists
 
     project = common.project()
     lists = FinishedLists(project.home, system, cutoff)
     listing, alternatives = lists.similar(listing_id, k)
     if explain:
-        from altcg_core.explain import Explainer
+        from altcg_core.stages.explain import Explainer
 
         explanations = Explainer(project, lists.artifact).explain(lists.list_of(listing_id, k))
         alternatives = [shown | {"why": vars(why)} for shown, why in zip(alternatives, explanations, strict=True)]

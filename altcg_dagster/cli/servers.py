@@ -20,7 +20,7 @@ PORT = click.IntRange(1, 65_535)
 @common_options
 def ui(common: Common, dagster_port: int, mlflow_port: int) -> None:
     """Open Dagster and MLflow together, on loopback."""
-    from altcg_core.processes import LOOPBACK, local_server
+    from altcg_core.runtime.processes import LOOPBACK, local_server
     from altcg_dagster.instance import dagster_home, open_instance
     from altcg_dagster.tracking_store import is_server, tracking_uri
 

@@ -35,7 +35,7 @@ def report(common: Common, file: Path, cutoff: date | None) -> None:
 @common_options
 def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None, **days: int | None) -> None:
     """Build and compare the variants of a study: papers, gnn, or one of your own. Nothing is published."""
-    from altcg_core.evaluation.studies import with_study
+    from altcg_core.config.studies import with_study
     from altcg_dagster import runs
 
     project = with_windows(common.project(data_dir), days)

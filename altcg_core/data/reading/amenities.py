@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from altcg_core.data.reading.database import Connection, first_row, literal
 from altcg_core.data.reading.raw import Column
 from altcg_core.data.reading.values import BLANKS
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 
 # An item of Postgres's {TV,"Hot tub"}, or of Python's ['TV', "Chef's kitchen"].
 ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\s][^,]*"""

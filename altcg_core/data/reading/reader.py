@@ -20,7 +20,7 @@ from altcg_core.data.reading.values import create_cells
 from altcg_core.data.reading.writing import write_table
 from altcg_core.data.schema import TABLES
 from altcg_core.errors import AltcgError
-from altcg_core.parallel import in_parallel
+from altcg_core.runtime.parallel import in_parallel
 
 # Much of a table's reading and writing keeps just one core busy.
 _TABLES_AT_ONCE = 2

@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from altcg_core.data.reading.columns import COLUMNS, suggestion
-from altcg_core.options import Options
+from altcg_core.sections import Section
 
 Layout = Literal["altcg", "inside_airbnb"]
 EventName = Literal["view", "click", "availability_check", "payment", "booking", "cancellation", "ignore"]
 
 
-class TableSettings(Options):
+class TableSettings(Section):
     path: str | None = None
     """The table's file or folder, absolute or relative to the data folder. By default it is found by its name."""
     columns: dict[str, str] = Field(default_factory=dict)
     """altcg's name for a column = your name for it. An empty name leaves the column unread."""
 
 
-class InputSettings(Options):
+class InputSettings(Section):
     listings: TableSettings = TableSettings()
     """Where the catalog is, and what its columns are called."""
     events: TableSettings = TableSettings()

@@ -8,7 +8,7 @@ import numpy as np
 from altcg_core.data.schema import EventType
 from altcg_core.data.simulator.homes import DAY
 from altcg_core.data.simulator.travellers import MAX_LEAD_DAYS, MAX_NIGHTS
-from altcg_core.jit import kernel
+from altcg_core.runtime.jit import kernel
 
 LIST_LENGTH = 8
 MAP_PINS = 3

@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb, qualitative
 
-from altcg_core.geo import EARTH_KM
+from altcg_core.lists.geo import EARTH_KM
 
 MOST_DRAWN = 6
 _GREY = "#8a8f98"

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from altcg_core.evaluation.report.verdict import TRUTH_WORDS, Subject, rows_where, verdict
+from altcg_core.evaluation.report.verdict import TRUTH_WORDS, ReportSubject, rows_where, verdict
 
 _AXES = {"volume": "Events in the training window", "age": "Age of the listing", "market": "Market"}
 
 
-def render(subject: Subject, found: Mapping[str, pd.DataFrame]) -> str:
+def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
     from plotly.offline import get_plotlyjs

@@ -15,7 +15,7 @@ TRUTH_WORDS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class ReportSubject:
     """What a report is about."""
 
     systems: list[str]
@@ -43,7 +43,7 @@ def rows_where(table: pd.DataFrame, **labels: Any) -> pd.DataFrame:
     return table
 
 
-def verdict(subject: Subject, tables: Mapping[str, pd.DataFrame]) -> tuple[str, list[str]]:
+def verdict(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> tuple[str, list[str]]:
     """A headline, and the sentences behind it."""
     overall, leader, reference = (
         rows_where(tables["overall"], truth=subject.truth, metric=subject.metric),
@@ -79,7 +79,7 @@ def verdict(subject: Subject, tables: Mapping[str, pd.DataFrame]) -> tuple[str, 
     return headline, said + (_who_gains(subject, tables) if leader != reference else [])
 
 
-def _who_gains(subject: Subject, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+def _who_gains(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> list[str]:
     changes, cold = (rows_where(tables[name], system=subject.leader).iloc[0] for name in ("changes", "cold_start"))
     said = [
         f"Against {subject.reference}, {changes.better:,} listings get a better list, {changes.worse:,} a worse one, "

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.ranking.features.base import (
-    Batch,
     Columns,
     Described,
     Family,
+    PairBatch,
     known,
     of_candidates,
     of_references,
@@ -27,13 +27,13 @@ class Activity(Family):
 
     name = "activity"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        values = known(_activity(work.view))
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        values = known(_activity(context.view))
         self._of_candidate = {name: column.astype(np.float32) for name, column in values.items()}
         self._of_reference = {name: self._of_candidate[name] for name in _OF_REFERENCE if name in values}
 
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         return of_references(self._of_reference, batch.pairs) | of_candidates(self._of_candidate, batch.pairs)
 
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
 from altcg_core.data.catalog import Catalog
-from altcg_core.geo import CURVE_BITS, curve_positions
-from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.geo import CURVE_BITS, curve_positions
+from altcg_core.lists.sparse import dense_ranks
+from altcg_core.ranking.features.base import Columns, Family, PairBatch
 from altcg_core.sources.walk.algebra import multiply, one_hot, product_at, shares, transposed
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
-from altcg_core.sparse import dense_ranks
 
 _CELL_BITS = 15  # About 1 km wide.
 _MOST_LISTINGS, _MOST_GROUPS = 1_000, 500
@@ -23,14 +23,14 @@ class Affinity(Family):
     name = "affinity"
     needs = (NEIGHBOURS,)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._visited, audience = load_neighbours(work.folder(NEIGHBOURS)).visited, work.view.audience
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._visited, audience = load_neighbours(context.folder(NEIGHBOURS)).visited, context.view.audience
         flows = self._visited.with_scores(self._visited.scores * self._visited.each(np.sqrt(audience)))
-        groupings = {name: codes for name, codes in _groupings(work.view.catalog).items() if codes.max() > 0}
+        groupings = {name: codes for name, codes in _groupings(context.view.catalog).items() if codes.max() > 0}
         self._groups = {name: _Groups(codes, flows, audience) for name, codes in groupings.items()}
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: PairBatch) -> Columns:
         visited = self._visited.take(batch.pairs.references)
         return {
             pattern.format(name): values

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.components import Component
+from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import Column, Gathered
 
 Columns = dict[str, np.ndarray]
@@ -15,19 +15,19 @@ Described = Mapping[str, Column]
 
 
 @dataclass(frozen=True)
-class Batch:
+class PairBatch:
     """Pairs to describe, and each source's own lists for the same references."""
 
     pairs: Candidates
     sources: Mapping[str, Candidates]
 
-    def between(self, first: int, stop: int) -> "Batch":
-        return Batch(self.pairs.between(first, stop), {n: s.between(first, stop) for n, s in self.sources.items()})
+    def between(self, first: int, stop: int) -> "PairBatch":
+        return PairBatch(self.pairs.between(first, stop), {n: s.between(first, stop) for n, s in self.sources.items()})
 
 
 class Family(Component, ABC):
     @abstractmethod
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         """One value a pair under each name, NaN where missing. A value must not depend on the other pairs."""
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from altcg_core.components import Work
-from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.components import FoldContext
+from altcg_core.ranking.features.base import Columns, Family, PairBatch
 from altcg_core.sources.walk import covisits
 
 SLOW, FAST = 1, 8
@@ -16,9 +16,9 @@ class CoVisitCounts(Family):
 
     name = "covisits"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        view = work.view
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        view = context.view
         self._counts = {"users": covisits.counted(view.users), "sessions": covisits.counted(view.sessions)}
         walks = {
             "session": covisits.by_session(view, SLOW),
@@ -31,7 +31,7 @@ class CoVisitCounts(Family):
             name: (w, 1 / (w.mass + _PRIOR * w.mass.mean())) for name, w in walks.items() if w.mass.mean() > 0
         }
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: PairBatch) -> Columns:
         pairs, audience = batch.pairs, self.view.audience
         columns = {f"shared_{name}": counts.at(pairs) for name, counts in self._counts.items()}
         either = pairs.each(audience[pairs.references]) + pairs.at(audience) - columns["shared_users"]

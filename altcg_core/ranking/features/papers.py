@@ -2,15 +2,24 @@
 
 import numpy as np
 
-from altcg_core import comparisons
-from altcg_core.candidates import look_up
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
+from altcg_core.data import comparisons
 from altcg_core.data.catalog import PLACE_LEVELS
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
-from altcg_core.fusion import rank_normalized
+from altcg_core.lists.candidates import look_up
+from altcg_core.lists.fusion import rank_normalized
 from altcg_core.ranking.columns import Column
-from altcg_core.ranking.features.base import Batch, Columns, Described, Family, for_both, known, of_candidates, relative
+from altcg_core.ranking.features.base import (
+    Columns,
+    Described,
+    Family,
+    PairBatch,
+    for_both,
+    known,
+    of_candidates,
+    relative,
+)
 
 
 class Retrieval(Family):
@@ -18,7 +27,7 @@ class Retrieval(Family):
 
     name = "retrieval"
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: PairBatch) -> Columns:
         columns = {}
         for name, lists in batch.sources.items():
             found = batch.pairs.locate_in(lists)
@@ -32,13 +41,13 @@ class Properties(Family):
 
     name = "properties"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
         names = ("rating", "review_count", "price", "sleeps", "premier", "age_days")
-        values = {name: work.view.catalog.number(name) for name in names}
-        self._values = known(values | {"recent_bookings": _demand(work.view, 30, EventType.BOOKING)})
+        values = {name: context.view.catalog.number(name) for name in names}
+        self._values = known(values | {"recent_bookings": _demand(context.view, 30, EventType.BOOKING)})
 
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         return for_both(self._values, batch.pairs)
 
 
@@ -47,9 +56,9 @@ class Pairwise(Family):
 
     name = "pairwise"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        catalog = work.view.catalog
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        catalog = context.view.catalog
         self._ratios = known({name: catalog.number(name) for name in ("price", "sleeps")})
         self._differences = known({name: catalog.number(name) for name in ("rating", "bedrooms", "bathrooms")})
         codes = {name: catalog.codes(name) for name in ("property_type", "host_id")}
@@ -65,7 +74,7 @@ class Pairwise(Family):
             if possible
         }
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: PairBatch) -> Columns:
         pairs = batch.pairs
         return {
             **{name: compare(self.view.catalog, pairs) for name, compare in self._wholes.items()},
@@ -80,14 +89,18 @@ class Demand(Family):
 
     name = "demand"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
         kinds = {"events": None, "bookings": EventType.BOOKING}
         self._values = known(
-            {f"{name}_{days}d": _demand(work.view, days, kind) for name, kind in kinds.items() for days in (7, 30, 90)}
+            {
+                f"{name}_{days}d": _demand(context.view, days, kind)
+                for name, kind in kinds.items()
+                for days in (7, 30, 90)
+            }
         )
 
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         return for_both(self._values, batch.pairs)
 
 
@@ -96,17 +109,19 @@ class Segments(Family):
 
     name = "segments"
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        events = work.view.events
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        events = context.view.events
         self._shares = {
             "party": known(
-                _shares(work.view, events.guests, {"couples": 2, "small_groups": 4, "large_groups": np.inf})
+                _shares(context.view, events.guests, {"couples": 2, "small_groups": 4, "large_groups": np.inf})
             ),
-            "stay": known(_shares(work.view, events.nights, {"short_stays": 2, "week_stays": 7, "long_stays": np.inf})),
+            "stay": known(
+                _shares(context.view, events.nights, {"short_stays": 2, "week_stays": 7, "long_stays": np.inf})
+            ),
         }
 
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         columns: dict[str, Column] = {}
         pairs = batch.pairs
         for kind, shares in self._shares.items():

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from altcg_core.components import Work
-from altcg_core.jit import kernel
-from altcg_core.ranking.features.base import Batch, Columns, Family
+from altcg_core.components import FoldContext
+from altcg_core.ranking.features.base import Columns, Family, PairBatch
+from altcg_core.runtime.jit import kernel
 from altcg_core.search.index import open_index
 from altcg_core.search.vectors import as_float32, dot
 from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, described, stored_vectors
@@ -18,14 +18,14 @@ class TextCosine(Family):
     name = "text"
     needs = (TEXT_EMBEDDINGS, TEXT_INDEX)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
         self._index = None
-        if stored_vectors(work.folder(TEXT_EMBEDDINGS)) is not None:
-            self._index = open_index(work.folder(TEXT_INDEX), len(work.view.catalog))
-            self._described = described(work.folder(TEXT_EMBEDDINGS))
+        if stored_vectors(context.folder(TEXT_EMBEDDINGS)) is not None:
+            self._index = open_index(context.folder(TEXT_INDEX), len(context.view.catalog))
+            self._described = described(context.folder(TEXT_EMBEDDINGS))
 
-    def columns(self, batch: Batch) -> Columns:
+    def columns(self, batch: PairBatch) -> Columns:
         if self._index is None:
             return {}
         pairs, cosines = batch.pairs, np.empty(len(batch.pairs.rows), np.float32)

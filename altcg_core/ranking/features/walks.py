@@ -5,14 +5,14 @@ V holds the co-visit steps, A the look-alikes, and S the listings that were show
 
 import numpy as np
 
-from altcg_core.components import Work
+from altcg_core.components import FoldContext
+from altcg_core.lists.sparse import Links
 from altcg_core.ranking.columns import Gathered
-from altcg_core.ranking.features.base import Batch, Described, Family, relative
+from altcg_core.ranking.features.base import Described, Family, PairBatch, relative
 from altcg_core.sources.lookalike import Likeness
 from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 from altcg_core.sources.walk.source import SEEDS
-from altcg_core.sparse import Links
 
 _PRIOR = np.float32(0.1)
 
@@ -23,18 +23,18 @@ class Walks(Family):
     name = "walks"
     needs = (NEIGHBOURS,)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        graph = self._graph = load_neighbours(work.folder(NEIGHBOURS))
-        width, self._likeness = len(work.view.catalog), Likeness(work.view.catalog)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        graph = self._graph = load_neighbours(context.folder(NEIGHBOURS))
+        width, self._likeness = len(context.view.catalog), Likeness(context.view.catalog)
         arrivals = matrix(Links(np.array([0, width]), graph.visited.references), np.ones(width))
         for _ in range(3):
             arrivals = arrivals.with_scores(product_at(arrivals, graph.visited, width, arrivals))
         self._three_hops_from_anywhere = arrivals.scores
-        audiences = relative(work.view.audience)[graph.alike.rows]
+        audiences = relative(context.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
 
-    def columns(self, batch: Batch) -> Described:
+    def columns(self, batch: PairBatch) -> Described:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
         two_hops, borrowed = (multiply(first, graph.visited, width, SEEDS) for first in (visited, alike))

@@ -8,12 +8,12 @@ listing's alternatives over the days after an anchor time, from what happened be
 
 from typing import TYPE_CHECKING
 
-from altcg_core.learning.source import LearnedSource, Steps
 from altcg_core.search import SearchSettings
 from altcg_core.sources.gnn.settings import GnnSettings
+from altcg_core.sources.learning.source import LearnedSource, Steps
 
 if TYPE_CHECKING:
-    from altcg_core.learning.models import Model
+    from altcg_core.sources.learning.models import Model
 
 
 def _model_class() -> type["Model"]:

@@ -11,10 +11,10 @@ import torch
 from numba import uint64
 from torch import Tensor
 
-from altcg_core.jit import kernel
+from altcg_core.lists.sparse import Links, group_by
+from altcg_core.runtime.jit import kernel
 from altcg_core.sources.gnn.neighbourhoods import Messages
 from altcg_core.sources.gnn.settings import AGGREGATIONS, LEAST_VARIANCE
-from altcg_core.sparse import Links, group_by
 
 _SUM, _MEAN, _MIN, _MAX, _STD = range(len(AGGREGATIONS))
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
-from altcg_core.learning.layers import Listings
-from altcg_core.learning.models import Model
-from altcg_core.learning.sampling import Tick, generator, uniform
-from altcg_core.learning.shapes import distinct
-from altcg_core.learning.training import Plan
-from altcg_core.learning.visits import END
 from altcg_core.sources.gnn.neighbourhoods import Messages, activity, sample_messages
 from altcg_core.sources.gnn.network import Network
 from altcg_core.sources.gnn.settings import GnnSettings
+from altcg_core.sources.learning.batches import Batch, Examples, Supervision, period_of
+from altcg_core.sources.learning.layers import Listings
+from altcg_core.sources.learning.models import Model
+from altcg_core.sources.learning.sampling import Tick, generator, uniform
+from altcg_core.sources.learning.shapes import distinct
+from altcg_core.sources.learning.training import Plan
+from altcg_core.sources.learning.visits import END
 
 
 class Subgraph(NamedTuple):

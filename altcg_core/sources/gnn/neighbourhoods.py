@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from altcg_core.data.schema import EventType
-from altcg_core.learning.sampling import Draws, Samplers, Tick, sum_by
 from altcg_core.sources.gnn.settings import GnnSettings
+from altcg_core.sources.learning.sampling import Draws, Samplers, Tick, sum_by
 
 EDGE_TYPES = 2
 ACTIVITY_WIDTH = 6

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from altcg_core.learning.features import Encoding
-from altcg_core.learning.layers import Listings, Table
-from altcg_core.learning.models import Description
 from altcg_core.sources.gnn.aggregation import aggregate
 from altcg_core.sources.gnn.neighbourhoods import ACTIVITY_WIDTH, EDGE_TYPES, PATH_KINDS, Messages
 from altcg_core.sources.gnn.settings import AGGREGATIONS, GnnSettings
+from altcg_core.sources.learning.features import Encoding
+from altcg_core.sources.learning.layers import Listings, Table
+from altcg_core.sources.learning.models import Description
 
 # Starting sizes, which make the untrained network rank by shared neighbours, place, attributes and popularity.
 _EMBEDDING_GAIN = 10.0

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from altcg_core.learning.settings import LearningSettings
+from altcg_core.sources.learning.settings import LearningSettings
 
 Aggregation = Literal["sum", "mean", "min", "max", "std"]
 AGGREGATIONS: tuple[Aggregation, ...] = ("sum", "mean", "min", "max", "std")

@@ -6,9 +6,9 @@ They propagate over the whole graph at every step, which suits a study but not a
 
 from importlib import import_module
 
-from altcg_core.learning.source import LearnedSource, Steps
 from altcg_core.search import SearchSettings
 from altcg_core.sources.graph_controls.settings import GraphSageSettings, LightGcnSettings
+from altcg_core.sources.learning.source import LearnedSource, Steps
 
 _MODELS = f"{__name__}.models"
 

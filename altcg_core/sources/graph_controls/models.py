@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch_geometric.nn import GraphSAGE, LightGCN
 
 from altcg_core.errors import AltcgError
-from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
-from altcg_core.learning.models import Model
-from altcg_core.learning.sampling import Tick
-from altcg_core.learning.training import Plan
-from altcg_core.learning.visits import END, TICK_BITS
+from altcg_core.lists.sparse import run_numbers
 from altcg_core.sources.graph_controls.settings import ControlSettings, GraphSageSettings, LightGcnSettings
 from altcg_core.sources.hotel2vec.model import Network as ListingEncoder
-from altcg_core.sparse import run_numbers
+from altcg_core.sources.learning.batches import Batch, Examples, Supervision, period_of
+from altcg_core.sources.learning.models import Model
+from altcg_core.sources.learning.sampling import Tick
+from altcg_core.sources.learning.training import Plan
+from altcg_core.sources.learning.visits import END, TICK_BITS
 
 MOST_VISITS = 2_000_000
 

@@ -6,12 +6,12 @@ score     = cosine(embedding(A), embedding(B))
 
 from typing import TYPE_CHECKING
 
-from altcg_core.learning.source import LearnedSource, Steps
 from altcg_core.search import SearchSettings
 from altcg_core.sources.hotel2vec.settings import Hotel2VecSettings
+from altcg_core.sources.learning.source import LearnedSource, Steps
 
 if TYPE_CHECKING:
-    from altcg_core.learning.models import Model
+    from altcg_core.sources.learning.models import Model
 
 
 def _model_class() -> type["Model"]:

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from altcg_core.learning.batches import Batch, Examples, Supervision, period_of
-from altcg_core.learning.layers import Listings, Table
-from altcg_core.learning.models import Description, Model
-from altcg_core.learning.sampling import uniform
-from altcg_core.learning.training import Plan
-from altcg_core.learning.visits import END
 from altcg_core.sources.hotel2vec.settings import Hotel2VecSettings
+from altcg_core.sources.learning.batches import Batch, Examples, Supervision, period_of
+from altcg_core.sources.learning.layers import Listings, Table
+from altcg_core.sources.learning.models import Description, Model
+from altcg_core.sources.learning.sampling import uniform
+from altcg_core.sources.learning.training import Plan
+from altcg_core.sources.learning.visits import END
 
 _SUB_WIDTH = 32
 _CLICK_DEVIATION = 0.02

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from altcg_core.learning.settings import LearningSettings
+from altcg_core.sources.learning.settings import LearningSettings
 
 
 class Hotel2VecSettings(LearningSettings):

@@ -3,11 +3,11 @@
 import numpy as np
 from numba import int64, uint32, uint64
 
-from altcg_core.candidates import Candidates
-from altcg_core.jit import inner_kernel, kernel
-from altcg_core.scratch import anything, own_workspace, zeros
-from altcg_core.selection import Output, Workspace, keep_best, output
-from altcg_core.sparse import Links, drain, group_by
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.scratch import own_workspace, uninitialized, zeros
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.lists.sparse import Links, drain, group_by
+from altcg_core.runtime.jit import inner_kernel, kernel
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A matrix as kernels take it: offsets, columns and weights."""
@@ -47,7 +47,7 @@ def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.
 def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
     """`left @ right` at these pairs."""
     values = np.empty(len(pairs.rows), np.float32)
-    _product_at(parts_of(left), parts_of(right), parts_of(pairs), anything(width), values)
+    _product_at(parts_of(left), parts_of(right), parts_of(pairs), uninitialized(width), values)
     return values
 
 
@@ -88,7 +88,7 @@ def _add_product(left: Parts, index: int, right: Parts, totals: np.ndarray, reac
 
 @inner_kernel
 def _multiply(
-    left: Parts, right: Parts, scale: np.ndarray | None, k: int, totals: np.ndarray, space: Workspace, out: Output
+    left: Parts, right: Parts, scale: np.ndarray | None, k: int, totals: np.ndarray, space: Workspace, out: OutputBuffer
 ) -> None:
     for index in range(len(left[0]) - 1):
         count = _add_product(left, index, right, totals, space.rows)

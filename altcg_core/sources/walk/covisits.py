@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from altcg_core.candidates import Candidates
 from altcg_core.data.graph import Graph
 from altcg_core.data.view import AsOfView
+from altcg_core.lists.candidates import Candidates
 from altcg_core.sources.walk.algebra import matrix, multiply, product_at
 
 

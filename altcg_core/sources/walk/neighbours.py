@@ -6,21 +6,21 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Step, Work
-from altcg_core.fusion import merge
-from altcg_core.memory import last_only
-from altcg_core.options import Options
-from altcg_core.rules import Rules
+from altcg_core.components import FoldContext, Step
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.fusion import merge
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.memory import cache_last
+from altcg_core.runtime.workers import LazyFunction
+from altcg_core.sections import Section
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.walk import covisits
 from altcg_core.sources.walk.algebra import shares
-from altcg_core.store.artifacts import Result
-from altcg_core.store.lists import Make, StoredLists, write_lists
-from altcg_core.workers import Prepared
+from altcg_core.store.artifacts import BuildResult
+from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
 
-class WalkSettings(Options):
+class WalkSettings(Section):
     """Random walks over co-visits and look-alikes."""
 
     section = "walk"
@@ -44,32 +44,32 @@ class Neighbours:
     shown: Candidates
 
 
-def _build(work: Work, folder: Path) -> Result:
-    everyone, links = np.arange(len(work.view.catalog), dtype=np.int32), {}
+def _build(context: FoldContext, folder: Path) -> BuildResult:
+    everyone, links = np.arange(len(context.view.catalog), dtype=np.int32), {}
     for name, prepare in {"visited": _visited, "alike": _alike, "shown": _shown}.items():
         (folder / name).mkdir()
-        stored = write_lists(folder / name, everyone, Prepared(prepare, work), work.workers, name)
+        stored = write_lists(folder / name, everyone, LazyFunction(prepare, context), context.workers, name)
         links[name] = int(stored.lengths.sum())
-    return Result({"rows": sum(links.values())}, preview=[{"kind": name, "links": n} for name, n in links.items()])
+    return BuildResult({"rows": sum(links.values())}, preview=[{"kind": name, "links": n} for name, n in links.items()])
 
 
-def _visited(work: Work) -> Make:
-    view, settings = work.view, work.options(WalkSettings)
+def _visited(context: FoldContext) -> ListMaker:
+    view, settings = context.view, context.settings(WalkSettings)
     penalty, k = (view.audience + 1) ** np.float32(-settings.popularity_penalty), settings.neighbours
     ways = [way(view, settings.halvings) for way in (covisits.by_session, covisits.by_user)]
     return lambda rows: shares(merge([shares(way.top(rows, 2 * k, penalty)) for way in ways], add=True)[0].top(k))
 
 
-def _alike(work: Work) -> Make:
+def _alike(context: FoldContext) -> ListMaker:
     # A listing need not be bookable to lend.
-    gate = Rules(require_active=False, min_open_days=0).gate(work.view.catalog)
-    lookalike, k = Lookalike(work), work.options(WalkSettings).lookalikes
-    return lambda rows: shares(lookalike.retrieve(rows, gate, k))
+    rule_filter = Rules(require_active=False, min_open_days=0).filter_for(context.view.catalog)
+    lookalike, k = Lookalike(context), context.settings(WalkSettings).lookalikes
+    return lambda rows: shares(lookalike.retrieve(rows, rule_filter, k))
 
 
-def _shown(work: Work) -> Make:
-    settings = work.options(WalkSettings)
-    shown = covisits.shown_together(work.view, settings.halvings)
+def _shown(context: FoldContext) -> ListMaker:
+    settings = context.settings(WalkSettings)
+    shown = covisits.shown_together(context.view, settings.halvings)
     penalty = (shown.mass + 1e-6) ** np.float32(-0.5)
     return lambda rows: shares(shown.top(rows, settings.lookalikes, penalty))
 
@@ -79,7 +79,7 @@ NEIGHBOURS = Step(
 )
 
 
-@last_only
+@cache_last
 def load_neighbours(folder: Path) -> Neighbours:
     stored = (StoredLists(folder / name) for name in ("visited", "alike", "shown"))
     return Neighbours(*(lists.read(lists.references) for lists in stored))

@@ -8,16 +8,16 @@ each term weighted. `A @ V` is borrowed behaviour: where the visitors of similar
 import numpy as np
 from numba import uint32
 
-from altcg_core.candidates import Candidates
-from altcg_core.components import Work
-from altcg_core.gate import Gate, admit
-from altcg_core.jit import inner_kernel
-from altcg_core.scratch import own_workspace, zeros
-from altcg_core.selection import Output, Workspace, keep_best, output
+from altcg_core.components import FoldContext
+from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.scratch import own_workspace, zeros
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.lists.sparse import drain
+from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.runtime.jit import inner_kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.walk.algebra import Parts, add_row, parts_of
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
-from altcg_core.sparse import drain
 
 SEEDS = 100
 _ALIKE, _SHOWN, _BORROWED = np.float32(0.2), np.float32(0.3), np.float32(0.3)
@@ -29,17 +29,17 @@ class Walk(Source):
     name = "walk"
     needs = (NEIGHBOURS,)
 
-    def __init__(self, work: Work) -> None:
-        super().__init__(work)
-        self._graph, self._listings = load_neighbours(work.folder(NEIGHBOURS)), len(work.view.catalog)
+    def __init__(self, context: FoldContext) -> None:
+        super().__init__(context)
+        self._graph, self._listings = load_neighbours(context.folder(NEIGHBOURS)), len(context.view.catalog)
         # A listing's own steps count more the more visitors they rest on.
-        self._trust = (work.view.audience / (work.view.audience + 5)).astype(np.float32)
+        self._trust = (context.view.audience / (context.view.audience + 5)).astype(np.float32)
 
-    def retrieve(self, references: np.ndarray, gate: Gate, k: int) -> Candidates:
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         graph, width = self._graph, self._listings
         out, scratch = output(len(references), len(references) * min(k, width)), (zeros(width), own_workspace(width))
         steps = map(parts_of, (graph.visited, graph.alike, graph.shown))
-        _walk(references, *steps, self._trust, gate, k, *scratch, output(1, SEEDS), out)
+        _walk(references, *steps, self._trust, rule_filter, k, *scratch, output(1, SEEDS), out)
         return Candidates.of(references, out)
 
 
@@ -50,12 +50,12 @@ def _walk(
     alike: Parts,
     shown: Parts,
     trust: np.ndarray,
-    gate: Gate,
+    rule_filter: RuleFilter,
     k: int,
     totals: np.ndarray,
     space: Workspace,
-    seeds: Output,
-    out: Output,
+    seeds: OutputBuffer,
+    out: OutputBuffer,
 ) -> None:
     rows = space.rows
     for index, reference in enumerate(references):
@@ -71,4 +71,4 @@ def _walk(
             count = add_row(visited, seeds.rows[seed], seeds.scores[seed], totals, rows, count)
             count = add_row(alike, seeds.rows[seed], _ALIKE * seeds.scores[seed], totals, rows, count)
         drain(totals, space, count)
-        keep_best(space, admit(gate, reference, space, np.int64(0), count), k, out, index)
+        keep_best(space, admit(rule_filter, reference, space, np.int64(0), count), k, out, index)

@@ -1,0 +1,110 @@
+"""A system is data: it names sources, rules, a fusion and a ranker."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from altcg_core.lists.fusion import Fusion
+from altcg_core.sections import Section, known_name
+from altcg_core.sources import SOURCES
+
+MAX_LIST = 5_000
+
+
+class System(Section):
+    """One way of making lists."""
+
+    sources: tuple[str, ...] = Field(min_length=1)
+    """In order of priority."""
+    depth: int = Field(1_000, ge=1, le=MAX_LIST)
+    """How many candidates each source supplies."""
+    fusion: Fusion = "rank_max"
+    """How the sources' lists are merged."""
+    weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """A factor for each source in `rank_max`, `min_max` and `rrf`. Unnamed sources have 1."""
+    pool: int = Field(1_000, ge=1, le=MAX_LIST)
+    """How many merged candidates the ranker sees."""
+    max_pairs: int | None = Field(None, ge=1)
+    """A budget for one cutoff. Where the catalog's pools would hold more pairs, `pool` and `depth` shrink in
+    proportion, but never below `k`."""
+    ranker: str | None = None
+    """The name of a recipe under `[rankers]`."""
+    k: int = Field(1_000, ge=1, le=MAX_LIST)
+    """The length of the finished lists. `depth` and `pool` are raised to it where they are lower."""
+    tail_share: float = Field(0.0, ge=0, le=1)
+    """The least share of every top n that goes to new and long-tail listings. Runs report its cost in recall."""
+    set: dict[str, Any] = Field(default_factory=dict)
+    """Any other settings, changed for this system alone, such as `rules.radius_km = 30`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in (*self.sources, *self.weights):
+            known_name(name, SOURCES, "source")
+        if len(dict.fromkeys(self.sources)) < len(self.sources):
+            raise ValueError("names a source twice")
+        return self
+
+    @property
+    def source_depth(self) -> int:
+        return max(self.depth, self.k)
+
+    @property
+    def pool_size(self) -> int:
+        return max(self.pool, self.k)
+
+    def sizes_for(self, listings: int) -> tuple[int, int]:
+        """The length of a pool, and of each source's list for it, in a catalog of this size."""
+        share = min(1, self.max_pairs / (max(listings, 1) * self.pool_size)) if self.max_pairs else 1
+        return max(round(share * self.pool_size), self.k), max(round(share * self.source_depth), self.k)
+
+    @property
+    def has_pool(self) -> bool:
+        return len(self.sources) > 1 or self.ranker is not None
+
+
+# The ensemble paper names these rules and boosts, but gives no values for them.
+ENSEMBLE: dict[str, Any] = {
+    "ranker": "ensemble",
+    "pool": 500,
+    "k": 300,
+    "set": {
+        "rules": {
+            "min_rating": 3,
+            "min_reviews": 1,
+            "review_grace_days": 180,
+            "min_capacity_ratio": 0.5,
+            "max_capacity_ratio": 3,
+        },
+        "boosts": {
+            "multi_source": 1.1,
+            "same_policies": 1.02,
+            "same_neighborhood": 1.05,
+            "premier": 1.02,
+            "high_conversion": 1.02,
+        },
+    },
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    **{name: {"sources": [name]} for name in SOURCES},
+    "baseline": {"sources": ["ibknn", "hotel2vec"], "fusion": "priority", **ENSEMBLE},
+    "hybrid": {"sources": ["ibknn", "gnn"], "fusion": "rank_max", **ENSEMBLE},
+    "union": {"sources": ["ibknn", "queries"], "fusion": "union"},
+    "rrf": {"sources": ["ibknn", "queries"], "fusion": "rrf"},
+    "union-ranked": {"sources": ["ibknn", "queries"], "fusion": "union", "ranker": "long_tail"},
+    "best": {
+        "sources": ["walk", "ibknn", "lookalike", "nearest", "popular"],
+        "fusion": "rrf",
+        "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
+        "pool": 1_500,
+        "max_pairs": 1_000_000_000,
+        "ranker": "best",
+        "k": 300,
+    },
+}
+
+
+def usual(systems: Iterable[str], requested: Collection[str] = ()) -> list[str]:
+    """Without the single sources that run only on request."""
+    return [name for name in systems if name in requested or not (name in SOURCES and SOURCES[name].on_request)]

@@ -1,0 +1,70 @@
+"""Ragged arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint32
+
+from altcg_core.lists.selection import Workspace
+from altcg_core.runtime.jit import inner_kernel, kernel
+
+
+class Links(NamedTuple):
+    """Node `i` links to `targets[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray
+    targets: np.ndarray
+
+    def of(self, nodes: np.ndarray) -> np.ndarray:
+        return self.targets[spans(self.offsets[nodes], self.offsets[nodes + 1] - self.offsets[nodes])]
+
+    def degrees(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each span, joined."""
+    ends = np.cumsum(lengths, dtype=np.int64)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
+
+
+def run_numbers(values: np.ndarray) -> np.ndarray:
+    """Numbers the runs of equal values 0, 1, 2 and so on."""
+    numbers = np.zeros(len(values), np.int32)
+    np.cumsum(values[1:] != values[:-1], out=numbers[1:])
+    return numbers
+
+
+def dense_ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct values. Quick where equal ones tend to lie together."""
+    runs = run_numbers(values)
+    return np.unique(values[np.flatnonzero(np.diff(runs, prepend=-1))], return_inverse=True)[1][runs]
+
+
+def group_by(codes: np.ndarray, groups: int) -> Links:
+    """For each code, the indexes that hold it, in order. Negative codes are left out."""
+    offsets = offsets_of(np.bincount(codes + 1, minlength=groups + 1)[1:])
+    return Links(offsets, _distribute(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
+
+
+@kernel
+def _distribute(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    for index, code in enumerate(codes):
+        if code >= 0:
+            indexes[cursors[code]] = index
+            cursors[code] += 1
+    return indexes
+
+
+@inner_kernel
+def drain(totals: np.ndarray, space: Workspace, count: int) -> None:
+    """Move the totals of the workspace's rows into its scores, which leaves `totals` all zero."""
+    rows, scores = space.rows, space.scores
+    for i in range(count):
+        row = uint32(rows[i])
+        scores[i] = totals[row]
+        totals[row] = 0

@@ -1,1 +1,0 @@
-"""What `altcg prune` removes from a home, and what it must keep."""

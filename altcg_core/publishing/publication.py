@@ -1,0 +1,137 @@
+"""A publication: all that the service needs of one system, in one folder of files that it maps into memory."""
+
+import shutil
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from altcg_core.config.project import Project
+from altcg_core.config.serving import ServingSettings
+from altcg_core.data.amenities import coded_amenities
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import microseconds
+from altcg_core.data.reading import InputSettings
+from altcg_core.data.schema import LISTINGS
+from altcg_core.errors import AltcgError
+from altcg_core.lists.sparse import offsets_of
+from altcg_core.publishing.availability import Availability, read_availability
+from altcg_core.publishing.ids import IdIndex, Ids
+from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
+from altcg_core.ranking.tail import in_tail
+from altcg_core.reranking.journeys import journeys_between
+from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, RerankerNetwork
+from altcg_core.reranking.profiles import Profiles, profiles_of
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel
+from altcg_core.stages.data import load_view
+from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.lists import StoredLists
+
+KIND = "publication"
+_CATALOG = "catalog.arrow"
+
+
+class Pairs(NamedTuple):
+    rows: np.ndarray
+    scores: np.ndarray
+    tags: np.ndarray
+
+
+class Listings(NamedTuple):
+    offsets: np.ndarray
+    """Where each listing's list starts in `Pairs`."""
+    sleeps: np.ndarray
+    tail: np.ndarray
+
+
+def input_of(lists: Artifact) -> Artifact:
+    return lists.input("graph").input("catalog").input("input")
+
+
+def build_publication(project: Project, system: str, lists: Artifact, model: Artifact | None) -> Artifact:
+    """A re-ranker goes in only if it beat the stored order on validation."""
+    settings = project.settings.for_system(system)
+    rules, depth = settings.of(Rules), settings.of(ServingSettings).depth
+    model = model if model and model.result.summary["serves"] else None
+
+    def write(folder: Path) -> BuildResult:
+        view, tables = load_view(lists.input("graph").path), input_of(lists)
+        catalog = view.catalog
+        offsets = _write_pairs(folder, StoredLists(lists.path), len(catalog), depth, settings.threads)
+        save_group(folder, Listings(offsets, catalog.number("sleeps"), in_tail(view)))
+        save_group(folder, Ids.of(catalog.ids))
+        save_group(folder, read_availability(tables.path, catalog, rules))
+        _write_catalog(folder / _CATALOG, catalog)
+        if model:
+            for name in (WEIGHTS_FILE, ABOUT_FILE):
+                shutil.copyfile(model.path / name, folder / name)
+            save_group(folder, profiles_of(view, RerankerNetwork.load(folder).vocabulary)[0])
+            journeys = journeys_between(tables.path, catalog, view.window.start, view.window.cutoff)
+            save_group(folder, journeys._replace(stays=journeys.stays[:0]))
+        summary = {"rows": int(offsets[-1]), "listings": len(catalog), "cutoff": view.window.cutoff}
+        summary |= {"sources": lists.result.summary["sources"], "reranks": model is not None}
+        summary |= {"fingerprint": tables.settings["fingerprint"], "simulated": tables.result.summary["simulated"]}
+        return BuildResult(summary)
+
+    used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
+    used |= {"tail_share": settings.systems[system].tail_share, "data": settings.data and str(project.data)}
+    used["input"] = settings.of(InputSettings).model_dump(mode="json")
+    return project.home.store.build(KIND, used, {"lists": lists} | ({"reranker": model} if model else {}), write)
+
+
+class Publication:
+    def __init__(self, artifact: Artifact) -> None:
+        if artifact.kind != KIND:
+            raise AltcgError(f"{artifact.name} is not a publication. `altcg run` makes one.")
+        self.artifact, self.name, folder = artifact, artifact.name, artifact.path
+        used, summary = artifact.settings, artifact.result.summary
+        self.system, self.rules, self.tail_share = used["system"], Rules(**used["rules"]), used["tail_share"]
+        self.data, self.input, self.fingerprint = used["data"], InputSettings(**used["input"]), summary["fingerprint"]
+        self.sources = summary["sources"]
+        moment = datetime.fromisoformat(summary["cutoff"])
+        self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
+
+        self.pairs, self.listings = map_group(folder, Pairs, read_only=True), map_group(folder, Listings)
+        self.ids, self.availability = IdIndex(map_group(folder, Ids)), map_group(folder, Availability)
+        self.catalog = Catalog(pa.ipc.open_file(pa.memory_map(str(folder / _CATALOG))).read_all())
+        self.network = RerankerNetwork.load(folder) if summary["reranks"] else None
+        if self.network:
+            self.profiles, self.journeys = map_group(folder, Profiles), map_journeys(folder)
+
+
+def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:
+    """A shard at a time. Returns the offsets."""
+    lengths = np.zeros(listings, np.int64)
+    lengths[stored.references] = np.minimum(stored.lengths, depth)
+    offsets = offsets_of(lengths)
+    files = {field: file_of(folder, Pairs, field) for field in Pairs._fields}
+    for file, kind in zip(files.values(), ("<i4", "<f4", "|u1"), strict=True):
+        with file.open("wb") as output:
+            header = {"descr": kind, "fortran_order": False, "shape": (int(offsets[-1]),)}
+            np.lib.format.write_array_header_1_0(output, header)
+    # Plain writes, because a full disk ends a process that writes through a memory map.
+    for lists in in_parallel(lambda shard: stored.read(shard).head(depth), stored.shards, threads, KIND):
+        for field, file in files.items():
+            with file.open("ab") as output:
+                output.write(getattr(lists, field).data)
+    return offsets
+
+
+def _write_catalog(file: Path, catalog: Catalog) -> None:
+    """Without descriptions, and with each amenity's name stored once."""
+    bulky = catalog.columns("title", "amenities")
+    offsets, names = coded_amenities(bulky["amenities"])
+    table = catalog.table.append_column("title", bulky["title"])
+    table = table.append_column("amenities", pa.LargeListArray.from_arrays(offsets, names))
+    with pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+
+
+def plain_rows(catalog: Catalog, rows: np.ndarray) -> pa.Table:
+    """Some rows of a published catalog, in the pipeline's own types."""
+    table = catalog.table.take(rows)
+    amenities = table["amenities"].cast(LISTINGS.field("amenities").type)
+    return table.set_column(table.schema.get_field_index("amenities"), "amenities", amenities)

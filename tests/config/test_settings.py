@@ -1,0 +1,67 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from altcg_core.config.project import Project
+from altcg_core.config.reference import reference
+from altcg_core.config.settings import Settings, read_assignments
+from altcg_core.errors import AltcgError
+from altcg_core.rules.hard import Rules
+from tests.builders import CUTOFF
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("rules.radius=3", "Did you mean `rules.radius_km`"),
+        ("rule.radius_km=3", "Did you mean `rules`"),
+        ("rules.radius_km=-1", "`rules.radius_km`.*greater than 0.*-1"),
+        ("rules=3", "is a table"),
+        ("systems.mine.sources=['ibkn']", "Did you mean `ibknn`"),
+        ("systems.best.ranker=ensembel", "Did you mean `ensemble`"),
+        ("systems.best.set.windows.train_days=3", "shared by all systems"),
+        ("rankers.long_tail.label_gain=[0,1]", "need 5 values"),
+        ("radius", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(assignment, message):
+    with pytest.raises(AltcgError, match=message):
+        Settings(read_assignments([assignment]))
+
+
+def test_a_system_can_change_settings_for_itself():
+    settings = Settings(
+        read_assignments(["rules.radius_km=30", "rules.min_reviews=2", "systems.best.set.rules.radius_km=5"])
+    )
+    assert settings.for_system("best").of(Rules) == Rules(radius_km=5, min_reviews=2)
+    assert settings.for_system("ibknn").of(Rules).radius_km == 30
+
+
+def test_the_last_runs_settings_hold_until_new_data_or_a_new_config(tmp_path):
+    config, home = tmp_path / "altcg.toml", tmp_path / "home"
+    config.write_text("seed = 3")
+    Project.open(home, config, ("rules.radius_km=7",), tmp_path / "data").remember(["best"], CUTOFF.date())
+
+    def opened(*arguments):
+        project = Project.open(home, *arguments)
+        return project.data.name, project.settings.seed, project.settings.of(Rules).radius_km
+
+    assert opened() == opened(config) == ("data", 3, 7)
+    assert opened(None, (), tmp_path / "other") == ("other", 0, 40)
+    config.write_text("seed = 4")
+    assert opened(config) == ("data", 4, 40)
+
+
+def test_the_settings_page_is_current():
+    assert (DOCS / "settings.md").read_text() == reference()
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
+def test_the_manuals_settings_are_valid(page):
+    for example in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+        settings = Settings(tomllib.loads(example))
+        assert all(settings.for_system(name).systems for name in settings.given.get("systems", ()))

@@ -1,0 +1,69 @@
+"""The recipe of docs/operations.md, with a real PostgreSQL and a real MLflow server."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import mlflow
+import psycopg2
+import pytest
+
+from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
+from altcg_core.store.home import Home
+from altcg_dagster.instance import dagster_home
+from tests.builders import altcg
+
+RECIPE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().partition("## Shared state")[2]
+
+
+@pytest.fixture
+def postgres(monkeypatch):
+    found = [*filter(None, [shutil.which("postgres")]), *Path("/usr/lib/postgresql").glob("*/bin/postgres")]
+    if not found:
+        pytest.skip("PostgreSQL is not installed")
+    programs, port = Path(found[0]).resolve().parent, free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        if owner := "nobody" if os.getuid() == 0 else None:  # It refuses to run as root.
+            shutil.chown(folder, owner)
+
+        def run(program, *arguments):
+            subprocess.run([programs / program, "-D", f"{folder}/db", *arguments], check=True, user=owner, cwd=folder)
+
+        run("initdb", "--username", "altcg", "--auth", "trust", "--no-sync")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-F -h {LOOPBACK} -p {port} -k {folder}")
+        try:
+            path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
+            for name, value in {"PGUSER": "altcg", "PGHOST": LOOPBACK, "PGPORT": str(port), "PATH": path}.items():
+                monkeypatch.setenv(name, value)
+            yield
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
+
+
+def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, marketplace, tmp_path, monkeypatch):
+    server, storage, exports = re.findall(r"```\w+\n(.*?)```", RECIPE, re.DOTALL)
+    home, port = tmp_path / "home", free_port()
+    monkeypatch.setenv("PORT", str(port))
+    monkeypatch.chdir(tmp_path)
+    start = ["bash", "-ec", server.replace("mlflow server", "exec mlflow server")]
+    with local_server("MLflow", start, port, tmp_path / "mlflow.log", dict(os.environ)):
+        with (dagster_home(Home(home)) / "dagster.yaml").open("a") as file:
+            file.write(storage)
+        for name, value in re.findall(r'export (\w+)="(.*)"', exports):
+            monkeypatch.setenv(name, os.path.expandvars(value))
+        command = ["run", marketplace, "--system", "ibknn", "--cutoff", "2025-09-01"]
+        altcg(*command, home=home)
+        assert "Nothing has changed" in altcg(*command, home=home).stderr
+
+        client = mlflow.MlflowClient(*[os.environ["MLFLOW_TRACKING_URI"]] * 2)
+        version = client.get_model_version_by_alias("altcg-ibknn", "live")
+        assert version.tags["publication"] == Home(home).live("ibknn").artifact
+        assert list((tmp_path / "mlflow-files").rglob("report.html"))
+    with psycopg2.connect(dbname="altcg_dagster") as db, db.cursor() as cursor:
+        cursor.execute("SELECT status FROM runs")
+        assert cursor.fetchall() == [("SUCCESS",)]
+    assert not [*home.rglob("*.db")]
