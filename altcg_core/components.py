@@ -53,6 +53,8 @@ class Step:
     resources: tuple[str, ...] = ()
     tool: str = "python"
     """The icon of its asset."""
+    code: tuple[Callable[..., Any], ...] = ()
+    """Functions that `build` is handed rather than imports. Its work is done again when their code changes."""
 
 
 class Component:

@@ -12,7 +12,7 @@ from altcg_core.config.project import Project
 from altcg_core.publishing.backtests import backtests, due
 from altcg_core.publishing.identities import work_identity
 from altcg_core.publishing.versions import in_brief
-from altcg_core.stages import data
+from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 from altcg_dagster.assets.input import INPUT, data_version
@@ -56,7 +56,7 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
         if context.instance_ref:
             fail_abandoned_runs(context.instance)
         with project.home.store.in_use():
-            plan = refresh_plan(project, data.read(project), graph, project.kept_fresh())
+            plan = refresh_plan(project, read_tables(project), graph, project.kept_fresh())
         if plan.carried.notice:
             context.log.info(plan.carried.notice)
         return request(plan)
@@ -73,7 +73,7 @@ def automated(definitions: dg.Definitions, open_project: Callable[[], Project]) 
         marked, systems = json.loads(context.cursor or "{}"), project.kept_fresh()
         work = digest([work_identity(project, name) for name in systems])
         with project.home.store.in_use():
-            tables = data.read(project)
+            tables = read_tables(project)
             stale = list(_mark_stale(project, tables, marked))
             requests = [
                 request(Plan(cutoff, judged=systems), f"{cutoff} {work} {data_version(project, tables, cutoff)}")

@@ -10,7 +10,7 @@ import dagster as dg
 
 from altcg_core.config.project import Project
 from altcg_core.publishing.carrying import Carried, carry_over
-from altcg_core.stages.data import timeline
+from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import system_key
 from altcg_dagster.assets.input import INPUT_SUMMARY

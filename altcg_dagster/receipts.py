@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from altcg_core.errors import AltcgError
-from altcg_core.runtime.code import code_version
+from altcg_core.runtime.code import installed_version
 from altcg_core.store.artifacts import Store
 from altcg_core.store.atomic import digest, read_json, write_json
 from altcg_core.store.disk import files_in
@@ -28,7 +28,7 @@ class Receipt:
 
     def __init__(self, home: Path, config: Path, asked: dict[str, Any], given: dict[str, Any]) -> None:
         self._home, self._given = home.resolve(), digest(given) if any(given.values()) else None
-        code = [code_version(), _stamps(Path(__file__).parent.rglob("*.py"))]
+        code = [installed_version(), _stamps(Path(__file__).parent.rglob("*.py"))]
         text = config.read_bytes() if config.is_file() else None
         self._request = digest([asked, config.resolve(), text, os.environ.get(URI_VARIABLE), code])
         self._watched: dict[str, Any] = {}

@@ -13,8 +13,9 @@ from altcg_core.config.project import Project
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtests, finished
 from altcg_core.publishing.room import require_room
-from altcg_core.stages import data, report
+from altcg_core.stages import report
 from altcg_core.stages.estimate import estimated_bytes, estimated_seconds
+from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk
 from altcg_dagster.backfills import judge_cutoffs
@@ -60,7 +61,7 @@ def run(
     `live` names the systems to publish. By default all are.
     """
     with _reading(project, systems) as tables:
-        days, live = data.timeline(project, tables), live or systems
+        days, live = timeline(project, tables), live or systems
         final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
         if not cutoff and not backtest and days.first < days.end:
             tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
@@ -90,7 +91,7 @@ def refresh(
 ) -> dict[str, list[str]]:
     """What the schedule does. Returns the gate's refusals."""
     with _reading(project, systems) as tables:
-        cutoff = data.timeline(project, tables).end.date()
+        cutoff = timeline(project, tables).end.date()
         _begin(project, tables, systems, [cutoff], tell)
         with pipeline(Context(project, tables, tell, force=force), systems, [cutoff]) as steps:
             steps.materialize(refresh_plan(project, tables, steps.graph, systems, retrain))
@@ -102,7 +103,7 @@ def backtest(
 ) -> Outcome:
     """Build and judge each cutoff, and publish none. With no cutoffs: the latest that has a full test window."""
     with _reading(project, systems) as tables:
-        days = data.timeline(project, tables)
+        days = timeline(project, tables)
         cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
         done = finished(project, tables, systems, cutoffs)
         if done:
@@ -125,7 +126,7 @@ def _reading(project: Project, systems: Sequence[str]) -> Iterator[Artifact]:
     for system in systems:
         project.for_system(system)  # A mistyped name or setting is refused before any long work.
     with explaining_full_disk(project.home.folder), project.home.store.in_use():
-        yield data.read(project)
+        yield read_tables(project)
 
 
 def _begin(
@@ -143,7 +144,7 @@ def _begin(
     if minutes >= _LONG_MINUTES:
         about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
         tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, {ESTIMATE_ENDING}")
-    project.remember(systems, min([data.timeline(project, tables).first.date(), *cutoffs]), publishes)
+    project.remember(systems, min([timeline(project, tables).first.date(), *cutoffs]), publishes)
 
 
 def _outcome(project: Project, cutoff: date, systems: Sequence[str], found: Artifact) -> Outcome:

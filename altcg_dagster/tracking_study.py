@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from altcg_core.config.project import Project
-from altcg_core.stages.data import load_catalog
 from altcg_core.stages.evaluation import PER_LISTING
 from altcg_core.stages.study import tables_of
+from altcg_core.stages.views import load_catalog
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.tracking import Tracker
 

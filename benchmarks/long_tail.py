@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.evaluation.metrics import per_listing
-from altcg_core.stages import data
+from altcg_core.stages.truth import build_truth
+from altcg_core.stages.views import load_view
 from altcg_core.store.lists import StoredLists
 from altcg_dagster import runs
 from benchmarks.public_data import kept_project, splits
@@ -31,9 +32,9 @@ def lifts(split: Path, threads: int) -> dict:
 
     stored = {system: home.store.get(home.find(system, cutoff).artifact) for system in systems}
     graph = stored["ibknn"].input("graph")
-    view, catalog = data.load_view(graph.path), graph.input("catalog")
+    view, catalog = load_view(graph.path), graph.input("catalog")
     everyone = np.arange(len(view.catalog), dtype=np.int32)
-    truth = StoredLists(data.truth(project, catalog.input("input"), catalog, cutoff, 0).path).read(everyone)
+    truth = StoredLists(build_truth(project, catalog.input("input"), catalog, cutoff, 0).path).read(everyone)
     lists = {system: StoredLists(artifact.path).read(everyone) for system, artifact in stored.items()}
     ibknn, union = lists["ibknn"], lists["union"]
     np.testing.assert_array_equal(union.rows[union.positions < union.each(ibknn.lengths)], ibknn.rows)

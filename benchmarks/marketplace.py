@@ -11,7 +11,9 @@ from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data import simulator
 from altcg_core.data.view import AsOfView
-from altcg_core.stages import data
+from altcg_core.stages import folds
+from altcg_core.stages.input import read_tables, timeline
+from altcg_core.stages.views import load_view
 from altcg_core.store.atomic import digest
 from altcg_core.store.home import Home
 
@@ -31,7 +33,7 @@ def view_of(folder: Path) -> Iterator[AsOfView]:
     """The view at the end of the data, with every event in its training window."""
     with tempfile.TemporaryDirectory() as home:
         project = Project(Home(Path(home)), Settings({"data": str(folder), **WHOLE_LOG}))
-        tables = data.read(project)
-        cutoff = data.timeline(project, tables).end.date()
-        catalog = data.catalog(project, tables, cutoff, 0)
-        yield data.load_view(data.graph(project, data.events(project, tables, catalog, cutoff, 0)).path)
+        tables = read_tables(project)
+        cutoff = timeline(project, tables).end.date()
+        catalog = folds.catalog(project, tables, cutoff, 0)
+        yield load_view(folds.graph(project, folds.events(project, tables, catalog, cutoff, 0)).path)

@@ -23,7 +23,11 @@ from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.runtime import memory
 from altcg_core.runtime.parallel import in_parallel
 from altcg_core.sources import SOURCES
-from altcg_core.stages import candidates, data, ranking
+from altcg_core.stages import candidates, folds, pools, ranking, training
+from altcg_core.stages.input import read_tables
+from altcg_core.stages.steps import prepare
+from altcg_core.stages.truth import build_truth
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
@@ -40,12 +44,12 @@ def run(listings: int = 200_000, pool: int = 200, k: int = 100) -> dict:
         folder = reshaping.plain(simulated_folder(listings, 15 * listings), Path(scratch) / "data")
         project, out = Project(Home(Path(scratch) / "home"), _settings(folder, pool, k)), Path(scratch) / "out.parquet"
         earlier, labels, _ = _pool(project, 1)
-        model = ranking.ranker(project, project.settings.rankers["timed"], [ranking.HistoryFold(earlier, labels, {})])
+        model = training.ranker(project, project.settings.rankers["timed"], [training.HistoryFold(earlier, labels, {})])
         ranking.finish(project, project.settings.systems["timed"], earlier, model, {})  # Compiles the last kernels.
         present, truth, steps = _pool(project, 0)
-        catalog, later = data.catalog_of(truth), StoredLists(truth.path)
+        catalog, later = catalog_of(truth), StoredLists(truth.path)
         truths, ids = later.read(later.references), catalog.ids.to_numpy(zero_copy_only=False)
-        window = data.load_view(present.input("graph").path).window
+        window = load_view(present.input("graph").path).window
         vectors = [np.load(steps["hotel2vec_embeddings"].path / f"{side}.npy") for side in ("references", "candidates")]
         for stored in project.home.store.folders():
             if not stored.name.startswith(_GIVEN):
@@ -95,16 +99,16 @@ def _settings(folder: Path, pool: int, k: int) -> Settings:
 
 
 def _pool(project: Project, fold: int, judged: bool = True) -> tuple[Artifact, Artifact | None, dict[str, Artifact]]:
-    tables, system = data.read(project), project.settings.systems["timed"]
-    catalog = data.catalog(project, tables, CUTOFF, fold)
-    graph = data.graph(project, data.events(project, tables, catalog, CUTOFF, fold))
-    truth, steps, sources = data.truth(project, tables, catalog, CUTOFF, fold) if judged else None, {}, {}
+    tables, system = read_tables(project), project.settings.systems["timed"]
+    catalog = folds.catalog(project, tables, CUTOFF, fold)
+    graph = folds.graph(project, folds.events(project, tables, catalog, CUTOFF, fold))
+    truth, steps, sources = build_truth(project, tables, catalog, CUTOFF, fold) if judged else None, {}, {}
     for name in system.sources:
         for step in steps_behind(SOURCES[name].needs):
-            steps[step.name] = candidates.prepare(project, step, graph, {n.name: steps[n.name] for n in step.needs}, {})
+            steps[step.name] = prepare(project, step, graph, {n.name: steps[n.name] for n in step.needs}, {})
         needs = {step.name: steps[step.name] for step in SOURCES[name].needs}
         sources[name] = candidates.retrieve(project, name, system.source_depth, graph, needs, truth if fold else None)
-    return candidates.pool(project, system, graph, sources), truth, steps
+    return pools.pool(project, system, graph, sources), truth, steps
 
 
 def _as_lists(pairs: pd.DataFrame, references: np.ndarray) -> Candidates:

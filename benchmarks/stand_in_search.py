@@ -11,7 +11,7 @@ from altcg_core.data.view import AsOfView
 from altcg_core.rules.hard import Rules
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from altcg_core.search.index import open_index
-from altcg_core.stages.data import load_view
+from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import BuildResult
 from altcg_core.store.lists import write_lists
 

@@ -13,6 +13,7 @@ from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
 from altcg_core.data.schema import LISTINGS, OUTCOME_COLUMNS
 from altcg_core.data.tables import read_coded, row_taker, table_writer
+from altcg_core.data.windows import midnight
 from altcg_core.runtime.parallel import in_parallel
 
 CALENDAR_HORIZON = timedelta(days=365)
@@ -53,27 +54,38 @@ def snapshots_in_force(snapshots: list[Snapshot], cutoff: datetime) -> list[Snap
     return known[-1:] if pc.sum(pc.is_in(latest, sample), min_count=0).as_py() >= len(sample) / 2 else known
 
 
+def last_change(snapshots: list[Snapshot], until: datetime) -> datetime:
+    """The latest moment, up to `until`, at which one of these snapshots was taken or one of their listings listed."""
+    listed = pa.concat_tables(_read(snapshot, ["listed_at"]) for snapshot in snapshots)["listed_at"]
+    latest = pc.max(listed.filter(pc.less_equal(listed, until))).as_py()
+    return min(until, max(midnight(snapshots[-1].day), latest or datetime.min))
+
+
 def write_catalog(
     file: Path,
     snapshots: list[Snapshot],
     calendar: Path | None,
     references: Path | None,
     cutoff: datetime,
+    known_until: datetime,
     threads: int,
 ) -> list[str]:
-    """Writes the listings in row order, and returns notices. `calendar` is None where it was not yet known."""
+    """Writes the listings in row order, and returns notices.
+
+    `calendar` is None where it was not yet known. `known_until` is the cutoff, or later for the lists of a site.
+    """
     tables, notices = [_read(snapshot) for snapshot in reversed(snapshots)], []
     table = pa.concat_tables(tables) if tables else LISTINGS.empty_table()
     ids, known = table["listing_id"].combine_chunks(), np.arange(table.num_rows)
     if len(snapshots) > 1:
         known = pc.index_in(pc.unique(ids), ids).to_numpy()
         notices.append("The snapshots hold changes rather than whole catalogs, so each listing's latest row is used.")
-    known = known[~(table["listed_at"].to_numpy()[known] > np.datetime64(cutoff))]
+    known = known[~(table["listed_at"].to_numpy()[known] > np.datetime64(known_until))]
     order = known[row_order(table.select(ORDERED_BY).take(known)).to_numpy()]
 
     unreviewed = pc.equal(table["review_count"], 0).fill_null(False)
     replaced = {"rating": pc.if_else(unreviewed, None, table["rating"])}  # Exports write 0 for "no rating yet".
-    if snapshots and snapshots[0].day > cutoff.date():
+    if snapshots and snapshots[0].day > known_until.date():
         withheld = [name for name in OUTCOME_COLUMNS if table[name].take(known).null_count < len(known)]
         replaced = {name: pa.nulls(table.num_rows, table[name].type) for name in OUTCOME_COLUMNS}
         if withheld:
@@ -84,7 +96,7 @@ def write_catalog(
     for name, values in replaced.items():
         table = table.set_column(table.schema.get_field_index(name), name, values)
 
-    age_days = (microseconds(cutoff) - table["listed_at"].cast(pa.int64()).to_numpy()) / DAY
+    age_days = np.maximum(microseconds(cutoff) - table["listed_at"].cast(pa.int64()).to_numpy(), 0) / DAY
     table = table.append_column("age_days", pa.array(age_days.astype(np.float32), from_pandas=True))
     table = table.append_column("open_days", _open_days(calendar, ids, cutoff.date())).drop_columns("snapshot_date")
     if references:

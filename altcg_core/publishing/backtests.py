@@ -10,7 +10,7 @@ from altcg_core.config.project import Project
 from altcg_core.publishing.identities import work_identity
 from altcg_core.publishing.versions import Version, full_test_window, version_of
 from altcg_core.stages import report
-from altcg_core.stages.data import timeline
+from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import read_all, write_json
 

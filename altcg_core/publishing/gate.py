@@ -15,7 +15,7 @@ from altcg_core.data.windows import WindowSettings
 from altcg_core.publishing.identities import scope_identity, settings_identity
 from altcg_core.publishing.publication import input_of
 from altcg_core.publishing.trial import TRIAL_DAYS, K, trial
-from altcg_core.stages.data import timeline
+from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact, UnreadableError
 from altcg_core.store.home import Built, in_use, is_model
 

@@ -9,7 +9,7 @@ from altcg_core.data.windows import WindowSettings
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules.hard import Rules
-from altcg_core.runtime.code import code_version
+from altcg_core.runtime.code import installed_version
 from altcg_core.store.atomic import digest
 
 
@@ -31,4 +31,4 @@ def settings_identity(settings: Settings, name: str) -> str:
 
 def work_identity(project: Project, name: str) -> str:
     """All that a system's work depends on, besides the cutoff and what is read from the files."""
-    return digest([settings_identity(project.settings, name), project.settings.data, code_version()])
+    return digest([settings_identity(project.settings, name), project.settings.data, installed_version()])

@@ -26,7 +26,7 @@ from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, RerankerNetwo
 from altcg_core.reranking.profiles import Profiles, profiles_of
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel
-from altcg_core.stages.data import load_view
+from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 

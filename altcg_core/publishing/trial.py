@@ -18,7 +18,7 @@ from altcg_core.data.truth import Truth
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.metrics import per_listing
 from altcg_core.lists.sparse import run_numbers
-from altcg_core.stages.data import load_catalog
+from altcg_core.stages.views import load_catalog
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 

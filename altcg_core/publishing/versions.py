@@ -12,7 +12,8 @@ from altcg_core.data.schema import TABLES
 from altcg_core.data.windows import TEST_DAYS, WindowSettings, midnight
 from altcg_core.publishing.digests import UNDATED, Days, day_digests, only
 from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.stages.data import snapshots_of, timeline
+from altcg_core.stages.folds import snapshots_of
+from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
-from altcg_core.ranking.features import Features, PairBatch
+from altcg_core.ranking.features.base import PairBatch
+from altcg_core.ranking.features.table import Features
 from altcg_core.ranking.forest import BATCH_PAIRS, Forest
 
 _BASELINE_PAIRS = 32

@@ -10,7 +10,7 @@ import numpy as np
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
-from altcg_core.ranking.features import Columns
+from altcg_core.ranking.features.base import Columns
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.runtime.parallel import progress

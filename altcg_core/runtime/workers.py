@@ -12,7 +12,7 @@ from typing import Any, Generic
 from pydantic import Field
 
 from altcg_core.errors import AltcgError
-from altcg_core.runtime.code import code_version
+from altcg_core.runtime.code import installed_version
 from altcg_core.runtime.parallel import Item, Value, in_parallel, progress
 from altcg_core.sections import Section
 
@@ -43,7 +43,7 @@ class LazyFunction(Generic[Item, Value]):
         return self._work(item)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Sent, (self._token, code_version(), pickle.dumps(self._recipe))
+        return _Sent, (self._token, installed_version(), pickle.dumps(self._recipe))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class _Sent:
 
 @lru_cache(maxsize=1)
 def _received(sent: _Sent) -> Callable[[Any], Any]:
-    if sent.code != code_version():
+    if sent.code != installed_version():
         raise AltcgError("A Dask worker has another version of altcg. Install the same one, and restart the workers.")
     prepare, arguments = pickle.loads(sent.recipe)
     return prepare(*arguments)

@@ -12,7 +12,8 @@ from altcg_core.evaluation.exposure import EXPOSURE_K
 from altcg_core.evaluation.metrics import PerListing, averages, per_listing
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.data import WEIGHTS, catalog_of
+from altcg_core.stages.truth import WEIGHTS
+from altcg_core.stages.views import catalog_of
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists

@@ -9,10 +9,11 @@ import numpy as np
 from altcg_core.components import FoldContext
 from altcg_core.config.project import Project
 from altcg_core.lists.candidates import Candidates
-from altcg_core.ranking.features import Features, PairBatch
-from altcg_core.stages.candidates import batch_reader
-from altcg_core.stages.data import load_view
+from altcg_core.ranking.features.base import PairBatch
+from altcg_core.ranking.features.table import Features
+from altcg_core.stages.pools import batch_reader
 from altcg_core.stages.ranking import ranker_of
+from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact
 
 MOST_REASONS = 3

@@ -17,7 +17,7 @@ from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.reranking.split import STORED_ORDER, RequestSplit
 from altcg_core.runtime.devices import device_kind, torch_device
 from altcg_core.runtime.memory import trim_memory
-from altcg_core.stages.data import load_view
+from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 

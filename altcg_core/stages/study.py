@@ -19,8 +19,8 @@ from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.lists.fusion import Fusion, fuse
-from altcg_core.stages.data import load_view
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
+from altcg_core.stages.views import load_view
 from altcg_core.store.arrays import load_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists

@@ -139,12 +139,16 @@ class Store:
         settings: Mapping[str, Any],
         inputs: Mapping[str, Artifact],
         write: Callable[[Path], BuildResult],
+        code: Iterable[Callable[..., Any]] = (),
     ) -> Artifact:
-        """The artifact for these settings and inputs. `write` fills a folder, unless that was done before."""
+        """The artifact for these settings and inputs. `write` fills a folder, unless that was done before.
+
+        Its name also covers all that the module of `write` imports. `code` adds what is looked up by name instead.
+        """
         recipe = json.loads(
             json.dumps({"settings": settings, "inputs": {role: a.name for role, a in inputs.items()}}, default=str)
         )
-        target = self.folder / f"{kind}-{digest([code_version(), recipe])}"
+        target = self.folder / f"{kind}-{digest([code_version(write, *code), recipe])}"
         with explaining_full_disk(self.folder), self.in_use():
             artifact = self._complete(target) or self._make(target, kind, recipe, write)
             if kind == INPUT:

@@ -11,7 +11,9 @@ from altcg_core.config.settings import Settings
 from altcg_core.data.references import References
 from altcg_core.rules.hard import Rules
 from altcg_core.sources import SOURCES
-from altcg_core.stages import candidates, data
+from altcg_core.stages import candidates, folds, pools
+from altcg_core.stages.steps import prepare
+from altcg_core.stages.truth import build_truth
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.input import INPUT
@@ -30,15 +32,17 @@ class Fold:
 
             return factory.add(dg.AssetKey([self.name, name]), description, inputs, build, kinds={"parquet"})
 
-        catalog = add("catalog", "The listings as of the fold's cutoff, along a map curve.", data.catalog, tables=INPUT)
+        catalog = add(
+            "catalog", "The listings as of the fold's cutoff, along a map curve.", folds.catalog, tables=INPUT
+        )
         known = {"tables": INPUT, "catalog": catalog}
-        events = add("events", "The training window's events, without crawlers.", data.events, **known)
-        self.truth = add("truth", "What travellers did with each pair after the fold's cutoff.", data.truth, **known)
+        events = add("events", "The training window's events, without crawlers.", folds.events, **known)
+        self.truth = add("truth", "What travellers did with each pair after the fold's cutoff.", build_truth, **known)
         self.graph = factory.add(
             dg.AssetKey([self.name, "interaction_graph"]),
             "Listings linked to the users and sessions that touched them.",
             {"events": events},
-            lambda call: data.graph(call.project, call.inputs["events"]),
+            lambda call: folds.graph(call.project, call.inputs["events"]),
             kinds={"parquet"},
         )
 
@@ -54,7 +58,7 @@ class Fold:
             system_key(system, self.name, "pool"),
             f"The lists of {', '.join(sources)}, merged by {definition.fusion}.",
             {"graph": self.graph, **sources},
-            lambda call: candidates.pool(
+            lambda call: pools.pool(
                 call.project.for_system(system), definition, call.inputs["graph"], call.among(sources)
             ),
             kinds={"numba"},
@@ -66,7 +70,7 @@ class Fold:
         def build(call: Call) -> Artifact:
             project = call.project if shared else call.project.for_system(system)
             resources = {name: getattr(call.dagster.resources, name) for name in step.resources}
-            return candidates.prepare(project, step, call.inputs["graph"], call.among(needs), resources)
+            return prepare(project, step, call.inputs["graph"], call.among(needs), resources)
 
         key = dg.AssetKey([self.name, step.name]) if shared else system_key(system, self.name, step.name)
         inputs = {"graph": self.graph, **needs}

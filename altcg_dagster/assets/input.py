@@ -7,7 +7,7 @@ import dagster as dg
 from altcg_core.config.project import Project
 from altcg_core.publishing.backtests import finished
 from altcg_core.publishing.versions import version_of
-from altcg_core.stages import data
+from altcg_core.stages.input import read_tables, report_of, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call
 from altcg_dagster.demo_data import with_demo_data
@@ -20,8 +20,8 @@ INPUT, INPUT_SUMMARY = dg.AssetKey(["input", "tables"]), dg.AssetKey(["input", "
 def add_input(factory: AssetFactory) -> None:
     def read(call: Call) -> Artifact:
         project = call.project if call.project.settings.data else with_demo_data(call.project, call.tell)
-        tables = call.altcg.data or data.read(project)
-        for notice in data.timeline(project, tables).notices(call.cutoff):
+        tables = call.altcg.data or read_tables(project)
+        for notice in timeline(project, tables).notices(call.cutoff):
             call.tell(notice)
         if BACKFILL in call.tags and (done := finished(project, tables, call.built(factory.systems), [call.cutoff])):
             # What this cutoff reads is unchanged, and with the tables that it had, every later step is found stored.
@@ -40,7 +40,7 @@ def add_input(factory: AssetFactory) -> None:
         INPUT_SUMMARY,
         "What was read from each table.",
         {"tables": INPUT},
-        lambda call: input_summary(data.report_of(call.inputs["tables"])),
+        lambda call: input_summary(report_of(call.inputs["tables"])),
         dagster_type=InputSummary,
         kinds={"pandas"},
     )

@@ -7,8 +7,9 @@ import dagster as dg
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.gate import CHECKS, Proposal
-from altcg_core.publishing.publication import build_publication
+from altcg_core.publishing.publication import build_publication, input_of
 from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.stages.folds import keep_snapshot
 from altcg_dagster.assets.checks import failures, list_checks
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.reranking import RERANKER, RERANKER_MODEL
@@ -48,6 +49,7 @@ def add_publication(factory: AssetFactory, settings: Settings, name: str) -> Non
             publication = build_publication(call.project, name, new.lists, call.inputs.get(RERANKER))
             register(call.project, name, publication, run_id)
             live = new.publish(publication)
+            keep_snapshot(call.project, input_of(new.lists))
         follow_live(call.project, name)
         if live.simulated != new.simulated:
             call.tell(f"The live lists of {name} are from real data, so simulated ones do not replace them.")

@@ -13,7 +13,7 @@ import dagster as dg
 from altcg_core.config.settings import Settings, flattened
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.reranking import network
-from altcg_core.stages import ranking, reranking
+from altcg_core.stages import ranking, reranking, training
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
 from altcg_dagster.assets.folds import Fold
@@ -75,10 +75,10 @@ def _add_earlier_lists(factory: AssetFactory, settings: Settings, name: str, fol
 
         def train(call: Call) -> Artifact:
             project = call.project.for_system(name)
-            history = ranking.HistoryFold(call.inputs["pool"], call.inputs["labels"], call.among(steps))
+            history = training.HistoryFold(call.inputs["pool"], call.inputs["labels"], call.among(steps))
             recipe = project.settings.rankers[ranker]
             one_fold = {"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)}
-            model = ranking.ranker(project, recipe.model_copy(update=one_fold), [history])
+            model = training.ranker(project, recipe.model_copy(update=one_fold), [history])
             return replace(model, result=replace(model.result, notices=[]))  # They would be taken for the real one's.
 
         inputs["ranker"] = factory.add(

@@ -8,7 +8,7 @@ import pandas as pd
 from altcg_core.config.settings import Settings
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.recipes import Recipe
-from altcg_core.stages import evaluation, ranking
+from altcg_core.stages import evaluation, ranking, training
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.checks import list_check_specs, list_checks
 from altcg_dagster.assets.factory import AssetFactory, Call, system_key
@@ -77,11 +77,11 @@ def _add_ranker(factory: AssetFactory, settings: Settings, name: str, ranker: st
             return call.inputs[f"{fold.name}_{role}"]
 
         history = [
-            ranking.HistoryFold(of(fold, "pool"), of(fold, "labels"), {step: of(fold, step) for step in steps[0]})
+            training.HistoryFold(of(fold, "pool"), of(fold, "labels"), {step: of(fold, step) for step in steps[0]})
             for fold in folds
         ]
         project = call.project.for_system(name)
-        return ranking.ranker(project, project.settings.rankers[ranker], history)
+        return training.ranker(project, project.settings.rankers[ranker], history)
 
     description = "LightGBM, trained on earlier pools that are labelled by what happened next."
     return factory.add(system_key(name, "ranker"), description, inputs, train, kinds={"lightgbm"})

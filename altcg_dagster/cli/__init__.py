@@ -3,7 +3,8 @@
 import click
 
 from altcg_dagster.cli import housekeeping, operating
-from altcg_dagster.cli.building import check, demo, run, simulate
+from altcg_dagster.cli.building import demo, run, simulate
+from altcg_dagster.cli.checking import check
 from altcg_dagster.cli.common import Commands
 from altcg_dagster.cli.reading import export, similar
 from altcg_dagster.cli.serve import serve

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tempfile
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from altcg_core.errors import AltcgError
-from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, printable, table
+from altcg_dagster.cli.common import FOLDER, POSITIVE, Common, Day, common_options, notices, table
 
 if TYPE_CHECKING:
     from altcg_core.config.project import Project
@@ -120,30 +119,6 @@ def demo(common: Common) -> None:
     }
     width = max(map(len, next_steps))
     click.echo("\nNext:\n" + "\n".join(f"  {command:<{width}}  {what}" for command, what in next_steps.items()))
-
-
-@click.command()
-@click.argument("data_dir", type=FOLDER, required=False)
-@common_options
-def check(common: Common, data_dir: Path | None) -> None:
-    """Say what was read, skipped and switched off, and why. Nothing is stored."""
-    from altcg_core.data.events import CRAWLER_LISTINGS, count_crawlers, encode_log
-    from altcg_core.data.reading import InputSettings, read_input
-    from altcg_core.data.windows import Timeline, WindowSettings
-
-    project = common.project(data_dir)
-    with tempfile.TemporaryDirectory() as scratch:
-        report = read_input(project.data, project.settings.of(InputSettings), Path(scratch), project.settings.threads)
-        encode_log(Path(scratch))
-        crawlers = count_crawlers(Path(scratch))
-    if crawlers:
-        report.notices.append(
-            f"{crawlers:,} user(s) touched over {CRAWLER_LISTINGS:,} listings. Each is set aside as a crawler "
-            "in any window where that holds."
-        )
-    days = Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
-    backtest = f"evaluate at {cutoff} and " if (cutoff := days.evaluation_cutoff()) else ""
-    click.echo(f"{printable(report.describe())}\n\n`altcg run` will {backtest}publish at {days.end.date()}.")
 
 
 @click.command()

@@ -56,7 +56,7 @@ def status(common: Common) -> None:
     """Say what is live, and which judged cutoffs are stale. MLflow's aliases are put right if they lag."""
     from altcg_core.publishing.backtests import backtests
     from altcg_core.publishing.versions import in_brief
-    from altcg_core.stages import data
+    from altcg_core.stages.input import read_tables
     from altcg_dagster.registry import follow_live
 
     project = common.project()
@@ -68,7 +68,7 @@ def status(common: Common) -> None:
     click.echo(table(rows) or "Nothing is published.")
     if judged := backtests(project).values():
         with project.home.store.in_use():
-            tables = data.read(project)
+            tables = read_tables(project)
             changes = [backtest.changes(project, tables) for backtest in judged]
         states = [f"stale: {in_brief(changed)}" if changed else "current" for changed in changes]
         cutoffs = [

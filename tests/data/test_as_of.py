@@ -7,7 +7,10 @@ from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data.truth import Outcome
 from altcg_core.data.windows import Timeline, WindowSettings
-from altcg_core.stages import data
+from altcg_core.stages import folds
+from altcg_core.stages.input import read_tables
+from altcg_core.stages.truth import build_truth
+from altcg_core.stages.views import load_view
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
 from tests.builders import everyone, write_data
@@ -18,15 +21,16 @@ class World:
         events = [dict(zip(("user_id", "listing_id", "timestamp", "event_type"), row, strict=False)) for row in events]
         folder = write_data(tmp_path / "data", listings=listings, events=events, **tables)
         self.project = Project(Home(tmp_path / "home"), Settings({"data": str(folder)}))
-        self.tables = data.read(self.project)
+        self.tables = read_tables(self.project)
+        folds.keep_snapshot(self.project, self.tables)
 
     def stage(self, stage, cutoff):
         day = date.fromisoformat(cutoff)
-        catalog = data.catalog(self.project, self.tables, day, 0)
-        return catalog if stage is data.catalog else stage(self.project, self.tables, catalog, day, 0)
+        catalog = folds.catalog(self.project, self.tables, day, 0)
+        return catalog if stage is folds.catalog else stage(self.project, self.tables, catalog, day, 0)
 
     def view(self, cutoff):
-        return data.load_view(data.graph(self.project, self.stage(data.events, cutoff)).path)
+        return load_view(folds.graph(self.project, self.stage(folds.events, cutoff)).path)
 
     def column(self, name, cutoff):
         catalog = self.view(cutoff).catalog
@@ -43,7 +47,7 @@ def test_the_cutoff_is_midnight_utc_in_any_zone(tmp_path, monkeypatch):
         events = [("u", "a", "2025-01-31T23:30:00Z"), ("v", "b", "2025-02-01T00:00:00Z")]
         world = World(tmp_path, {"listing_id": ["a", "b"]}, events)
         assert world.view("2025-02-01").events.rows.tolist() == [0]
-        assert world.stage(data.truth, "2025-02-01").result.summary["events"] == 1
+        assert world.stage(build_truth, "2025-02-01").result.summary["events"] == 1
     finally:
         monkeypatch.undo()
         time.tzset()
@@ -53,7 +57,7 @@ def test_twenty_seconds_keep_their_order(tmp_path):
     world = World(
         tmp_path, {"listing_id": ["a", "b"]}, [("u", "b", 1750000020, "booking"), ("u", "a", 1750000000, "view")]
     )
-    truth = StoredLists(world.stage(data.truth, "2025-06-15").path).read(everyone(world.view("2025-06-15")))
+    truth = StoredLists(world.stage(build_truth, "2025-06-15").path).read(everyone(world.view("2025-06-15")))
     assert [bool(tag & Outcome.BOOKED) for tag in truth.tags] == [True, False]
 
 
@@ -62,7 +66,7 @@ def test_a_crawler_is_set_aside_and_counted_in_its_own_window(tmp_path):
     busy = [("fan", i % 1_000, f"2025-02-1{i // 1_000} 10:00") for i in range(2_000)]
     world = World(tmp_path, {"listing_id": range(1_001)}, [("bot", 1, "2025-01-05 10:00"), *crawl, *busy])
     assert len(world.view("2025-02-01").events) == 1
-    late = world.stage(data.events, "2025-03-01").result
+    late = world.stage(folds.events, "2025-03-01").result
     assert (late.summary["rows"], late.summary["crawlers"], late.summary["crawler_events"]) == (2_000, 1, 1_002)
     assert "crawlers" in late.notices[0]
 
@@ -80,7 +84,7 @@ def test_the_catalog_is_the_latest_snapshot_at_or_before_the_cutoff(tmp_path):
     assert world.column("rating", "2025-03-01") == {"a": 5, "new": 5}
     assert world.column("price", "2025-01-20") == {"a": 1, "gone": 1}
     assert world.column("rating", "2025-01-20") == {"a": None, "gone": None}
-    assert "rating" in world.stage(data.catalog, "2025-01-20").result.notices[0]
+    assert "rating" in world.stage(folds.catalog, "2025-01-20").result.notices[0]
 
 
 def test_snapshots_that_hold_only_changes_lose_no_listing(tmp_path):

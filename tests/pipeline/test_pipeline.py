@@ -266,4 +266,8 @@ def test_help_and_the_library_import_nothing_heavy():
         )
 
     assert not loaded("import altcg_dagster.cli") & {"numpy", "dagster", "pydantic"}
-    assert not loaded("import altcg_core.stages.ranking, altcg_core.publishing.browse") & {"dagster", "mlflow", "torch"}
+    assert not loaded("import altcg_core.stages.ranking, altcg_core.stages.training, altcg_core.publishing.browse") & {
+        "dagster",
+        "mlflow",
+        "torch",
+    }

@@ -14,7 +14,8 @@ from altcg_core.config.project import Project
 from altcg_core.config.settings import SECTIONS, Settings
 from altcg_core.data.as_of import Snapshot
 from altcg_core.publishing.prune import prune
-from altcg_core.stages import data as stage
+from altcg_core.stages.folds import keep_snapshot
+from altcg_core.stages.input import read_tables
 from altcg_core.text.cache import text_cache
 from tests.builders import altcg, exported, write_data
 from tests.serving_world import client_of, ids_of
@@ -35,7 +36,7 @@ def files_of(home):
 def small(tmp_path):
     """A project whose input has been read."""
     project = Project.open(tmp_path / "home", data=write_data(tmp_path / "data", listings={"listing_id": ["a"]}))
-    stage.read(project)
+    keep_snapshot(project, read_tables(project))
     return project
 
 
@@ -96,7 +97,7 @@ def test_costly_caches_go_only_when_named(small):
 
 
 def test_snapshots_go_once_no_window_needs_them(small):
-    snapshots, file = small.snapshots, stage.read(small).path / "listings.parquet"
+    snapshots, file = small.snapshots, read_tables(small).path / "listings.parquet"
     ((today, _),) = snapshots.folders()
     for age in (500, 400, 300, 200, 170, 160, 10):
         snapshots.keep(Snapshot(today - timedelta(age), file), "version")

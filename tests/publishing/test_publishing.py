@@ -10,7 +10,8 @@ import pytest
 from altcg_core.publishing.gate import Proposal
 from altcg_core.runtime.processes import free_port
 from altcg_core.serving.service import Service
-from altcg_core.stages import candidates, data
+from altcg_core.stages import candidates, folds
+from altcg_core.stages.input import read_tables, timeline
 from tests.builders import altcg
 from tests.exports import Export
 
@@ -29,10 +30,10 @@ def published(marketplace, tmp_path_factory):
 
 
 def proposal(project, cutoff=None, **options):
-    tables = data.read(project)
-    cutoff = cutoff or data.timeline(project, tables).end.date()
-    catalog = data.catalog(project, tables, cutoff, 0)
-    graph = data.graph(project, data.events(project, tables, catalog, cutoff, 0))
+    tables = read_tables(project)
+    cutoff = cutoff or timeline(project, tables).end.date()
+    catalog = folds.catalog(project, tables, cutoff, 0)
+    graph = folds.graph(project, folds.events(project, tables, catalog, cutoff, 0))
     return Proposal(project, "ibknn", cutoff, candidates.retrieve(project, "ibknn", 1000, graph, {}, None), **options)
 
 

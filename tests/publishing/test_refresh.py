@@ -10,7 +10,7 @@ import pytest
 from altcg_core.config.project import Project
 from altcg_core.publishing.carrying import carry_over
 from altcg_core.publishing.versions import version_of
-from altcg_core.stages import data
+from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import BuildResult
 from tests.builders import altcg
 from tests.exports import Export
@@ -27,7 +27,7 @@ def trained(marketplace, tmp_path_factory):
 
 def carried(export, cutoff=date(2025, 9, 26), *assignments):
     project = export.project(*assignments)
-    return carry_over(project, data.read(project), ["ranked"], cutoff, judged=False)
+    return carry_over(project, read_tables(project), ["ranked"], cutoff, judged=False)
 
 
 def test_a_refresh_builds_only_the_present_and_needs_nothing_that_the_models_learned_from(trained):
@@ -73,7 +73,7 @@ def test_a_change_touches_just_the_cutoffs_that_read_it(marketplace, tmp_path):
 
     def versions(*arguments, **tables):
         export.write(*arguments, **tables)
-        read = data.read(project)
+        read = read_tables(project)
         return [version_of(project, read, ["ibknn"], date(2025, month, 20), judged=True) for month in (8, 9)]
 
     def changes(*arguments, late_days=0, **tables):

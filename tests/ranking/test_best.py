@@ -13,7 +13,9 @@ from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.sparse import Links
 from altcg_core.ranking.examples import examples
-from altcg_core.ranking.features import FAMILIES, Features, PairBatch
+from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features.base import PairBatch
+from altcg_core.ranking.features.table import Features
 from altcg_core.ranking.objective import Softmax
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.tail import reserve

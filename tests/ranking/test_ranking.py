@@ -6,7 +6,9 @@ from altcg_core.components import FoldContext
 from altcg_core.data.truth import Outcome
 from altcg_core.ranking.columns import values_of
 from altcg_core.ranking.examples import examples, grades
-from altcg_core.ranking.features import FAMILIES, Features, PairBatch
+from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features.base import PairBatch
+from altcg_core.ranking.features.table import Features
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.training import MODEL_FILE, TrainingPairs, train

@@ -9,7 +9,7 @@ import pytest
 
 from altcg_core.data.references import References
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.features import PairBatch
+from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.features.text import TextCosine
 from altcg_core.rules.hard import Rules
 from altcg_core.sources.nearest import Nearest

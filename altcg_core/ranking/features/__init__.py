@@ -1,18 +1,12 @@
-"""The one definition of features, for training and for scoring."""
+"""The families of features that a ranker's recipe can name."""
 
-from collections.abc import Sequence
-
-from altcg_core.components import FoldContext
-from altcg_core.ranking.columns import Named, values_of
 from altcg_core.ranking.features.activity import Activity
 from altcg_core.ranking.features.affinity import Affinity
-from altcg_core.ranking.features.base import Columns, Family, PairBatch
+from altcg_core.ranking.features.base import Family
 from altcg_core.ranking.features.covisits import CoVisitCounts
 from altcg_core.ranking.features.papers import Demand, Pairwise, Properties, Retrieval, Segments
 from altcg_core.ranking.features.text import TextCosine
 from altcg_core.ranking.features.walks import Walks
-from altcg_core.runtime.memory import trim_memory
-from altcg_core.runtime.parallel import in_parallel
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -29,17 +23,3 @@ FAMILIES: dict[str, type[Family]] = {
         Affinity,
     )
 }
-
-
-class Features:
-    def __init__(self, families: Sequence[str], context: FoldContext) -> None:
-        self._families = list(in_parallel(lambda name: FAMILIES[name](context), families, context.threads, "features"))
-        trim_memory()
-
-    def columns(self, batch: PairBatch) -> Columns:
-        return {name: values_of(column) for name, column in self.each(batch)}
-
-    def each(self, batch: PairBatch) -> Named:
-        """A family at a time, so that its columns can be used while they are still in cache."""
-        for family in self._families:
-            yield from family.columns(batch).items()

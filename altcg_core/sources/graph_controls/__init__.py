@@ -4,13 +4,17 @@ They share its loss, negatives, co-view targets and time-aware graph, so that li
 They propagate over the whole graph at every step, which suits a study but not a large marketplace.
 """
 
-from importlib import import_module
+from types import ModuleType
 
 from altcg_core.search import SearchSettings
 from altcg_core.sources.graph_controls.settings import GraphSageSettings, LightGcnSettings
 from altcg_core.sources.learning.source import LearnedSource, Steps
 
-_MODELS = f"{__name__}.models"
+
+def _models() -> ModuleType:
+    from altcg_core.sources.graph_controls import models
+
+    return models
 
 
 class LightGcn(LearnedSource):
@@ -18,7 +22,7 @@ class LightGcn(LearnedSource):
 
     name = "lightgcn"
     on_request = True
-    steps = Steps(LightGcnSettings, "LightGCN", lambda: import_module(_MODELS).LightGcnModel)
+    steps = Steps(LightGcnSettings, "LightGCN", lambda: _models().LightGcnModel)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)
 
@@ -28,6 +32,6 @@ class GraphSage(LearnedSource):
 
     name = "graphsage"
     on_request = True
-    steps = Steps(GraphSageSettings, "GraphSAGE", lambda: import_module(_MODELS).GraphSageModel)
+    steps = Steps(GraphSageSettings, "GraphSAGE", lambda: _models().GraphSageModel)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)

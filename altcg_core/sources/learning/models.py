@@ -151,7 +151,7 @@ class Model(Learner):
     def _digest(self) -> str:
         """Of all that training depends on."""
         described = self.description.model_dump() | {"settings": self.settings.identity()}
-        recipe = [code_version(), described, self.seed, self.device.type, self.graph.days]
+        recipe = [code_version(type(self)), described, self.seed, self.device.type, self.graph.days]
         content = hashlib.sha256(digest(recipe).encode())
         for values in (*self.listings, self.catalog.number("age_days")):
             content.update(np.ascontiguousarray(values.cpu() if isinstance(values, Tensor) else values).data)

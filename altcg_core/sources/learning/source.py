@@ -30,7 +30,13 @@ class Steps:
     def __init__(self, section: type[LearningSettings], title: str, model_class: Callable[[], type["Model"]]) -> None:
         name, self.model_class = section.section, model_class
         self.model = Step(
-            f"{name}_model", f"{title}, trained on the fold.", self._train, (section,), (VISIT_GRAPH,), tool="pytorch"
+            f"{name}_model",
+            f"{title}, trained on the fold.",
+            self._train,
+            (section,),
+            (VISIT_GRAPH,),
+            tool="pytorch",
+            code=(model_class,),
         )
         self.embeddings = Step(
             f"{name}_embeddings",

@@ -1,0 +1,142 @@
+"""From the input to a fold's catalog, events and interaction graph."""
+
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from altcg_core.config.project import Project
+from altcg_core.data import catalog as catalog_file
+from altcg_core.data.as_of import Snapshot, last_change, snapshot_size, snapshots_in_force, write_catalog
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import CRAWLER_LISTINGS, Events, events_between, logged_rows, microseconds
+from altcg_core.data.graph import Graph
+from altcg_core.data.impressions import impressions_between
+from altcg_core.data.production import store_production
+from altcg_core.data.schema import EventType
+from altcg_core.data.windows import midnight
+from altcg_core.errors import AltcgError
+from altcg_core.runtime.memory import trim_memory, unload_all
+from altcg_core.runtime.parallel import in_parallel, together
+from altcg_core.stages.input import timeline
+from altcg_core.stages.previews import PREVIEW_ROWS
+from altcg_core.stages.views import load_catalog
+from altcg_core.store.arrays import load_arrays, save_arrays
+from altcg_core.store.artifacts import Artifact, BuildResult
+
+_LOGGED_ROWS = "logged_rows.parquet"
+
+
+def snapshots_of(project: Project, data: Artifact) -> tuple[Snapshot, ...]:
+    """In order: the input's own, or else those that earlier runs kept and the undated catalog."""
+    if dated := data.result.summary["snapshots"]:
+        return tuple(Snapshot(date.fromisoformat(day), data.path / "listings.parquet") for day in dated)
+    present = _undated_snapshot(project, data)
+    return (*project.snapshots.before(present), present)
+
+
+def keep_snapshot(project: Project, data: Artifact) -> None:
+    """Keeps a copy of an undated catalog for later backtests. Only input that went live is kept."""
+    if not data.result.summary["snapshots"]:
+        project.snapshots.keep(_undated_snapshot(project, data), data.name)
+
+
+def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
+    days, threads = timeline(project, data), project.settings.threads
+    moment = days.window(cutoff, fold).cutoff
+    # Nothing can leak at the end of the log, and lists for a site must hold today's homes even if the log lags.
+    tonight = midnight(datetime.now(UTC).date()) + timedelta(days=1)
+    known_until = max(moment, tonight) if moment >= days.end and not fold else moment
+    in_force = snapshots_in_force(list(snapshots_of(project, data)), known_until)
+    if known_until > moment:  # So that the artifact's name does not follow the clock.
+        known_until = max(moment, last_change(in_force, known_until))
+    is_needed = fold <= days.settings.most_folds(snapshot_size(in_force[-1]))
+    has_calendar = data.result.summary["calendar"] > 0
+    calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
+
+    def write(folder: Path) -> BuildResult:
+        unload_all()
+        references = data.path / "references.parquet" if data.result.summary["references"] else None
+        file = folder / catalog_file.FILE
+        notices = write_catalog(file, in_force if is_needed else [], calendar, references, moment, known_until, threads)
+        trim_memory()
+        known = Catalog.load(folder)
+        save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
+        if not len(known) and not fold:
+            raise AltcgError(f"No listing exists at {cutoff}: every `listed_at` is later. Choose a later cutoff.")
+        if has_calendar and not calendar:
+            notices.append(f"The calendar dates from {days.end.date()}, so it is withheld at earlier cutoffs.")
+        if not len(known.references) and not fold:
+            raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
+        shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
+        summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
+        return BuildResult(summary, notices, shown.to_pylist() if shown else [])
+
+    used = {
+        "cutoff": moment,
+        "known_until": known_until,
+        "needed": is_needed,
+        "snapshots": [(s.day, s.file.name) for s in in_force],
+        "calendar": bool(calendar),
+    }
+    return project.home.store.build("catalog", used, {"input": data}, write)
+
+
+def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
+
+    def write(folder: Path) -> BuildResult:
+        (kept, counts), shown = between(project, data, listings, window.start, window.cutoff)
+        together(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
+        if has_production:
+            store_production(data.path, folder, load_catalog(listings.path), window.cutoff, undated_too=not fold)
+        by_type = np.bincount(kept.types, minlength=len(EventType))
+        preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
+        summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
+        return BuildResult(summary, crawler_notices(counts, window.start, window.cutoff), preview)
+
+    used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}
+    return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
+
+
+def graph(project: Project, history: Artifact) -> Artifact:
+    listings = history.input("catalog")
+
+    def write(folder: Path) -> BuildResult:
+        def link(name: str) -> dict[str, Any]:
+            groups = getattr(log, name)
+            edges = Graph.of(groups, log.rows, listings.result.summary["rows"])
+            edges.save(folder, name)
+            return {"kind": name, "count": int(groups.max(initial=-1)) + 1, "edges": len(edges.rows)}
+
+        log = Events.load(history.path)
+        preview = list(in_parallel(link, ("users", "sessions"), project.settings.threads, "graph"))
+        return BuildResult({"rows": sum(row["edges"] for row in preview)}, preview=preview)
+
+    return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
+
+
+def between(project: Project, data: Artifact, listings: Artifact, start: datetime, stop: datetime) -> list[Any]:
+    """The events with their counts, and the impressions."""
+    rows = load_arrays(listings.path / _LOGGED_ROWS)["row"]
+    stop = stop if listings.result.summary["rows"] else start
+    return together(
+        project.settings.threads,
+        partial(events_between, data.path, rows, start, stop),
+        partial(impressions_between, data.path, rows, microseconds(start), microseconds(stop)),
+    )
+
+
+def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:
+    return Snapshot(timeline(project, data).end.date(), data.path / "listings.parquet")
+
+
+def crawler_notices(counts: dict[str, int], start: datetime, stop: datetime) -> list[str]:
+    if not counts["crawlers"]:
+        return []
+    return [
+        f"From {start.date()} to {stop.date()}, {counts['crawlers']:,} user(s) with over {CRAWLER_LISTINGS:,} "
+        f"listings were set aside as crawlers ({counts['crawler_events']:,} events)."
+    ]

@@ -1,0 +1,39 @@
+"""Preparing what a source or a feature family needs for a fold, such as a model or an index."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from altcg_core.components import Component, FoldContext, Step
+from altcg_core.config.project import Project
+from altcg_core.runtime.devices import device_kind
+from altcg_core.stages.views import load_view
+from altcg_core.store.artifacts import Artifact, BuildResult
+
+Artifacts = Mapping[str, Artifact]
+
+
+_DEPEND_ON_THE_DEVICE = ("pytorch", "openai")
+
+
+def context_for(
+    project: Project, parts: Iterable[type[Component] | Step], graph: Artifact, steps: Artifacts
+) -> FoldContext:
+    settings = project.settings
+    sections = {section: settings.of(section) for part in parts for section in part.uses}
+    folders = {name: artifact.path for name, artifact in steps.items()}
+    context = FoldContext(load_view(graph.path), sections, folders, settings.seed, settings.threads, project.home.cache)
+    return replace(context, device=settings.device, cluster=settings.workers.cluster)
+
+
+def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
+    def write(folder: Path) -> BuildResult:
+        if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
+            return BuildResult({"rows": 0})
+        return step.build(replace(context_for(project, [step], graph, steps), resources=resources), folder)
+
+    used = project.settings.identity(step.uses)
+    if step.tool in _DEPEND_ON_THE_DEVICE:
+        used["device"] = device_kind(project.settings.device)
+    return project.home.store.build(step.name, used, {"graph": graph, **steps}, write, [step.build, *step.code])

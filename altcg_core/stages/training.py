@@ -1,0 +1,73 @@
+"""From the history folds' pools to a trained ranker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from altcg_core.components import sections_behind
+from altcg_core.config.project import Project
+from altcg_core.data.references import draw_by_id
+from altcg_core.ranking.examples import examples
+from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features.base import PairBatch
+from altcg_core.ranking.recipes import Recipe
+from altcg_core.ranking.training import TrainingPairs, train
+from altcg_core.rules.hard import Rules
+from altcg_core.runtime.memory import unload_all
+from altcg_core.runtime.parallel import in_parallel
+from altcg_core.stages.features import features_of
+from altcg_core.stages.pools import batch_reader
+from altcg_core.stages.steps import Artifacts
+from altcg_core.stages.views import load_view
+from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.lists import StoredLists
+
+
+@dataclass(frozen=True)
+class HistoryFold:
+    pool: Artifact
+    labels: Artifact
+    steps: Artifacts
+
+
+def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Artifact:
+    settings = project.settings
+
+    def write(folder: Path) -> BuildResult:
+        filled = [fold for fold in folds if fold.labels.input("catalog").settings["needed"]]
+        parts = [part for fold in filled for part in _examples(project, recipe, fold, recipe.max_pairs / len(filled))]
+        unload_all()
+        return train(parts, recipe, settings.seed, settings.threads, folder)
+
+    inputs = {
+        f"{role}_{number}": artifact
+        for number, fold in enumerate(folds, 1)
+        for role, artifact in {"pool": fold.pool, "labels": fold.labels, **fold.steps}.items()
+    }
+    families = [FAMILIES[name] for name in recipe.features]
+    used = settings.identity(sections_behind(families))
+    return project.home.store.build("ranker", used | {"recipe": recipe.identity()}, inputs, write, families)
+
+
+def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: float) -> list[TrainingPairs]:
+    if not fold.pool.result.summary["rows"]:
+        return []
+    settings, graph = project.settings, fold.pool.input("graph")
+    features, catalog = features_of(project, recipe.features, graph, fold.steps), load_view(graph.path).catalog
+    batch_of, radius_km = batch_reader(project, fold.pool), settings.of(Rules).radius_km
+    pools, truth = StoredLists(fold.pool.path), StoredLists(fold.labels.path)
+
+    def describe(shard: np.ndarray) -> TrainingPairs:
+        batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])
+        pairs = examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
+        # Each shard takes its share of the cap, in whole lists.
+        allowance = most_pairs * len(shard) / len(pools.references)
+        shuffled = rng.permutation(len(shard))
+        within = np.cumsum(pairs.lengths[shuffled])[np.argsort(shuffled)] <= allowance
+        pairs = pairs.where(pairs.each(within))
+        validation = draw_by_id(catalog.ids.take(shard), settings.seed + 1) < recipe.validation_share
+        return TrainingPairs(pairs, features.columns(PairBatch(pairs, batch.sources)), validation)
+
+    return list(in_parallel(describe, pools.shards, settings.threads, "training pairs"))

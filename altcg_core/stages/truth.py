@@ -1,0 +1,38 @@
+"""From the events after a cutoff to the truth that judges lists and labels training pairs."""
+
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from altcg_core.config.project import Project
+from altcg_core.data.truth import Truth
+from altcg_core.evaluation.metrics import inverse_propensities
+from altcg_core.runtime.workers import Workers
+from altcg_core.stages.folds import between, crawler_notices
+from altcg_core.stages.input import timeline
+from altcg_core.stages.previews import describe_lists
+from altcg_core.stages.views import load_catalog
+from altcg_core.store.arrays import save_arrays
+from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.lists import write_lists
+
+WEIGHTS = "weights.parquet"
+
+
+def build_truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    window = timeline(project, data).window(cutoff, fold)
+
+    def write(folder: Path) -> BuildResult:
+        known = load_catalog(listings.path)
+        (later, counts), shown = between(project, data, listings, window.cutoff, window.end)
+        everyone = np.arange(len(known), dtype=np.int32)
+        stored = write_lists(folder, everyone, Truth(known, later).of, Workers(project.settings.threads), "truth")
+        if len(shown.rows) and not fold:
+            save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
+        result = describe_lists(stored, known, None)
+        summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
+        return BuildResult(summary, crawler_notices(counts, window.cutoff, window.end), result.preview)
+
+    used = {"cutoff": window.cutoff, "end": window.end, "judges": not fold}
+    return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)

@@ -1,0 +1,44 @@
+"""A fold's catalog and as-of view, loaded from their artifacts."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from altcg_core.data.catalog import Catalog
+from altcg_core.data.events import Events
+from altcg_core.data.impressions import Impressions
+from altcg_core.data.production import load_production
+from altcg_core.data.view import AsOfView
+from altcg_core.data.windows import Window
+from altcg_core.runtime.memory import cache_last
+from altcg_core.store.artifacts import Artifact, open_artifact
+
+
+@cache_last
+def load_catalog(folder: Path) -> Catalog:
+    return Catalog.load(folder)
+
+
+def catalog_of(artifact: Artifact) -> Catalog:
+    """Of a graph or a truth."""
+    return load_catalog(artifact.input("catalog").path)
+
+
+@cache_last
+def load_view(graph_folder: Path) -> AsOfView:
+    """Artifacts never change, so the steps of a fold can share one view."""
+    stored = open_artifact(graph_folder)
+    history = stored.input("events")
+    start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))
+    listings = load_catalog(stored.input("catalog").path)
+    production = load_production(history.path, len(listings)) if history.settings["production"] else None
+    log, shown = Events.load(history.path), Impressions.load(history.path)
+    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production)
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredView(AsOfView):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Dask worker reads it from the store for itself."""
+        return load_view, (self.stored_graph,)
