@@ -39,31 +39,31 @@ def stacked(tables: Iterable[tuple[Mapping[str, Any], pd.DataFrame]]) -> pd.Data
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def overall(contest: SystemScores) -> pd.DataFrame:
+def overall(scores: SystemScores) -> pd.DataFrame:
     return stacked(
-        ({"truth": truth, "metric": metric}, compare(contest.column(f"{truth}/{metric}"), contest.reference))
+        ({"truth": truth, "metric": metric}, compare(scores.column(f"{truth}/{metric}"), scores.reference))
         for truth in TRUTHS
         for metric in (*RANKING_METRICS, *IPW_METRICS)
     )
 
 
-def against_leader(contest: SystemScores, leader: str) -> pd.DataFrame:
-    return compare(contest.headline, leader)
+def against_leader(scores: SystemScores, leader: str) -> pd.DataFrame:
+    return compare(scores.headline, leader)
 
 
-def by_segment(contest: SystemScores, segments: Mapping[str, pd.Categorical]) -> pd.DataFrame:
-    recalls = contest.recalls()
+def by_segment(scores: SystemScores, segments: Mapping[str, pd.Categorical]) -> pd.DataFrame:
+    recalls = scores.recalls()
     return stacked(
-        ({"kind": kind, "segment": str(name), "metric": metric}, compare(values[labels == name], contest.reference))
+        ({"kind": kind, "segment": str(name), "metric": metric}, compare(values[labels == name], scores.reference))
         for kind, labels in segments.items()
         for name in labels.categories
         for metric, values in recalls.items()
     )
 
 
-def shared_population(contest: SystemScores, volumes: pd.Categorical) -> pd.DataFrame:
+def shared_population(scores: SystemScores, volumes: pd.Categorical) -> pd.DataFrame:
     """The long-tail paper's protocol: only listings that both the system and the reference give a list."""
-    listed, recalls, reference = contest.column("length") > 0, contest.recalls(), contest.reference
+    listed, recalls, reference = scores.column("length") > 0, scores.recalls(), scores.reference
     groups = {"all": np.ones(len(volumes), bool)} | {name: volumes == name for name in volumes.categories}
     tables = []
     # Systems that serve the same listings are compared in one go.
@@ -76,36 +76,36 @@ def shared_population(contest: SystemScores, volumes: pd.Categorical) -> pd.Data
     return stacked(tables)
 
 
-def cold_start(contest: SystemScores) -> pd.DataFrame:
+def cold_start(scores: SystemScores) -> pd.DataFrame:
     """Of the listings that the reference gives no list, how many each contender serves, and how well."""
-    lengths = contest.column("length").dropna()
-    cold = lengths.index[lengths[contest.reference] == 0]
+    lengths = scores.column("length").dropna()
+    cold = lengths.index[lengths[scores.reference] == 0]
     table = pd.DataFrame(
         {"system": lengths.columns, "without_list": len(cold), "served": (lengths.loc[cold] > 0).sum()}
     )
-    judged = compare(contest.headline.loc[cold], contest.reference)
+    judged = compare(scores.headline.loc[cold], scores.reference)
     return table.reset_index(drop=True).join(judged.drop(columns="system", errors="ignore"))
 
 
-def changes(contest: SystemScores) -> tuple[pd.DataFrame, pd.DataFrame]:
+def changes(scores: SystemScores) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many listings got better or worse than under the reference, and those that lost most."""
-    values = contest.headline.dropna()
-    gaps = values.drop(columns=contest.reference).sub(values[contest.reference], axis=0)
+    values = scores.headline.dropna()
+    gaps = values.drop(columns=scores.reference).sub(values[scores.reference], axis=0)
     counts = pd.DataFrame({"better": (gaps > 0).sum(), "same": (gaps == 0).sum(), "worse": (gaps < 0).sum()})
     worst = {name: gaps[name][gaps[name] < 0].nsmallest(_WORST_SHOWN).index for name in gaps}
     losers = stacked(
         (
             {"system": name},
-            pd.DataFrame({"row": rows, "before": values[contest.reference][rows], "after": values[name][rows]}),
+            pd.DataFrame({"row": rows, "before": values[scores.reference][rows], "after": values[name][rows]}),
         )
         for name, rows in worst.items()
     )
     return counts.rename_axis("system").reset_index(), losers
 
 
-def sample_check(contest: SystemScores) -> pd.DataFrame:
+def sample_check(scores: SystemScores) -> pd.DataFrame:
     """Where some contenders cover just a sample: how the others score on it, and on all listings."""
-    values = contest.headline
+    values = scores.headline
     sample, whole = values.dropna(), values.columns[values.count() > len(values.dropna())]
     if sample.empty or whole.empty:
         return pd.DataFrame()

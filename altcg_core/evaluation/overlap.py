@@ -9,7 +9,7 @@ import pandas as pd
 from altcg_core.lists.candidates import Candidates
 
 
-def found_by(lists: Candidates, truth: Candidates, k: int) -> np.ndarray:
+def hits_in_top(lists: Candidates, truth: Candidates, k: int) -> np.ndarray:
     """For each pair of the truth, whether it is in the top `k`."""
     return truth.locate_in(lists.head(k)) >= 0
 
@@ -31,7 +31,7 @@ def overlaps(sources: Mapping[str, Candidates], k: int) -> pd.DataFrame:
 
 def unique_hits(sources: Mapping[str, Candidates], truth: Candidates, k: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """For each listing: each source's recall with the oracle union's, and the recall that only that source has."""
-    found = {name: found_by(lists, truth, k) for name, lists in sources.items()}
+    found = {name: hits_in_top(lists, truth, k) for name, lists in sources.items()}
     finders = np.sum(list(found.values()), axis=0)
     recall = {name: recall_of(hits, truth) for name, hits in (found | {"oracle union": finders > 0}).items()}
     return pd.DataFrame(recall), pd.DataFrame({n: recall_of(hits & (finders == 1), truth) for n, hits in found.items()})

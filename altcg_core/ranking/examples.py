@@ -18,7 +18,7 @@ _MOST_POSITIVES = 20
 Strata = list[tuple[float, np.ndarray]]
 
 
-def examples(
+def sample_examples(
     pool: Candidates, truth: Candidates, catalog: Catalog, recipe: Recipe, radius_km: float, rng: np.random.Generator
 ) -> Candidates:
     """A sample of each list that has a positive. Tags are labels, and scores the chances of being drawn."""

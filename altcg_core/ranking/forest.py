@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.columns import Column, Gathered, Named, as_matrix
+from altcg_core.ranking.columns import Column, ListingColumn, NamedColumns, as_matrix
 from altcg_core.ranking.forest_kernels import (
     BLOCK,
     FIRST_BIN,
@@ -72,7 +72,7 @@ class Forest:
             return self._on_device(np.ascontiguousarray(columns))
         return self.predict_named(zip(self.feature_names, columns, strict=True), columns.shape[1])
 
-    def predict_named(self, columns: Named, rows: int) -> np.ndarray:
+    def predict_named(self, columns: NamedColumns, rows: int) -> np.ndarray:
         """Each column is binned as it comes, while it is still in cache. One that never comes is missing throughout."""
         if self._on_device:
             return self._on_device(as_matrix(columns, self.feature_names, rows))
@@ -85,7 +85,7 @@ class Forest:
         return score(self.layout, bins)[:rows]
 
     def _place(self, column: Column, scale: int, bins: np.ndarray) -> None:
-        if isinstance(column, Gathered):
+        if isinstance(column, ListingColumn):
             known = self._of_listings.get(scale)
             if known is None or known[0] is not column.per_listing:
                 known = self._of_listings[scale] = column.per_listing, self._binned(column.per_listing, scale)

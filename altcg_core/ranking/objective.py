@@ -14,7 +14,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
 
 
-class Softmax:
+class SoftmaxLoss:
     """For pairs whose tags are labels, and whose scores are the chances with which they were sampled."""
 
     def __init__(self, pairs: Candidates, label_gain: Sequence[float]) -> None:

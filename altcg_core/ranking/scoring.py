@@ -7,7 +7,7 @@ import numpy as np
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.ranking.features.table import Features
+from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.ranking.forest import BATCH_PAIRS, Forest
 
 _BASELINE_PAIRS = 32
@@ -16,7 +16,7 @@ _BASELINE_PAIRS = 32
 class Ranker:
     """Columns are matched to the model by name, never by position."""
 
-    def __init__(self, model: Path, features: Features, device: str = "cpu") -> None:
+    def __init__(self, model: Path, features: PairFeatures, device: str = "cpu") -> None:
         import lightgbm as lgb
 
         self._booster = lgb.Booster(model_file=model)

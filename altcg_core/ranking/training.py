@@ -11,7 +11,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
 from altcg_core.ranking.features.base import Columns
-from altcg_core.ranking.objective import Softmax
+from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.runtime.parallel import progress
 from altcg_core.store.artifacts import BuildResult
@@ -42,12 +42,12 @@ def train(parts: Sequence[TrainingPairs], recipe: Recipe, seed: int, threads: in
         notice = f"Too little history to train a ranker ({lists} labelled lists), so the fused order stands."
         return BuildResult(summary | {"trees": 0}, [notice])
 
-    def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, Softmax]:
+    def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, SoftmaxLoss]:
         chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
         matrices = [np.ascontiguousarray(_matrix(part, names)[rows]) for part, rows in chosen if rows.any()]
         own = pairs.take(np.flatnonzero((validating == held) & (pairs.lengths > 0)))
         data = lgb.Dataset(matrices, own.tags, group=own.lengths, feature_name=names, reference=reference)
-        return data, Softmax(own, recipe.label_gain)
+        return data, SoftmaxLoss(own, recipe.label_gain)
 
     training, loss = dataset(False)
     parameters, softmax = _parameters(recipe, seed, threads), recipe.objective == "softmax"

@@ -18,7 +18,7 @@ class Source(Component, ABC):
 
     @abstractmethod
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
-        """The best `k` candidates that pass the gate, in order, for rows given in rising order.
+        """The best `k` candidates that pass the rules, in order, for rows given in rising order.
 
         A list must not depend on which other references are asked for.
         """

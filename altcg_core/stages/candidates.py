@@ -55,7 +55,7 @@ def retrieve(
     return project.home.store.build(name, used, inputs, write, [SOURCES[name]])
 
 
-def is_whole(lists: Artifact) -> bool:
+def is_fully_stored(lists: Artifact) -> bool:
     """Whether a source or a pool is stored for all of its references."""
     return bool(lists.result.summary["references"] == lists.result.summary["wanted"])
 
@@ -69,7 +69,7 @@ def store_lists(
 
 def source_reader(project: Project, source: Artifact, depth: int) -> ListMaker:
     """A short list is a prefix of a long one, so both ways give the same."""
-    if is_whole(source):
+    if is_fully_stored(source):
         stored = StoredLists(source.path)
         return lambda rows: stored.read(rows).head(depth)
     as_built = project.changed({name: v for name, v in source.settings.items() if name in (*SECTIONS, "seed")})

@@ -10,7 +10,7 @@ from altcg_core.components import FoldContext
 from altcg_core.config.project import Project
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.ranking.features.table import Features
+from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.stages.pools import batch_reader
 from altcg_core.stages.ranking import ranker_of
 from altcg_core.stages.views import load_view
@@ -97,7 +97,7 @@ class Explainer:
 
     def __init__(self, project: Project, lists: Artifact) -> None:
         graph, pool = lists.input("graph"), lists.input("pool") if "pool" in lists.inputs else lists
-        self._facts = Features(("pairwise", "demand", "covisits"), FoldContext(load_view(graph.path)))
+        self._facts = PairFeatures(("pairwise", "demand", "covisits"), FoldContext(load_view(graph.path)))
         self._ranker = None
         if "ranker" in lists.inputs:
             steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from altcg_core.config.project import Project
 from altcg_core.ranking.features import FAMILIES
-from altcg_core.ranking.features.table import Features
+from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.stages.steps import Artifacts, context_for
 from altcg_core.store.artifacts import Artifact
 
 
-def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> Features:
-    return Features(families, context_for(project, [FAMILIES[name] for name in families], graph, steps))
+def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> PairFeatures:
+    return PairFeatures(families, context_for(project, [FAMILIES[name] for name in families], graph, steps))

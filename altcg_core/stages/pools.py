@@ -13,7 +13,7 @@ from altcg_core.lists.fusion import fuse
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.candidates import WANTED, is_whole, source_reader, store_lists
+from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader, store_lists
 from altcg_core.stages.steps import Artifacts
 from altcg_core.stages.views import load_view
 from altcg_core.store.arrays import load_arrays
@@ -46,7 +46,7 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
 
 
-def wanted_of(lists: Artifact) -> np.ndarray:
+def all_references(lists: Artifact) -> np.ndarray:
     """All the references of a source or a pool, stored or not."""
     source = lists.input(lists.settings["order"][0]) if lists.kind == "pool" else lists
     return load_arrays(source.path / WANTED)["reference"]
@@ -59,7 +59,7 @@ def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Pa
         return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})
     used = lists.settings
     sources = {name: source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
-    stored, fused = StoredLists(lists.path), None if is_whole(lists) else _fuser(used, lists.input("graph"))
+    stored, fused = StoredLists(lists.path), None if is_fully_stored(lists) else _fuser(used, lists.input("graph"))
 
     def batch(rows: np.ndarray) -> PairBatch:
         found = {name: read(rows) for name, read in sources.items()}

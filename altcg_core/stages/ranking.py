@@ -14,9 +14,9 @@ from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.candidates import is_whole, store_lists
+from altcg_core.stages.candidates import is_fully_stored, store_lists
 from altcg_core.stages.features import features_of
-from altcg_core.stages.pools import batch_reader, wanted_of
+from altcg_core.stages.pools import all_references, batch_reader
 from altcg_core.stages.steps import Artifacts
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
@@ -27,12 +27,12 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     """`pool` is the source's own lists where a system has just one source and no ranker."""
     per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
     longest = pool.settings["size" if system.has_pool else "depth"]
-    if is_whole(pool) and not (model or per_host or system.tail_share or longest > system.k):
+    if is_fully_stored(pool) and not (model or per_host or system.tail_share or longest > system.k):
         return pool
 
     def write(folder: Path) -> BuildResult:
         make = LazyFunction(_finisher, project, system, pool, model, steps)
-        return store_lists(project, folder, graph, wanted_of(pool), make, system.sources)
+        return store_lists(project, folder, graph, all_references(pool), make, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}

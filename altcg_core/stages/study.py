@@ -42,17 +42,17 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
 
     def write(folder: Path) -> BuildResult:
         view = load_view(next(iter(systems.values())).input("graph").path)
-        contest = SystemScores(
+        scores = SystemScores(
             lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k
         )
-        means = contest.headline.dropna().mean()[list(systems)]
+        means = scores.headline.dropna().mean()[list(systems)]
         leader = str(means.fillna(0).idxmax()) if means.notna().any() or "best" not in systems else "best"
-        tables = _comparisons(contest, leader, view) | _exposure(judged, view)
-        tables |= _from_lists(systems, truth, contest) | _stages_and_costs(project, systems, truth, contenders)
+        tables = _comparisons(scores, leader, view) | _exposure(judged, view)
+        tables |= _from_lists(systems, truth, scores) | _stages_and_costs(project, systems, truth, contenders)
         tables["examples"] = _examples(systems[leader], view)
         for name, table in tables.items():
             table.to_parquet(folder / f"{name}.parquet", index=False)
-        judged_listings = len(contest.headline.dropna())
+        judged_listings = len(scores.headline.dropna())
         summary = {
             "rows": sum(map(len, tables.values())),
             "judged": judged_listings,
@@ -86,19 +86,19 @@ def _column(judged: Mapping[str, Artifact], name: str, listings: int) -> pd.Data
     return pd.DataFrame(values.T, columns=list(judged))
 
 
-def _comparisons(contest: SystemScores, leader: str, view: AsOfView) -> Tables:
-    splits, (counts, losers) = segments(view), findings.changes(contest)
+def _comparisons(scores: SystemScores, leader: str, view: AsOfView) -> Tables:
+    splits, (counts, losers) = segments(view), findings.changes(scores)
     if not losers.empty:
         losers = losers.join(view.catalog.describe(losers.row.to_numpy(), ("listing_id", "title")).to_pandas())
     return {
-        "overall": findings.overall(contest),
-        "leader": findings.against_leader(contest, leader),
-        "segments": findings.by_segment(contest, splits),
-        "shared": findings.shared_population(contest, splits["volume"]),
-        "cold_start": findings.cold_start(contest),
+        "overall": findings.overall(scores),
+        "leader": findings.against_leader(scores, leader),
+        "segments": findings.by_segment(scores, splits),
+        "shared": findings.shared_population(scores, splits["volume"]),
+        "cold_start": findings.cold_start(scores),
         "changes": counts,
         "losers": losers,
-        "sample_check": findings.sample_check(contest),
+        "sample_check": findings.sample_check(scores),
     }
 
 
@@ -111,8 +111,8 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
     return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
 
 
-def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: SystemScores) -> Tables:
-    judged, k = contest.headline.dropna().index.to_numpy(np.int32), contest.k
+def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, scores: SystemScores) -> Tables:
+    judged, k = scores.headline.dropna().index.to_numpy(np.int32), scores.k
     # One version of each source, so that nothing but the source or the fusion differs between cells.
     chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}
     stored = {name: StoredLists(chosen[name].path) for name in sorted(chosen)}
@@ -121,7 +121,7 @@ def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Syste
         return {}
     sample = np.sort(np.random.default_rng(0).permutation(judged)[:SAMPLE])
     relevant = StoredLists(truth.path).read(sample)
-    relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[contest.truth])) > 0)
+    relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[scores.truth])) > 0)
     sources = {name: lists.read(sample) for name, lists in stored.items()}
     mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
     pools = {

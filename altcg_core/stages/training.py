@@ -9,7 +9,7 @@ import numpy as np
 from altcg_core.components import sections_behind
 from altcg_core.config.project import Project
 from altcg_core.data.references import draw_by_id
-from altcg_core.ranking.examples import examples
+from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.recipes import Recipe
@@ -61,7 +61,7 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: f
 
     def describe(shard: np.ndarray) -> TrainingPairs:
         batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])
-        pairs = examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
+        pairs = sample_examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
         # Each shard takes its share of the cap, in whole lists.
         allowance = most_pairs * len(shard) / len(pools.references)
         shuffled = rng.permutation(len(shard))

@@ -12,11 +12,11 @@ from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.sparse import Links
-from altcg_core.ranking.examples import examples
+from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.ranking.features.table import Features
-from altcg_core.ranking.objective import Softmax
+from altcg_core.ranking.features.table import PairFeatures
+from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.tail import reserve
 from altcg_core.sources.lookalike import Lookalike
@@ -62,7 +62,7 @@ def test_listings_that_were_shown_together_are_linked():
     view = AsOfView(
         plain.window, plain.catalog, plain.events, Impressions(*np.int32([[0, 0, 1], [0, 1, 2], [0, 1, 0]]), times)
     )
-    columns = Features(["covisits"], FoldContext(view)).columns(PairBatch(lists_of({1: 0, 2: 0}), {}))
+    columns = PairFeatures(["covisits"], FoldContext(view)).columns(PairBatch(lists_of({1: 0, 2: 0}), {}))
     assert columns["shown_forward"][0] > columns["shown_forward"][1] == 0
 
 
@@ -90,7 +90,7 @@ def test_a_look_alike_a_little_further_off_beats_a_misfit_next_door():
 def test_the_softmax_gradient_is_that_of_its_loss():
     pairs = lists_of({0: 1, 1: 0.5, 2: 0.1}, {0: 0.5, 1: 1})
     pairs.tags[:] = [2, 1, 0, 0, 1]
-    loss, scores = Softmax(pairs, (0, 1, 3)), np.array([0.3, -1, 0.2, 0.5, 0])
+    loss, scores = SoftmaxLoss(pairs, (0, 1, 3)), np.array([0.3, -1, 0.2, 0.5, 0])
     slopes = [
         (loss.loss(scores + step, None)[1] - loss.loss(scores - step, None)[1]) / 2e-2 for step in 1e-2 * np.eye(5)
     ]
@@ -104,7 +104,7 @@ def test_pairs_sampled_by_rank_stand_for_the_whole_pool():
     )
     truth.tags[:] = Outcome.CO_SESSION
     recipe = Recipe(labels="graded", negatives="by_rank")
-    sample = examples(pool, truth, catalog_of(range(400)), recipe, 40, np.random.default_rng(0))
+    sample = sample_examples(pool, truth, catalog_of(range(400)), recipe, 40, np.random.default_rng(0))
     assert sample.lengths.mean() < 70
     assert np.bincount(sample.tags, 1 / sample.scores) / 300 == pytest.approx([300, 100], rel=0.04)
 

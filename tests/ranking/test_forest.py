@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.columns import Gathered, as_matrix
+from altcg_core.ranking.columns import ListingColumn, as_matrix
 from altcg_core.ranking.forest import Forest
 
 QUIET = {"verbose": -1, "num_threads": 1}
@@ -106,7 +106,7 @@ def test_named_columns_may_be_gathered_absent_unknown_or_in_any_order() -> None:
     for count in (700, 256, 1):  # Other listings each time, whose bins must not be the last ones'.
         listings = awkward_rows(booster, rng)
         chosen = rng.integers(len(listings), size=count, dtype=np.int32)
-        columns = {name: Gathered(values, chosen) for name, values in zip(names, listings.T, strict=True)}
+        columns = {name: ListingColumn(values, chosen) for name, values in zip(names, listings.T, strict=True)}
         columns = {"unknown": np.zeros(count), **columns, names[3]: listings[chosen, 3].astype(np.float64)}
         del columns[names[1]]
         listings[:, 1] = np.nan

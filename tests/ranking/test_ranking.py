@@ -5,10 +5,10 @@ import pytest
 from altcg_core.components import FoldContext
 from altcg_core.data.truth import Outcome
 from altcg_core.ranking.columns import values_of
-from altcg_core.ranking.examples import examples, grades
+from altcg_core.ranking.examples import grades, sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.ranking.features.table import Features
+from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.training import MODEL_FILE, TrainingPairs, train
@@ -37,7 +37,9 @@ def test_negatives_are_40_30_20_10_at_five_to_one():
         [f"{row:05}" for row in range(10_000)], bedrooms=np.repeat([1, 1, 5, 1], [100, 100, 100, 9_700])
     )
     pool = lists_of(dict(enumerate(scores)))
-    sample = examples(pool, labelled(pool, range(9_980, 10_000)), catalog, Recipe(), 40, np.random.default_rng(0))
+    sample = sample_examples(
+        pool, labelled(pool, range(9_980, 10_000)), catalog, Recipe(), 40, np.random.default_rng(0)
+    )
     assert (sample.tags > 0).sum() == 20
     counts = np.bincount(np.minimum(sample.rows[sample.tags == 0] // 100, 3))
     assert counts.sum() == 100
@@ -47,7 +49,9 @@ def test_negatives_are_40_30_20_10_at_five_to_one():
 def test_row_order_carries_no_label():
     pool = lists_of(*[{row: -row for row in range(60)}] * 300)
     recipe = Recipe(negatives="uniform")
-    sample = examples(pool, labelled(pool, range(2)), catalog_of(range(300)), recipe, 40, np.random.default_rng(0))
+    sample = sample_examples(
+        pool, labelled(pool, range(2)), catalog_of(range(300)), recipe, 40, np.random.default_rng(0)
+    )
     assert set(sample.lengths) == {12}
     assert sample.positions[sample.tags > 0].mean() == pytest.approx(5.5, abs=0.5)
 
@@ -64,7 +68,7 @@ def test_feature_values():
     )
     view = view_of(catalog, [(1, "a"), (1, "b"), (1, "b")])
     batch = PairBatch(lists_of({1: 0.3, 2: 0.2}), {"ibknn": lists_of({1: 0.7})})
-    columns = Features(["retrieval", "pairwise", "demand"], FoldContext(view)).columns(batch)
+    columns = PairFeatures(["retrieval", "pairwise", "demand"], FoldContext(view)).columns(batch)
     expected = {
         "ibknn_score": [0.7, np.nan],
         "ibknn_rank": [1, np.nan],
@@ -82,7 +86,7 @@ def test_feature_values():
 def test_segment_preferences():
     view = view_of(catalog_of("abc"), [(1, "a"), (2, "b"), (3, "b")])
     view.events.guests[:] = [2, 1, 6]
-    columns = Features(["segments"], FoldContext(view)).columns(PairBatch(lists_of({1: 1, 2: 1}), {}))
+    columns = PairFeatures(["segments"], FoldContext(view)).columns(PairBatch(lists_of({1: 1, 2: 1}), {}))
     np.testing.assert_equal(columns["candidate_large_groups"], [0.5, np.nan])
     np.testing.assert_equal(columns["party_match"], [0.5, np.nan])
 

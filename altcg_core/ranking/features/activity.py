@@ -7,15 +7,15 @@ from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.ranking.features.base import (
     Columns,
-    Described,
     Family,
     PairBatch,
-    known,
+    PairColumns,
     of_candidates,
     of_references,
-    relative,
+    relative_to_mean,
+    without_empty,
 )
-from altcg_core.sources.walk.covisits import exposure, recency
+from altcg_core.sources.walk.covisits import impression_weights, recency
 
 _HALVINGS = {"overall": 0, "recent": 3, "latest": 12}
 _OF_REFERENCE = ("overall_visits", "recent_company", "returns", "idle")
@@ -29,11 +29,11 @@ class Activity(Family):
 
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
-        values = known(_activity(context.view))
+        values = without_empty(_activity(context.view))
         self._of_candidate = {name: column.astype(np.float32) for name, column in values.items()}
         self._of_reference = {name: self._of_candidate[name] for name in _OF_REFERENCE if name in values}
 
-    def columns(self, batch: PairBatch) -> Described:
+    def columns(self, batch: PairBatch) -> PairColumns:
         return of_references(self._of_reference, batch.pairs) | of_candidates(self._of_candidate, batch.pairs)
 
 
@@ -43,15 +43,17 @@ def _activity(view: AsOfView) -> Columns:
     company = np.sqrt(graph.members.degrees()[graph.groups] - 1)
     for name, halvings in _HALVINGS.items():
         weights = graph.per_edge(np.maximum, recency(view, view.days_ago, halvings), 0)
-        values[f"{name}_visits"] = relative(np.bincount(graph.rows, weights, listings))
-        values[f"{name}_company"] = relative(np.bincount(graph.rows, weights * company, listings))
+        values[f"{name}_visits"] = relative_to_mean(np.bincount(graph.rows, weights, listings))
+        values[f"{name}_company"] = relative_to_mean(np.bincount(graph.rows, weights * company, listings))
     for name, halvings in (("overall", 1), ("recent", 8)):
-        values[f"{name}_exposure"] = relative(np.bincount(view.impressions.rows, exposure(view, halvings), listings))
+        values[f"{name}_exposure"] = relative_to_mean(
+            np.bincount(view.impressions.rows, impression_weights(view, halvings), listings)
+        )
     idle = np.full(listings, 2, np.float32)
     np.minimum.at(idle, view.events.rows, view.days_ago / np.float32(view.window.train_days or 1))
     return values | {
-        "audience": relative(view.audience),
-        "bookings": relative(view.count(view.events.types == EventType.BOOKING)),
+        "audience": relative_to_mean(view.audience),
+        "bookings": relative_to_mean(view.count(view.events.types == EventType.BOOKING)),
         "trend": (values["recent_visits"] + _PRIOR) / (values["overall_visits"] + _PRIOR),
         "click_rate": (values["overall_visits"] + _PRIOR) / (values["overall_exposure"] + _PRIOR),
         "returns": (graph.edges.degrees() + 1) / (view.audience + 1),

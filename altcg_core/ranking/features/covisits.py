@@ -19,7 +19,7 @@ class CoVisitCounts(Family):
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
         view = context.view
-        self._counts = {"users": covisits.counted(view.users), "sessions": covisits.counted(view.sessions)}
+        self._counts = {"users": covisits.plain_counts(view.users), "sessions": covisits.plain_counts(view.sessions)}
         walks = {
             "session": covisits.by_session(view, SLOW),
             "recent_session": covisits.by_session(view, FAST),

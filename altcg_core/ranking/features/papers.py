@@ -12,13 +12,13 @@ from altcg_core.lists.fusion import rank_normalized
 from altcg_core.ranking.columns import Column
 from altcg_core.ranking.features.base import (
     Columns,
-    Described,
     Family,
     PairBatch,
+    PairColumns,
     for_both,
-    known,
     of_candidates,
-    relative,
+    relative_to_mean,
+    without_empty,
 )
 
 
@@ -45,9 +45,9 @@ class Properties(Family):
         super().__init__(context)
         names = ("rating", "review_count", "price", "sleeps", "premier", "age_days")
         values = {name: context.view.catalog.number(name) for name in names}
-        self._values = known(values | {"recent_bookings": _demand(context.view, 30, EventType.BOOKING)})
+        self._values = without_empty(values | {"recent_bookings": _demand(context.view, 30, EventType.BOOKING)})
 
-    def columns(self, batch: PairBatch) -> Described:
+    def columns(self, batch: PairBatch) -> PairColumns:
         return for_both(self._values, batch.pairs)
 
 
@@ -59,8 +59,8 @@ class Pairwise(Family):
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
         catalog = context.view.catalog
-        self._ratios = known({name: catalog.number(name) for name in ("price", "sleeps")})
-        self._differences = known({name: catalog.number(name) for name in ("rating", "bedrooms", "bathrooms")})
+        self._ratios = without_empty({name: catalog.number(name) for name in ("price", "sleeps")})
+        self._differences = without_empty({name: catalog.number(name) for name in ("rating", "bedrooms", "bathrooms")})
         codes = {name: catalog.codes(name) for name in ("property_type", "host_id")}
         codes |= {level: catalog.place(level) for level in PLACE_LEVELS}
         self._codes = {name: values for name, values in codes.items() if values.max() > 0}
@@ -92,7 +92,7 @@ class Demand(Family):
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
         kinds = {"events": None, "bookings": EventType.BOOKING}
-        self._values = known(
+        self._values = without_empty(
             {
                 f"{name}_{days}d": _demand(context.view, days, kind)
                 for name, kind in kinds.items()
@@ -100,7 +100,7 @@ class Demand(Family):
             }
         )
 
-    def columns(self, batch: PairBatch) -> Described:
+    def columns(self, batch: PairBatch) -> PairColumns:
         return for_both(self._values, batch.pairs)
 
 
@@ -113,15 +113,15 @@ class Segments(Family):
         super().__init__(context)
         events = context.view.events
         self._shares = {
-            "party": known(
+            "party": without_empty(
                 _shares(context.view, events.guests, {"couples": 2, "small_groups": 4, "large_groups": np.inf})
             ),
-            "stay": known(
+            "stay": without_empty(
                 _shares(context.view, events.nights, {"short_stays": 2, "week_stays": 7, "long_stays": np.inf})
             ),
         }
 
-    def columns(self, batch: PairBatch) -> Described:
+    def columns(self, batch: PairBatch) -> PairColumns:
         columns: dict[str, Column] = {}
         pairs = batch.pairs
         for kind, shares in self._shares.items():
@@ -133,7 +133,7 @@ class Segments(Family):
 
 
 def _demand(view: AsOfView, days: float, kind: EventType | None) -> np.ndarray:
-    return relative(view.count((view.days_ago <= days) & (True if kind is None else view.events.types == kind)))
+    return relative_to_mean(view.count((view.days_ago <= days) & (True if kind is None else view.events.types == kind)))
 
 
 def _shares(view: AsOfView, values: np.ndarray, upper_bounds: dict[str, float]) -> Columns:

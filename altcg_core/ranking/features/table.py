@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from altcg_core.components import FoldContext
-from altcg_core.ranking.columns import Named, values_of
+from altcg_core.ranking.columns import NamedColumns, values_of
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import Columns, PairBatch
 from altcg_core.runtime.memory import trim_memory
 from altcg_core.runtime.parallel import in_parallel
 
 
-class Features:
+class PairFeatures:
     def __init__(self, families: Sequence[str], context: FoldContext) -> None:
         self._families = list(in_parallel(lambda name: FAMILIES[name](context), families, context.threads, "features"))
         trim_memory()
@@ -18,7 +18,7 @@ class Features:
     def columns(self, batch: PairBatch) -> Columns:
         return {name: values_of(column) for name, column in self.each(batch)}
 
-    def each(self, batch: PairBatch) -> Named:
+    def each(self, batch: PairBatch) -> NamedColumns:
         """A family at a time, so that its columns can be used while they are still in cache."""
         for family in self._families:
             yield from family.columns(batch).items()

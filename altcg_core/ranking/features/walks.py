@@ -7,8 +7,8 @@ import numpy as np
 
 from altcg_core.components import FoldContext
 from altcg_core.lists.sparse import Links
-from altcg_core.ranking.columns import Gathered
-from altcg_core.ranking.features.base import Described, Family, PairBatch, relative
+from altcg_core.ranking.columns import ListingColumn
+from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, relative_to_mean
 from altcg_core.sources.lookalike import Likeness
 from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
@@ -31,10 +31,10 @@ class Walks(Family):
         for _ in range(3):
             arrivals = arrivals.with_scores(product_at(arrivals, graph.visited, width, arrivals))
         self._three_hops_from_anywhere = arrivals.scores
-        audiences = relative(context.view.audience)[graph.alike.rows]
+        audiences = relative_to_mean(context.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
 
-    def columns(self, batch: PairBatch) -> Described:
+    def columns(self, batch: PairBatch) -> PairColumns:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
         two_hops, borrowed = (multiply(first, graph.visited, width, SEEDS) for first in (visited, alike))
@@ -49,7 +49,7 @@ class Walks(Family):
             "borrowed_two_hops": product_at(borrowed, graph.visited, width, pairs),  # A V V
             "lent": lent,  # V A'
             "borrowed_and_lent": borrowed_and_lent,  # A V A'
-            "candidate_lookalike_audience": Gathered(self._audience_of_lookalikes, pairs.rows),
+            "candidate_lookalike_audience": ListingColumn(self._audience_of_lookalikes, pairs.rows),
         }
         columns["three_hops_lift"] = columns["three_hops"] / (pairs.at(self._three_hops_from_anywhere) + _PRIOR)
         if len(graph.shown.rows):

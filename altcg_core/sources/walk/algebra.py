@@ -9,7 +9,7 @@ from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, outpu
 from altcg_core.lists.sparse import Links, drain, group_by
 from altcg_core.runtime.jit import inner_kernel, kernel
 
-Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 """A matrix as kernels take it: offsets, columns and weights."""
 
 _TINY = np.float32(1e-37)  # A total that has been reached is never zero.
@@ -40,14 +40,14 @@ def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.
     """The `k` highest entries in each row of `left @ right`, after multiplying each column by its `scale`."""
     reached = right.offsets[left.rows + 1] - right.offsets[left.rows]
     out = output(len(left.references), int(np.minimum(left.reduce(np.add, reached), min(k, width)).sum()))
-    _multiply(parts_of(left), parts_of(right), scale, k, zeros(width), own_workspace(width), out)
+    _multiply(csr_arrays(left), csr_arrays(right), scale, k, zeros(width), own_workspace(width), out)
     return Candidates.of(left.references, out)
 
 
 def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
     """`left @ right` at these pairs."""
     values = np.empty(len(pairs.rows), np.float32)
-    _product_at(parts_of(left), parts_of(right), parts_of(pairs), uninitialized(width), values)
+    _product_at(csr_arrays(left), csr_arrays(right), csr_arrays(pairs), uninitialized(width), values)
     return values
 
 
@@ -56,16 +56,18 @@ def overlaps_at(
 ) -> np.ndarray:
     """`left @ middle @ right.T` at these pairs, for two lefts in one pass over `right`."""
     values, reached = np.empty((2, len(pairs.rows)), np.float32), own_workspace(2 * width).rows
-    _overlaps_at(*map(parts_of, (*lefts, middle, right, pairs)), zeros(2 * width).reshape(width, 2), reached, values)
+    _overlaps_at(*map(csr_arrays, (*lefts, middle, right, pairs)), zeros(2 * width).reshape(width, 2), reached, values)
     return values
 
 
-def parts_of(lists: Candidates) -> Parts:
+def csr_arrays(lists: Candidates) -> CsrArrays:
     return lists.offsets, lists.rows, lists.scores
 
 
 @kernel(inline="always")
-def add_row(matrix: Parts, row: int, factor: np.float32, totals: np.ndarray, reached: np.ndarray, count: int) -> int:
+def add_row(
+    matrix: CsrArrays, row: int, factor: np.float32, totals: np.ndarray, reached: np.ndarray, count: int
+) -> int:
     """Adds a multiple of one row to `totals`, and new columns to the first `count` of `reached`. Returns the count."""
     offsets, columns, weights = matrix
     at = uint64(count)
@@ -79,7 +81,7 @@ def add_row(matrix: Parts, row: int, factor: np.float32, totals: np.ndarray, rea
 
 
 @kernel(inline="always")
-def _add_product(left: Parts, index: int, right: Parts, totals: np.ndarray, reached: np.ndarray) -> int:
+def _add_product(left: CsrArrays, index: int, right: CsrArrays, totals: np.ndarray, reached: np.ndarray) -> int:
     count = 0
     for step in range(left[0][index], left[0][index + 1]):
         count = add_row(right, left[1][step], left[2][step], totals, reached, count)
@@ -88,7 +90,13 @@ def _add_product(left: Parts, index: int, right: Parts, totals: np.ndarray, reac
 
 @inner_kernel
 def _multiply(
-    left: Parts, right: Parts, scale: np.ndarray | None, k: int, totals: np.ndarray, space: Workspace, out: OutputBuffer
+    left: CsrArrays,
+    right: CsrArrays,
+    scale: np.ndarray | None,
+    k: int,
+    totals: np.ndarray,
+    space: Workspace,
+    out: OutputBuffer,
 ) -> None:
     for index in range(len(left[0]) - 1):
         count = _add_product(left, index, right, totals, space.rows)
@@ -100,7 +108,7 @@ def _multiply(
 
 
 @inner_kernel
-def _product_at(left: Parts, right: Parts, pairs: Parts, totals: np.ndarray, values: np.ndarray) -> None:
+def _product_at(left: CsrArrays, right: CsrArrays, pairs: CsrArrays, totals: np.ndarray, values: np.ndarray) -> None:
     """Only the totals that are read get cleared, so nothing has to keep track of the others."""
     offsets, columns, weights = right
     for index in range(len(left[0]) - 1):
@@ -117,11 +125,11 @@ def _product_at(left: Parts, right: Parts, pairs: Parts, totals: np.ndarray, val
 
 @inner_kernel
 def _overlaps_at(
-    first: Parts,
-    second: Parts,
-    middle: Parts,
-    right: Parts,
-    pairs: Parts,
+    first: CsrArrays,
+    second: CsrArrays,
+    middle: CsrArrays,
+    right: CsrArrays,
+    pairs: CsrArrays,
     totals: np.ndarray,
     reached: np.ndarray,
     values: np.ndarray,

@@ -30,7 +30,7 @@ def recency(view: AsOfView, days_ago: np.ndarray, halvings: float) -> np.ndarray
     return np.exp2(-halvings * days_ago / np.float32(view.window.train_days or 1))
 
 
-def counted(graph: Graph) -> CoVisits:
+def plain_counts(graph: Graph) -> CoVisits:
     return CoVisits(graph, np.ones(len(graph.rows), np.float32), np.ones(len(graph.members.offsets) - 1))
 
 
@@ -52,10 +52,10 @@ def shown_together(view: AsOfView, halvings: float) -> CoVisits:
     """In one list of impressions, where higher places count more."""
     shown = view.impressions
     graph = Graph.of(shown.lists, shown.rows, len(view.catalog))
-    strength = graph.per_edge(np.maximum, exposure(view, halvings), 0)
+    strength = graph.per_edge(np.maximum, impression_weights(view, halvings), 0)
     return CoVisits(graph, strength, 1 / np.bincount(graph.groups, strength))
 
 
-def exposure(view: AsOfView, halvings: float) -> np.ndarray:
+def impression_weights(view: AsOfView, halvings: float) -> np.ndarray:
     shown = view.impressions
     return recency(view, view.age_of(shown.times), halvings) / np.sqrt(shown.places + 1, dtype=np.float32)

@@ -16,7 +16,7 @@ from altcg_core.lists.sparse import drain
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import inner_kernel
 from altcg_core.sources.base import Source
-from altcg_core.sources.walk.algebra import Parts, add_row, parts_of
+from altcg_core.sources.walk.algebra import CsrArrays, add_row, csr_arrays
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 
 SEEDS = 100
@@ -38,7 +38,7 @@ class Walk(Source):
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         graph, width = self._graph, self._listings
         out, scratch = output(len(references), len(references) * min(k, width)), (zeros(width), own_workspace(width))
-        steps = map(parts_of, (graph.visited, graph.alike, graph.shown))
+        steps = map(csr_arrays, (graph.visited, graph.alike, graph.shown))
         _walk(references, *steps, self._trust, rule_filter, k, *scratch, output(1, SEEDS), out)
         return Candidates.of(references, out)
 
@@ -46,9 +46,9 @@ class Walk(Source):
 @inner_kernel
 def _walk(
     references: np.ndarray,
-    visited: Parts,
-    alike: Parts,
-    shown: Parts,
+    visited: CsrArrays,
+    alike: CsrArrays,
+    shown: CsrArrays,
     trust: np.ndarray,
     rule_filter: RuleFilter,
     k: int,
