@@ -47,10 +47,12 @@ class System(Section):
 
     @property
     def source_depth(self) -> int:
+        """How many candidates each source is asked for."""
         return max(self.depth, self.k)
 
     @property
     def pool_size(self) -> int:
+        """How many merged candidates are kept, before the budget of `max_pairs`."""
         return max(self.pool, self.k)
 
     def sizes_for(self, listings: int) -> tuple[int, int]:
@@ -60,6 +62,7 @@ class System(Section):
 
     @property
     def has_pool(self) -> bool:
+        """Whether there is anything to merge or rank. If not, the one source's lists are used as they are."""
         return len(self.sources) > 1 or self.ranker is not None
 
 
@@ -106,5 +109,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def usual(systems: Iterable[str], requested: Collection[str] = ()) -> list[str]:
-    """Without the single sources that run only on request."""
+    """The names of these systems, without the single sources that run only on request."""
     return [name for name in systems if name in requested or not (name in SOURCES and SOURCES[name].on_request)]

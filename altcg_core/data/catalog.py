@@ -24,7 +24,10 @@ _BULKY = ("title", "description", "amenities")
 
 
 def row_order(table: pa.Table) -> pa.Array:
-    """Along a space-filling curve, then the listings without coordinates by place. The input's order plays no part."""
+    """The order of a catalog's rows: along a space-filling curve, then those without coordinates by place.
+
+    The input's order plays no part.
+    """
     latitude, longitude = (table[name].to_numpy() for name in ("latitude", "longitude"))
     unlocated = np.isnan(latitude)
     curve = pa.array(curve_positions(np.nan_to_num(latitude), np.nan_to_num(longitude)), mask=unlocated)
@@ -42,6 +45,7 @@ class Catalog:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Open a stored catalog. Titles, descriptions and amenities stay on disk until they are asked for."""
         file = folder / FILE
         return cls(pq.read_table(file, columns=[n for n in pq.read_schema(file).names if n not in _BULKY]), file)
 
@@ -78,10 +82,11 @@ class Catalog:
 
     @cached_property
     def ids(self) -> pa.Array:
+        """The public id of each row."""
         return self.table["listing_id"].combine_chunks()
 
     def rows_of(self, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> np.ndarray:
-        """-1 for an id that the catalog does not hold."""
+        """The row of each public id, or -1 for one that the catalog does not hold."""
         if not len(ids):
             return np.empty(0, np.int32)
         wanted = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids, pa.string())
@@ -89,14 +94,16 @@ class Catalog:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """Unit vectors, NaN without coordinates."""
+        """Each listing's position as a unit vector, NaN without coordinates."""
         return unit_vectors(self.table["latitude"].to_numpy(), self.table["longitude"].to_numpy())
 
     @cached_property
     def located(self) -> np.ndarray:
+        """Whether each listing has coordinates."""
         return ~np.isnan(self.points[:, 0])
 
     def remembered(self, name: str, make: Callable[["Catalog"], np.ndarray]) -> np.ndarray:
+        """An array derived from this catalog, which `make` computes on first use."""
         if (name,) not in self._arrays:
             self._arrays[name,] = make(self)
         return self._arrays[name,]
@@ -127,8 +134,10 @@ class Catalog:
         return self._arrays["place", level]
 
     def amenity_matrix(self) -> tuple[sp.csr_array, list[str]]:
+        """A listings-by-amenities matrix of ones, and the name of each column."""
         return amenity_matrix(self.columns("amenities")["amenities"])
 
     @cached_property
     def amenities(self) -> AmenitySets:
+        """Each listing's amenities, packed for quick overlaps."""
         return amenity_sets(self.amenity_matrix()[0])

@@ -13,6 +13,7 @@ POLICY_FLAGS = ("pets_allowed", "children_allowed", "free_cancellation")
 
 
 def distance_km(catalog: Catalog, pairs: Candidates) -> np.ndarray:
+    """The great-circle distance between the two listings."""
     return distances_km(catalog.points, pairs.owners, pairs.rows)
 
 
@@ -28,11 +29,12 @@ def ratio(values: np.ndarray, pairs: Candidates) -> np.ndarray:
 
 
 def same(codes: np.ndarray, pairs: Candidates) -> np.ndarray:
-    """1 or 0."""
+    """1 where the two listings have the same code, and 0 where they differ."""
     return _agreement(codes.reshape(1, -1), pairs.references, pairs.offsets, pairs.rows)
 
 
 def amenity_overlap(catalog: Catalog, pairs: Candidates) -> np.ndarray:
+    """The Jaccard similarity of the two listings' amenities."""
     sets = catalog.amenities
     overlap = pair_jaccard(sets, pairs.references, pairs.offsets, pairs.rows)
     overlap[(pairs.at(sets.sizes) == 0) | pairs.each(sets.sizes[pairs.references] == 0)] = np.nan
@@ -40,6 +42,7 @@ def amenity_overlap(catalog: Catalog, pairs: Candidates) -> np.ndarray:
 
 
 def states_policies(catalog: Catalog) -> bool:
+    """Whether any listing states a policy on pets, children or cancellation."""
     return any(catalog.table[name].null_count < len(catalog) for name in (*POLICY_FLAGS, "cancellation_policy"))
 
 

@@ -23,7 +23,7 @@ class Graph:
 
     @classmethod
     def of(cls, groups: np.ndarray, rows: np.ndarray, listings: int) -> Self:
-        """From events that are sorted by group."""
+        """Build the graph from events that are sorted by group."""
         edge_of_event, first_events = _distinct(groups, rows, listings)
         return cls(listings, groups[first_events], rows[first_events], edge_of_event)
 

@@ -21,11 +21,15 @@ class References(Section):
     lists do not depend on it."""
 
     def rows(self, catalog: Catalog, seed: int) -> np.ndarray:
+        """The catalog's rows that get lists, in rising order."""
         return sampled(catalog, catalog.references, self.sample, seed)
 
 
 def sampled(catalog: Catalog, rows: np.ndarray, most: int | None, seed: int) -> np.ndarray:
-    """A smaller sample lies within a larger one, and a listing tends to stay in it from cutoff to cutoff."""
+    """A seeded sample of at most `most` of these rows, in rising order.
+
+    A smaller sample lies within a larger one, and a listing tends to stay in it from cutoff to cutoff.
+    """
     if most is None or len(rows) <= most:
         return rows
     draws = catalog.remembered(f"draws of {seed}", lambda own: draw_by_id(own.ids, seed))

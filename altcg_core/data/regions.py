@@ -18,7 +18,10 @@ _SLACK = 1e-9  # Rounding must never lose a listing on the very edge.
 
 @dataclass(frozen=True)
 class Region:
-    """Regions with the same reach are equal, whichever of their references are asked for."""
+    """Some neighbouring references, and every listing that could be an alternative to one of them.
+
+    Regions with the same reach are equal, whichever of their references are asked for.
+    """
 
     tiles: tuple[int, ...]
     radius_km: float

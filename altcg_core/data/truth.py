@@ -20,7 +20,7 @@ _NEVER = np.iinfo(np.int64).max
 
 
 class Outcome(IntFlag):
-    """The bits of a truth's tags."""
+    """What travellers did with a pair of listings, as the bits of a truth's tags."""
 
     CO_SESSION = 1
     """The two listings share a session."""
@@ -48,6 +48,8 @@ class _Visits(NamedTuple):
 
 
 class Truth:
+    """The pairs of listings that these events link, found for a few references at a time."""
+
     def __init__(self, catalog: Catalog, events: Events) -> None:
         self._points = catalog.points
         times, booking, looking = events.times, events.types == EventType.BOOKING, events.types <= EventType.CLICK
@@ -60,7 +62,7 @@ class Truth:
         )
 
     def of(self, references: np.ndarray) -> Candidates:
-        """Each pair's score is its number of shared sessions, and its tag holds its `Outcome` bits."""
+        """Each reference's linked listings. A score counts shared sessions, and a tag holds `Outcome` bits."""
         listings = len(self._points)
         scratch = zeros(listings, np.uint8), zeros(listings), own_workspace(listings).rows
         limit = chord(BOOKED_RADIUS_KM) ** 2

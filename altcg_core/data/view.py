@@ -28,10 +28,12 @@ class AsOfView:
 
     @cached_property
     def users(self) -> Graph:
+        """Listings linked to the users who touched them."""
         return self._graph("users", self.events.users)
 
     @cached_property
     def sessions(self) -> Graph:
+        """Listings linked to the sessions that touched them."""
         return self._graph("sessions", self.events.sessions)
 
     @cached_property
@@ -45,6 +47,7 @@ class AsOfView:
 
     @cached_property
     def event_counts(self) -> np.ndarray:
+        """The number of events of each listing."""
         return np.bincount(self.events.rows, minlength=len(self.catalog))
 
     @cached_property
@@ -53,10 +56,11 @@ class AsOfView:
         return self.age_of(self.events.times)
 
     def age_of(self, times: np.ndarray) -> np.ndarray:
+        """The days from each of these times to the cutoff."""
         return ((microseconds(self.window.cutoff) - times) / DAY).astype(np.float32)
 
     def count(self, weights: np.ndarray) -> np.ndarray:
-        """A sum over each listing's events."""
+        """For each listing, the sum of a value over its events."""
         return np.bincount(self.events.rows, weights, len(self.catalog)).astype(np.float32)
 
     def _graph(self, name: str, groups: np.ndarray) -> Graph:

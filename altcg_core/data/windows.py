@@ -28,12 +28,13 @@ class WindowSettings(Section):
     but never the latest two. A catalog that large has enough labels in those."""
 
     def most_folds(self, listings: int) -> int:
+        """How many history folds of a catalog of this size fit in `history_listings`."""
         return max(2, self.history_listings // max(listings, 1))
 
 
 @dataclass(frozen=True)
 class Window:
-    """Models see `[start, cutoff)`. Only truths see `[cutoff, end)`."""
+    """The days around one cutoff. Models see `[start, cutoff)`, and only truths see `[cutoff, end)`."""
 
     start: datetime
     cutoff: datetime
@@ -58,6 +59,7 @@ class Timeline:
 
     @classmethod
     def of(cls, first_event: datetime | None, last_event: datetime | None, settings: WindowSettings) -> "Timeline":
+        """The timeline of a log with these first and last events. An empty log stands at today."""
         if first_event is None or last_event is None:
             today = midnight(datetime.now(UTC).date())
             return cls(today, today, settings)
@@ -72,7 +74,7 @@ class Timeline:
         return (self.end - timedelta(days=test_days)).date() if test_days < days else None
 
     def window(self, cutoff: date, fold: int = 0) -> Window:
-        """Fold 0 is the present. Fold `n` stands `n` label windows earlier, and ends where fold `n - 1` is cut."""
+        """The window of one fold. Fold 0 is the present, and fold `n` ends where fold `n - 1` is cut."""
         present, settings = midnight(cutoff), self.settings
         train = timedelta(days=settings.train_days or TRAIN_DAYS)
         known = min(train, max(present - self.first, timedelta(0)))
@@ -87,6 +89,7 @@ class Timeline:
         return Window(min(then, max(then - train, self.first)), then, then + label)
 
     def notices(self, cutoff: date) -> list[str]:
+        """What to tell the user where the log does not fill this cutoff's windows."""
         window = self.window(cutoff)
         said: list[str] = []
         if self.first == self.end:
@@ -106,4 +109,5 @@ class Timeline:
 
 
 def midnight(day: date) -> datetime:
+    """The moment at which a day starts."""
     return datetime.combine(day, time())

@@ -8,7 +8,7 @@ from altcg_core.rules.hard import admitted
 
 
 def faults(lists: Candidates, rule_filter: RuleFilter) -> dict[str, int]:
-    """How many pairs have each fault."""
+    """Count the pairs that are their own listing, repeated, out of order, or against a rule."""
     own = lists.rows == lists.owners
     rising = (np.diff(lists.scores) > 0) & (lists.positions[1:] > 0)
     return {

@@ -9,7 +9,7 @@ EXPOSURE_K = 10
 
 
 def exposure_measures(shown: np.ndarray, view: AsOfView) -> dict[str, float]:
-    """`shown` counts the top 10s that each listing is in."""
+    """How evenly top-10 places are spread over the catalog. `shown` counts the top 10s that each listing is in."""
     if not shown.any():
         return {"catalog_coverage": 0.0}
     share, popularity = shown / shown.sum(), (view.audience + 1) / (view.audience + 1).sum(dtype=np.float64)
@@ -22,7 +22,7 @@ def exposure_measures(shown: np.ndarray, view: AsOfView) -> dict[str, float]:
 
 
 def gini(amounts: np.ndarray) -> float:
-    """0 where all get the same, and near 1 where one gets everything."""
+    """The Gini coefficient: 0 where all get the same, and near 1 where one gets everything."""
     return float(1 - (2 * np.cumsum(np.sort(amounts)).sum() / amounts.sum() - 1) / len(amounts))
 
 

@@ -17,7 +17,7 @@ _WORST_SHOWN = 5
 
 @dataclass(frozen=True)
 class SystemScores:
-    """Lists that are compared with each other."""
+    """The per-listing metrics of the systems under comparison, and which of those metrics decides."""
 
     column: Callable[[str], pd.DataFrame]
     """From the name of a per-listing value to a table of it: catalog rows by contenders, NaN where there is none."""
@@ -27,9 +27,11 @@ class SystemScores:
 
     @property
     def headline(self) -> pd.DataFrame:
+        """The deciding recall of each listing under each system."""
         return self.column(f"{self.truth}/recall@{self.k}")
 
     def recalls(self) -> dict[str, pd.DataFrame]:
+        """Each listing's recall at the few Ks that breakdowns show, by metric name."""
         return {f"recall@{k}": self.column(f"{self.truth}/recall@{k}") for k in sorted({*SEGMENT_KS, self.k})}
 
 
@@ -40,6 +42,7 @@ def stacked(tables: Iterable[tuple[Mapping[str, Any], pd.DataFrame]]) -> pd.Data
 
 
 def overall(scores: SystemScores) -> pd.DataFrame:
+    """Every metric of every system on each truth, with its difference from the reference system."""
     return stacked(
         ({"truth": truth, "metric": metric}, compare(scores.column(f"{truth}/{metric}"), scores.reference))
         for truth in TRUTHS
@@ -48,10 +51,12 @@ def overall(scores: SystemScores) -> pd.DataFrame:
 
 
 def against_leader(scores: SystemScores, leader: str) -> pd.DataFrame:
+    """The deciding recall of every system, with its difference from the leading one."""
     return compare(scores.headline, leader)
 
 
 def by_segment(scores: SystemScores, segments: Mapping[str, pd.Categorical]) -> pd.DataFrame:
+    """Recall within each segment of the listings, with its difference from the reference system."""
     recalls = scores.recalls()
     return stacked(
         ({"kind": kind, "segment": str(name), "metric": metric}, compare(values[labels == name], scores.reference))
@@ -62,7 +67,7 @@ def by_segment(scores: SystemScores, segments: Mapping[str, pd.Categorical]) -> 
 
 
 def shared_population(scores: SystemScores, volumes: pd.Categorical) -> pd.DataFrame:
-    """The long-tail paper's protocol: only listings that both the system and the reference give a list."""
+    """Recall on just the listings that both a system and the reference give a list (the long-tail paper's way)."""
     listed, recalls, reference = scores.column("length") > 0, scores.recalls(), scores.reference
     groups = {"all": np.ones(len(volumes), bool)} | {name: volumes == name for name in volumes.categories}
     tables = []
@@ -104,7 +109,7 @@ def changes(scores: SystemScores) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def sample_check(scores: SystemScores) -> pd.DataFrame:
-    """Where some contenders cover just a sample: how the others score on it, and on all listings."""
+    """Recall on a sample beside recall on all listings, where some systems have lists for that sample alone."""
     values = scores.headline
     sample, whole = values.dropna(), values.columns[values.count() > len(values.dropna())]
     if sample.empty or whole.empty:

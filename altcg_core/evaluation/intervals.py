@@ -26,7 +26,7 @@ def intervals(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def compare(values: pd.DataFrame, reference: str) -> pd.DataFrame:
-    """A row for each column of `values`, over the listings that all of them judge."""
+    """Each column's mean and its paired difference from `reference`, with intervals, over the rows that all fill."""
     values = values.dropna().astype(np.float64)
     if values.empty:
         return pd.DataFrame()

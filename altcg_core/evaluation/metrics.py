@@ -23,7 +23,7 @@ PerListing = dict[str, np.ndarray]
 def per_listing(
     lists: Candidates, truth: Candidates, catalog: Catalog, weights: np.ndarray | None = None
 ) -> PerListing:
-    """One value for each reference. A ranking metric is NaN where the listing has no truth, and 0 for an empty list."""
+    """Every metric of each reference's list. A ranking metric is NaN with no truth, and 0 for an empty list."""
     values: PerListing = {"reference": lists.references, "length": lists.lengths}
     found = truth.locate_in(lists)
     positions = np.where(found >= 0, found - truth.each(lists.offsets[:-1]), -1)
@@ -54,7 +54,7 @@ def inverse_propensities(shown: Impressions, listings: int) -> np.ndarray:
 
 
 def averages(values: PerListing) -> dict[str, dict[str, float]]:
-    """For each truth, the means over the listings that it judges; and under `lists`, what needs no truth."""
+    """The mean metrics under each truth's name, over the listings that it judges. `lists` holds what needs no truth."""
     means: dict[str, dict[str, float]] = {}
     for name in TRUTHS:
         judged = ~np.isnan(values[f"{name}/{RANKING_METRICS[0]}"])

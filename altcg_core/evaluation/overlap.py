@@ -15,7 +15,7 @@ def hits_in_top(lists: Candidates, truth: Candidates, k: int) -> np.ndarray:
 
 
 def recall_of(found: np.ndarray, truth: Candidates) -> np.ndarray:
-    """For each listing. Every one must have some truth."""
+    """Each listing's share of hits among its truth, which must not be empty."""
     return truth.reduce(np.add, found) / truth.lengths
 
 
@@ -30,7 +30,7 @@ def overlaps(sources: Mapping[str, Candidates], k: int) -> pd.DataFrame:
 
 
 def unique_hits(sources: Mapping[str, Candidates], truth: Candidates, k: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For each listing: each source's recall with the oracle union's, and the recall that only that source has."""
+    """Two tables by listing: the recall of each source and of their union, and the recall that one source alone has."""
     found = {name: hits_in_top(lists, truth, k) for name, lists in sources.items()}
     finders = np.sum(list(found.values()), axis=0)
     recall = {name: recall_of(hits, truth) for name, hits in (found | {"oracle union": finders > 0}).items()}

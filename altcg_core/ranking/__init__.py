@@ -1,1 +1,4 @@
-"""The LightGBM ranker: features, labels, negatives, training and scoring."""
+"""Ordering a pool of candidates: pair features, training examples, LightGBM trees, and the rules on a list's top.
+
+It may use `sources` and the packages before that.
+"""

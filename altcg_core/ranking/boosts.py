@@ -30,6 +30,7 @@ class Boosts(Section):
     """The share of booked listings that count as high-conversion."""
 
     def factors(self, view: AsOfView) -> Boost | None:
+        """A function that gives each pair its factor, or None where every factor is 1."""
         if self == Boosts():
             return None
         catalog = view.catalog

@@ -21,7 +21,7 @@ Strata = list[tuple[float, np.ndarray]]
 def sample_examples(
     pool: Candidates, truth: Candidates, catalog: Catalog, recipe: Recipe, radius_km: float, rng: np.random.Generator
 ) -> Candidates:
-    """A sample of each list that has a positive. Tags are labels, and scores the chances of being drawn."""
+    """Labelled pairs drawn from each list that has a positive. Tags are labels, and scores the chances of a draw."""
     labels = grades(look_up(truth.tags, pool.locate_in(truth), 0), recipe.labels)
     positives = pool.reduce(np.add, labels > 0)
     if recipe.negatives == "by_rank":
@@ -57,6 +57,8 @@ def _with_negatives(
 
 
 def grades(outcomes: np.ndarray, labels: Labels) -> np.ndarray:
+    """Each pair's relevance label, from its `Outcome` bits, under one of a recipe's labelling schemes."""
+
     def has(outcome: Outcome) -> np.ndarray:
         return (outcomes & np.uint8(outcome)) > 0
 

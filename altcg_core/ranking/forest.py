@@ -40,7 +40,7 @@ _NODE = np.dtype([("feature", "i4"), ("threshold", "f8"), ("decision", "u1"), ("
 
 
 class Forest:
-    """Gives the scores of `Booster.predict`, up to the best iteration if there is one. Threads may share it.
+    """A fast scorer that gives the scores of `Booster.predict`, up to the best iteration. Threads may share it.
 
     `device` is the setting of that name. A GPU gives the same bits as a CPU.
     """
@@ -73,7 +73,7 @@ class Forest:
         return self.predict_named(zip(self.feature_names, columns, strict=True), columns.shape[1])
 
     def predict_named(self, columns: NamedColumns, rows: int) -> np.ndarray:
-        """Each column is binned as it comes, while it is still in cache. One that never comes is missing throughout."""
+        """Score columns that come by name, binning each while it is in cache. One that never comes counts as NaN."""
         if self._on_device:
             return self._on_device(as_matrix(columns, self.feature_names, rows))
         bins, waiting = bins_for(self.layout, rows), dict(self._scales)

@@ -20,7 +20,7 @@ _ROWS = 128
 
 
 class Nodes(NamedTuple):
-    """Each tree's splits, and then its leaves. Both children of a leaf are the leaf itself."""
+    """A forest as flat arrays: each tree's splits, then its leaves. Both children of a leaf are the leaf itself."""
 
     values: np.ndarray
     """A split's threshold, or a leaf's value."""
@@ -32,11 +32,14 @@ class Nodes(NamedTuple):
 
 
 class DeviceForest:
+    """A forest that is held in a GPU's memory."""
+
     def __init__(self, layout: Layout, device: torch.device) -> None:
         self._nodes = [torch.from_numpy(values).to(device) for values in _nodes_of(layout)]
         self._device, self._trees, self._turn = device, len(layout.leaf_values), threading.Lock()
 
     def score(self, columns: np.ndarray) -> np.ndarray:
+        """The score of each row, for float32 columns of shape (features, rows)."""
         sent, rows = torch.from_numpy(columns).to(self._device), columns.shape[1]
         scores = torch.empty(rows, device=self._device)
         with self._turn, torch.cuda.device_of(sent):  # The first call compiles.

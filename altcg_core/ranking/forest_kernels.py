@@ -49,7 +49,10 @@ class Layout(NamedTuple):
 
 
 def bins_for(layout: Layout, rows: int) -> np.ndarray:
-    """This thread's blocks, by scales, by the two sides of NaN, by rows. They start on a cache line."""
+    """This thread's buffer for binned features: blocks, by scales, by the two sides of NaN, by rows.
+
+    It starts on a cache line.
+    """
     shape = -(-rows // BLOCK), len(layout.thresholds), 2, BLOCK
     size = math.prod(shape)
     buffer = thread_array("bins", size + 64, np.int8)
@@ -58,7 +61,7 @@ def bins_for(layout: Layout, rows: int) -> np.ndarray:
 
 @kernel
 def binned(values: np.ndarray, thresholds: np.ndarray, size: int) -> np.ndarray:
-    """With NaN above every number, and padded to whole blocks."""
+    """Each value's rank among the thresholds, with NaN above every number, padded to whole blocks."""
     whole = len(values) - len(values) % BLOCK
     bins, counts, last = np.empty(whole + BLOCK, np.int8), np.empty(BLOCK, np.uint32), np.zeros(BLOCK, np.float32)
     last[: len(values) - whole] = values[whole:]
@@ -88,7 +91,7 @@ def place(found: np.ndarray, rows: np.ndarray | None, scale: int, sides: np.ndar
 
 @kernel
 def score(layout: Layout, bins: np.ndarray) -> np.ndarray:
-    """For whole blocks."""
+    """The sum of the trees for every row of these blocks, padding included."""
     scores, planes = np.zeros(len(bins) * BLOCK, np.float32), _byte_planes(layout.leaf_values)
     leaves = np.empty((TREES_PER_PASS, BLOCK), np.uint8)
     for block in range(len(bins)):

@@ -15,7 +15,7 @@ from altcg_core.runtime.jit import kernel
 
 
 class SoftmaxLoss:
-    """For pairs whose tags are labels, and whose scores are the chances with which they were sampled."""
+    """LightGBM's objective and metric, for pairs whose tags are labels and whose scores are their sampling chances."""
 
     def __init__(self, pairs: Candidates, label_gain: Sequence[float]) -> None:
         # A pair sampled with chance q stands for 1 / q pairs, so the sample's loss estimates the whole pool's.
@@ -24,10 +24,12 @@ class SoftmaxLoss:
         self._offsets, self._shifts = np.unique(pairs.offsets), -np.log(pairs.scores)
 
     def gradients(self, scores: np.ndarray, _data: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The first and second derivative of the loss, for each pair's score."""
         shares = _softmax(self._offsets, scores, self._shifts)
         return shares - self._targets, shares * (1 - shares) + 1e-9
 
     def loss(self, scores: np.ndarray, _data: Any) -> tuple[str, float, bool]:
+        """The mean cross-entropy of a list, in the form of a LightGBM metric."""
         log_shares = np.log(_softmax(self._offsets, scores, self._shifts) + 1e-30) - self._shifts
         return "cross_entropy", float(-(self._targets * log_shares).sum() / (len(self._offsets) - 1)), False
 

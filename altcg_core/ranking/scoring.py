@@ -14,7 +14,7 @@ _BASELINE_PAIRS = 32
 
 
 class Ranker:
-    """Columns are matched to the model by name, never by position."""
+    """A trained model that orders pools. Columns are matched to it by name, never by position."""
 
     def __init__(self, model: Path, features: PairFeatures, device: str = "cpu") -> None:
         import lightgbm as lgb
@@ -23,6 +23,7 @@ class Ranker:
         self._forest, self._features = Forest(self._booster, device), features
 
     def rank(self, batch: PairBatch, k: int) -> Candidates:
+        """Each list's best `k` pairs, with the model's scores."""
         parts = (batch.between(*bounds) for bounds in batch.pairs.batches(BATCH_PAIRS))
         scores = [self._forest.predict_named(self._features.each(part), len(part.pairs.rows)) for part in parts]
         return batch.pairs.with_scores(np.concatenate(scores)).top(k)

@@ -31,7 +31,7 @@ class TrainingPairs:
 
 
 def train(parts: Sequence[TrainingPairs], recipe: Recipe, seed: int, threads: int, folder: Path) -> BuildResult:
-    """Writes no model where there is too little to learn from."""
+    """Fit a ranker and write it to `folder`. Where there is too little to learn from, no model is written."""
     import lightgbm as lgb
 
     pairs = Candidates.join([part.pairs for part in parts])

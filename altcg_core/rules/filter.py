@@ -11,6 +11,8 @@ from altcg_core.runtime.jit import inner_kernel, kernel
 
 
 class RuleFilter(NamedTuple):
+    """The rules and the catalog's columns that they read, as arrays that a kernel can take. See `admit`."""
+
     radius_km: float
     max_squared_chord: float
     points: np.ndarray

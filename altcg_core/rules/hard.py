@@ -41,6 +41,7 @@ class Rules(Section):
     operational = frozenset({"max_per_host"})  # Applied to finished lists alone, whose key names it.
 
     def filter_for(self, catalog: Catalog) -> RuleFilter:
+        """These rules, prepared for the listings of one catalog."""
         too_few_reviews = catalog.number("review_count") < self.min_reviews
         if self.review_grace_days:
             too_few_reviews &= catalog.number("age_days") >= self.review_grace_days

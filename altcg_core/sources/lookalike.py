@@ -36,7 +36,7 @@ class Lookalike(Source):
 
 
 class Likeness:
-    """From 0 to 1, by the catalog alone. A value that either listing lacks costs half of a mismatch."""
+    """How alike two listings are, from 0 to 1, by the catalog alone. A missing value costs half of a mismatch."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._amenities, self._located = catalog, catalog.amenities, bool(catalog.located.any())
@@ -49,6 +49,7 @@ class Likeness:
         self._costs = np.array([_PER_MISMATCH[name] for name in used], np.float32)
 
     def of(self, pairs: Candidates) -> np.ndarray:
+        """The likeness of each pair."""
         cost = pair_jaccard(self._amenities, pairs.references, pairs.offsets, pairs.rows)
         _add_differences(pairs.references, pairs.offsets, pairs.rows, self._sizes, self._codes, self._costs, cost)
         if self._located:

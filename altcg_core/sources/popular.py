@@ -42,6 +42,7 @@ class PopularityRanking:
         self._queues = lru_cache(maxsize=4)(self._sort)
 
     def lists(self, region: Region, rule_filter: RuleFilter, k: int) -> Candidates:
+        """The best `k` that pass the rules, for each reference of the region."""
         k = min(k, len(region.reach))
         out = output(len(region.references), len(region.references) * k)
         queues, places = self._queues(region)

@@ -29,7 +29,10 @@ WANTED = "wanted.parquet"
 def retrieve(
     project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts, labels: Artifact | None
 ) -> Artifact:
-    """In a history fold, `labels` chooses the references: only listings with a label can teach a ranker."""
+    """Store one source's lists for a fold.
+
+    In a history fold, `labels` chooses the references: only listings with a label can teach a ranker.
+    """
     settings, chosen = project.settings, project.settings.of(References)
     used = settings.identity([Rules, References, *SOURCES[name].uses]) | {"depth": depth}
     inputs = {"graph": graph, **steps}
@@ -63,12 +66,16 @@ def is_fully_stored(lists: Artifact) -> bool:
 def store_lists(
     project: Project, folder: Path, graph: Artifact, references: np.ndarray, make: ListMaker, sources: Sequence[str]
 ) -> BuildResult:
+    """Write the lists that `make` gives for these references, and describe them."""
     stored = write_lists(folder, references, make, project.settings.workers, folder.name)
     return describe_lists(stored, catalog_of(graph), sources)
 
 
 def source_reader(project: Project, source: Artifact, depth: int) -> ListMaker:
-    """A short list is a prefix of a long one, so both ways give the same."""
+    """A function that gives a source's lists for any references: read if they are stored, and made again if not.
+
+    A short list is a prefix of a long one, so both ways give the same.
+    """
     if is_fully_stored(source):
         stored = StoredLists(source.path)
         return lambda rows: stored.read(rows).head(depth)

@@ -31,7 +31,7 @@ def stages_of(lists: Artifact) -> dict[str, Artifact]:
 
 
 def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
-    """The summary holds the averages."""
+    """Store each listing's metrics against a truth. The artifact's summary holds their averages."""
 
     def write(folder: Path) -> BuildResult:
         work, shards = LazyFunction(_judge, lists, truth), StoredLists(lists.path).shards
@@ -46,7 +46,7 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
 
 
 def audit(project: Project, lists: Artifact) -> Artifact:
-    """The summary counts the stored pairs that have each fault."""
+    """Check stored lists for faults, which needs no truth. The summary counts the pairs that have each."""
     rules = project.settings.of(Rules)
 
     def write(_folder: Path) -> BuildResult:

@@ -24,6 +24,8 @@ Facts = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Explanation:
+    """Why one alternative is in a listing's list."""
+
     sources: dict[str, int]
     """The pair's rank in each source that found it."""
     reasons: list[str]
@@ -93,7 +95,7 @@ def topic_of(feature: str) -> str:
 
 
 class Explainer:
-    """For one system's finished lists. Making one loads the fold's view, so keep it for further listings."""
+    """Explains one system's finished lists. Making one loads the fold's view, so keep it for further listings."""
 
     def __init__(self, project: Project, lists: Artifact) -> None:
         graph, pool = lists.input("graph"), lists.input("pool") if "pool" in lists.inputs else lists
@@ -105,7 +107,7 @@ class Explainer:
         self._batch_of = batch_reader(project, pool)
 
     def explain(self, shown: Candidates) -> list[Explanation]:
-        """For each pair of one listing's list."""
+        """An explanation for each pair of one listing's list."""
         batch = self._batch_of(shown.references)
         facts, contributions = self._facts.columns(PairBatch(shown, {})), self._contributions(batch, shown)
         ranks = {name: shown.locate_in(lists) + 1 for name, lists in batch.sources.items()}

@@ -10,4 +10,5 @@ from altcg_core.store.artifacts import Artifact
 
 
 def features_of(project: Project, families: Sequence[str], graph: Artifact, steps: Artifacts) -> PairFeatures:
+    """Prepare these feature families for the fold of `graph`."""
     return PairFeatures(families, context_for(project, [FAMILIES[name] for name in families], graph, steps))

@@ -22,6 +22,7 @@ from altcg_core.store.lists import ListMaker, StoredLists
 
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
+    """Store a system's pool for a fold: its sources' lists, merged and cut."""
     listings = graph.input("catalog").result.summary["rows"]
     (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
     used: dict[str, Any] = {
@@ -53,7 +54,7 @@ def all_references(lists: Artifact) -> np.ndarray:
 
 
 def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], PairBatch]:
-    """The pairs of a pool or a source, with the sources' own lists, for any of its references."""
+    """A function that gives the pairs of a pool or a source, with each source's own lists, for any references."""
     if lists.kind != "pool":
         read = source_reader(project, lists, lists.settings["depth"])
         return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})

@@ -13,7 +13,7 @@ PREVIEW_ROWS = 8
 
 
 def describe_lists(stored: StoredLists, catalog: Catalog, sources: Sequence[str] | None) -> BuildResult:
-    """`sources` names the tags, and is None for a truth."""
+    """Counts and a few rows of stored lists. `sources` names the tags, and is None for a truth."""
     filled = stored.references[stored.lengths > 0]
     summary = {"rows": int(stored.lengths.sum()), "references": len(stored.references), "with_a_list": len(filled)}
     lists = stored.read(filled[:2]).head(PREVIEW_ROWS // 2)

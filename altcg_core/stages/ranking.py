@@ -24,7 +24,10 @@ from altcg_core.store.lists import ListMaker
 
 
 def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
-    """`pool` is the source's own lists where a system has just one source and no ranker."""
+    """Store a system's finished lists: its pool, ranked, adjusted and cut.
+
+    `pool` is the source's own lists where a system has just one source and no ranker.
+    """
     per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
     longest = pool.settings["size" if system.has_pool else "depth"]
     if is_fully_stored(pool) and not (model or per_host or system.tail_share or longest > system.k):
@@ -56,7 +59,7 @@ def _finisher(project: Project, system: System, pool: Artifact, model: Artifact 
 
 
 def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifacts) -> Ranker | None:
-    """None where there was too little history to train one."""
+    """A stored ranker, ready to score the fold of `graph`. None where there was too little history to train one."""
     if not model.result.summary["trees"]:
         return None
     features = features_of(project, model.settings["recipe"]["features"], graph, steps)

@@ -32,7 +32,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) -> Artifact:
-    """The contenders are the systems, and those of their sources that are not systems of this run themselves."""
+    """Store the tables that compare these systems, and those of their sources that are no system of this run."""
     settings, contenders = project.settings.of(EvaluationSettings), dict(systems)
     for lists in systems.values():
         for name, source in _sources_of(lists).items():
@@ -69,6 +69,7 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
 
 
 def tables_of(found: Artifact) -> Tables:
+    """The tables that `study` stored, by name."""
     return {file.stem: pd.read_parquet(file) for file in found.path.glob("*.parquet")}
 
 

@@ -27,12 +27,15 @@ from altcg_core.store.lists import StoredLists
 
 @dataclass(frozen=True)
 class HistoryFold:
+    """What a ranker learns from at one earlier cutoff: the pool, what happened next, and its features' steps."""
+
     pool: Artifact
     labels: Artifact
     steps: Artifacts
 
 
 def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Artifact:
+    """Train and store a ranker on the history folds."""
     settings = project.settings
 
     def write(folder: Path) -> BuildResult:

@@ -21,6 +21,7 @@ WEIGHTS = "weights.parquet"
 
 
 def build_truth(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    """Store the pairs of listings that travellers linked in the days after a fold's cutoff."""
     window = timeline(project, data).window(cutoff, fold)
 
     def write(folder: Path) -> BuildResult:

@@ -21,13 +21,13 @@ def load_catalog(folder: Path) -> Catalog:
 
 
 def catalog_of(artifact: Artifact) -> Catalog:
-    """Of a graph or a truth."""
+    """The catalog that a graph or a truth was built on."""
     return load_catalog(artifact.input("catalog").path)
 
 
 @cache_last
 def load_view(graph_folder: Path) -> AsOfView:
-    """Artifacts never change, so the steps of a fold can share one view."""
+    """The as-of view of a stored graph. Artifacts never change, so the steps of a fold share one."""
     stored = open_artifact(graph_folder)
     history = stored.input("events")
     start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))

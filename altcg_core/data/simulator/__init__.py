@@ -1,4 +1,7 @@
-"""A seeded, invented rental marketplace, written in the layout that users bring their own data in."""
+"""A seeded, invented rental marketplace, written in the layout that users bring their own data in.
+
+It may use the schema, and knows nothing of the models that are judged on it.
+"""
 
 from altcg_core.data.simulator.output import MARKER, simulate
 

@@ -32,6 +32,7 @@ class Site(NamedTuple):
 
 
 def open_site(homes: np.ndarray, days: int) -> Site:
+    """Prepare these homes for browsing over this many days."""
     counts = np.ceil(homes["exposure"] * 8).astype(np.int64)
     first_ticket = np.concatenate([[0], np.cumsum(counts)])
     members = np.searchsorted(homes["neighborhood"], np.arange(homes["neighborhood"][-1] + 1))

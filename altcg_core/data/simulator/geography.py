@@ -26,7 +26,7 @@ _QUARTERS = "Hill Park Heights Green Quarter Cross Gardens Commons Point Row Gro
 
 @dataclass(frozen=True)
 class Markets:
-    """One entry per market. Names are positions in `place_names()`."""
+    """The simulated markets, as arrays with one entry each. Names are positions in `place_names()`."""
 
     size: np.ndarray
     name: np.ndarray
@@ -40,7 +40,7 @@ class Markets:
 
 @dataclass(frozen=True)
 class Neighborhoods:
-    """One entry per neighbourhood, in order of market and town."""
+    """The simulated neighbourhoods, as arrays with one entry each, in order of market and town."""
 
     size: np.ndarray
     market: np.ndarray
@@ -53,6 +53,7 @@ class Neighborhoods:
 
 @cache
 def place_names() -> list[str]:
+    """Every invented name that a town, market, region or country can have."""
     return ["".join(parts) for parts in itertools.product(_STEMS.split(), _LINKS.split(), _ENDINGS.split())]
 
 
@@ -72,6 +73,7 @@ def market_sizes(listings: int) -> np.ndarray:
 
 
 def draw_markets(rng: np.random.Generator, listings: int) -> Markets:
+    """Markets that hold this many listings in all, placed on the map's grid."""
     size = rng.permutation(market_sizes(listings))
     count = len(size)
     rows = min(math.ceil(math.sqrt(3 * count)), GRID_ROWS)
@@ -92,6 +94,7 @@ def draw_markets(rng: np.random.Generator, listings: int) -> Markets:
 
 
 def draw_neighborhoods(rng: np.random.Generator, markets: Markets, chosen: range) -> Neighborhoods:
+    """Divide the chosen markets into towns, and those into neighbourhoods."""
     market_size = markets.size[chosen]
     town_size, town_market, town_rank = _subdivide(market_size, np.ceil(np.sqrt(market_size) / 7), skew=1.0)
     size, town, rank = _subdivide(town_size, np.ceil(town_size**0.6 / 7), skew=0.5)

@@ -39,6 +39,7 @@ HOME = np.dtype(
 
 
 def draw_homes(rng: np.random.Generator, markets: Markets, neighborhoods: Neighborhoods, days: int) -> np.ndarray:
+    """A record of type `HOME` for each listing of these neighbourhoods."""
     place = np.repeat(np.arange(len(neighborhoods.size)), neighborhoods.size)
     count = len(place)
     homes = np.zeros(count, HOME)

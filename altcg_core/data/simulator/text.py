@@ -49,6 +49,7 @@ HOUSE_RULES = (
 
 
 def words(choices: Sequence[str], index: np.ndarray) -> pa.Array:
+    """The phrase at each index, as an Arrow array."""
     return pa.array(choices, pa.string()).take(index)
 
 

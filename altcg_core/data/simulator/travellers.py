@@ -35,6 +35,7 @@ SESSION = np.dtype(
 def draw_sessions(
     rng: np.random.Generator, homes: np.ndarray, travellers: int, days: int, logged_share: float
 ) -> np.ndarray:
+    """A record for each browsing session of these travellers: when it happens, and the trip that it is for."""
     trips = _draw_trips(rng, homes, travellers, days)
     trips["logged"] = (rng.random(travellers) < logged_share)[trips["user"]]
 

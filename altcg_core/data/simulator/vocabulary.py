@@ -4,18 +4,24 @@ from typing import NamedTuple
 
 
 class Setting(NamedTuple):
+    """A kind of destination, such as a coast: what its descriptions mention, and which homes it has."""
+
     sights: tuple[str, str, str]
     pastimes: tuple[str, str, str]
     type_shares: tuple[int, ...]  # In the order of PROPERTY_TYPES.
 
 
 class PropertyType(NamedTuple):
+    """What is typical of one kind of home."""
+
     mean_bedrooms: float
     price_factor: float
     detached: bool
 
 
 class Amenity(NamedTuple):
+    """How common an amenity is, and in which homes."""
+
     share: float
     trait: str = ""  # Makes the amenity likelier: a setting, "detached", "shared", "upscale", "children" or "pets".
 

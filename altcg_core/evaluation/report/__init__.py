@@ -1,4 +1,4 @@
-"""The report: one HTML file that opens offline."""
+"""The report: one HTML file that opens offline, made from the tables of `findings`. It may use `evaluation`."""
 
 from altcg_core.evaluation.report.page import render
 from altcg_core.evaluation.report.verdict import ReportSubject

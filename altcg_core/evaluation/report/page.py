@@ -12,6 +12,7 @@ _AXES = {"volume": "Events in the training window", "age": "Age of the listing",
 
 
 def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
+    """The report as one HTML page, from the tables of a study."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
     from plotly.offline import get_plotlyjs

@@ -38,6 +38,7 @@ class ReportSubject:
 
 
 def rows_where(table: pd.DataFrame, **labels: Any) -> pd.DataFrame:
+    """The rows whose columns hold these values. An empty table may lack the columns."""
     for name, value in labels.items():
         table = table[table[name] == value] if not table.empty else table
     return table

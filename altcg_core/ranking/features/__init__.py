@@ -1,4 +1,7 @@
-"""The families of features that a ranker's recipe can name."""
+"""The families of features that a ranker's recipe can name. To add one, write its module and name its class here.
+
+A family may use `sources` and the packages before that.
+"""
 
 from altcg_core.ranking.features.activity import Activity
 from altcg_core.ranking.features.affinity import Affinity

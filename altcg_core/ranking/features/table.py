@@ -11,14 +11,17 @@ from altcg_core.runtime.parallel import in_parallel
 
 
 class PairFeatures:
+    """The chosen feature families, prepared for one fold."""
+
     def __init__(self, families: Sequence[str], context: FoldContext) -> None:
         self._families = list(in_parallel(lambda name: FAMILIES[name](context), families, context.threads, "features"))
         trim_memory()
 
     def columns(self, batch: PairBatch) -> Columns:
+        """Every feature of the batch, as plain arrays by name."""
         return {name: values_of(column) for name, column in self.each(batch)}
 
     def each(self, batch: PairBatch) -> NamedColumns:
-        """A family at a time, so that its columns can be used while they are still in cache."""
+        """Yield named columns a family at a time, so that they can be used while they are still in cache."""
         for family in self._families:
             yield from family.columns(batch).items()

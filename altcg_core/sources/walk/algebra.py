@@ -16,23 +16,25 @@ _TINY = np.float32(1e-37)  # A total that has been reached is never zero.
 
 
 def matrix(links: Links, weights: np.ndarray) -> Candidates:
+    """A sparse matrix with these links as its entries, and a weight for each."""
     rows = np.arange(len(links.offsets) - 1, dtype=np.int32)
     weights = weights.astype(np.float32, copy=False)
     return Candidates(rows, links.offsets, links.targets, weights, np.zeros(len(weights), np.uint8))
 
 
 def one_hot(codes: np.ndarray) -> Candidates:
-    """From each listing to its group. As a left factor, it picks these rows."""
+    """A matrix with a 1 from each listing to its code. As a left factor, it picks the rows of those codes."""
     return matrix(Links(np.arange(len(codes) + 1), codes), np.ones(len(codes)))
 
 
 def transposed(lists: Candidates, width: int) -> Candidates:
+    """The transpose of a matrix that has `width` columns."""
     pairs = group_by(lists.rows, width)
     return matrix(Links(pairs.offsets, lists.each(lists.references)[pairs.targets]), lists.scores[pairs.targets])
 
 
 def shares(lists: Candidates) -> Candidates:
-    """Scaled so that each list sums to 1."""
+    """The matrix with each row scaled to sum to 1."""
     return lists.with_scores(lists.scores / lists.each(lists.reduce(np.add, lists.scores)))
 
 
@@ -61,6 +63,7 @@ def overlaps_at(
 
 
 def csr_arrays(lists: Candidates) -> CsrArrays:
+    """A matrix in the form that kernels take."""
     return lists.offsets, lists.rows, lists.scores
 
 

@@ -37,7 +37,7 @@ class WalkSettings(Section):
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Matrices over the whole catalog, whose rows sum to 1 or are empty."""
+    """The steps that a walk can take: three matrices over the whole catalog, whose rows sum to 1 or are empty."""
 
     visited: Candidates
     alike: Candidates
@@ -81,5 +81,6 @@ NEIGHBOURS = Step(
 
 @cache_last
 def load_neighbours(folder: Path) -> Neighbours:
+    """The graph that the step `neighbours` stored in this folder."""
     stored = (StoredLists(folder / name) for name in ("visited", "alike", "shown"))
     return Neighbours(*(lists.read(lists.references) for lists in stored))
