@@ -110,7 +110,14 @@ def write_catalog(
 
 def _read(snapshot: Snapshot, columns: list[str] | None = None) -> pa.Table:
     dated = pc.field("snapshot_date")
-    return read_coded(snapshot.file, columns, dated.is_null() | (dated == snapshot.day))
+    table = read_coded(snapshot.file, columns, dated.is_null() | (dated == snapshot.day))
+    if columns:
+        return table
+    # A snapshot that an earlier release kept lacks the columns that were added since.
+    for field in LISTINGS:
+        if field.name not in table.column_names:
+            table = table.append_column(field, pa.nulls(table.num_rows, field.type))
+    return table.select(LISTINGS.names)
 
 
 def _open_days(calendar: Path | None, ids: pa.Array, today: date) -> pa.Array:

@@ -17,6 +17,8 @@ class EventType(IntEnum):
 
 
 TIME = pa.timestamp("us")
+ROOM_TYPES = ("entire", "private", "shared")
+"""The values of `room_type`: whether a guest has the whole home, a room of their own, or a bed in a shared room."""
 
 # One row per listing and snapshot. `rating` is out of 5. `snapshot_date` is null throughout an undated catalog.
 LISTINGS = pa.schema(
@@ -46,6 +48,10 @@ LISTINGS = pa.schema(
         "review_count": pa.float32(),
         "premier": pa.bool_(),
         "active": pa.bool_(),
+        "room_type": pa.string(),
+        "minimum_nights": pa.float32(),
+        "maximum_nights": pa.float32(),
+        "building_id": pa.string(),
         "listed_at": TIME,
         "snapshot_date": pa.date32(),
     }
@@ -81,7 +87,17 @@ IMPRESSIONS = pa.schema(
     }
 )
 
-CALENDAR = pa.schema({"listing_id": pa.string(), "date": pa.date32(), "available": pa.bool_()})
+# Sorted by listing_id and date. The price is that night's, and the limits hold for a stay that starts on it.
+CALENDAR = pa.schema(
+    {
+        "listing_id": pa.string(),
+        "date": pa.date32(),
+        "available": pa.bool_(),
+        "price": pa.float32(),
+        "minimum_nights": pa.float32(),
+        "maximum_nights": pa.float32(),
+    }
+)
 
 PRODUCTION = pa.schema(
     {"reference_id": pa.string(), "candidate_id": pa.string(), "rank": pa.float64(), "snapshot_date": pa.date32()}

@@ -95,6 +95,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
         by_type = np.bincount(kept.types, minlength=len(EventType))
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
         summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
+        summary["events_are_reviews"] = data.result.summary["events_are_reviews"]
         return BuildResult(summary, crawler_notices(counts, window.start, window.cutoff), preview)
 
     used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}

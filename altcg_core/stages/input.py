@@ -24,7 +24,8 @@ def read_tables(project: Project) -> Artifact:
         rows = {name: table.rows_kept for name, table in report.tables.items()}
         sizes = snapshot_sizes(folder / "listings.parquet")
         dated = {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
-        return BuildResult({"rows": sum(rows.values()), **rows, **dated, "simulated": report.simulated}, report.notices)
+        kinds = {"simulated": report.simulated, "events_are_reviews": report.events_are_reviews}
+        return BuildResult({"rows": sum(rows.values()), **rows, **dated, **kinds}, report.notices)
 
     fingerprint = input_fingerprint(project.data, settings, project.home.cache / _DIGESTS)
     return project.home.store.build("input", {"fingerprint": fingerprint}, {}, write)

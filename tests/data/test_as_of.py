@@ -1,10 +1,12 @@
 import time
 from datetime import date, datetime, timedelta
 
+import pyarrow.parquet as pq
 import pytest
 
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
+from altcg_core.data.as_of import Snapshot
 from altcg_core.data.truth import Outcome
 from altcg_core.data.windows import Timeline, WindowSettings
 from altcg_core.stages import folds
@@ -150,3 +152,18 @@ def test_history_folds_end_at_the_cutoff_and_ignore_how_long_the_log_goes_on():
     first, second = (timeline(400).window(cutoff, fold) for fold in (1, 2))
     assert (first.end, second.end, first.train_days) == (datetime(2025, 7, 1), first.cutoff, 90)
     assert timeline(183).window(cutoff, 1) == first
+
+
+def test_a_snapshot_kept_without_the_newer_columns_is_read(tmp_path):
+    listings = {"listing_id": ["a"], "city": ["Oslo"], "rating": [3.0], "minimum_nights": [2]}
+    early = World(tmp_path, listings, [SPAN[0], ("u", "a", "2025-01-31 10:00")])
+    old = tmp_path / "old.parquet"
+    added = ["room_type", "minimum_nights", "maximum_nights", "building_id"]
+    pq.write_table(pq.read_table(early.tables.path / "listings.parquet").drop_columns(added), old, store_schema=False)
+    early.project.snapshots.keep(Snapshot(date(2025, 2, 1), old), "old")
+    later = World(tmp_path, listings, SPAN)
+    assert (later.column("rating", "2025-02-10"), later.column("minimum_nights", "2025-02-10")) == (
+        {"a": 3},
+        {"a": None},
+    )
+    assert later.column("minimum_nights", "2025-04-01") == {"a": 2}

@@ -10,7 +10,7 @@ SIGNATURE = {
     "calculated_host_listings_count",
 }  # fmt: skip
 
-# The first name that a file has is read. `bathrooms_text` and `room_type` only feed other columns.
+# The first name that a file has is read. `bathrooms_text` only feeds another column.
 NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "listings": {
         "listing_id": ("id",),
@@ -27,7 +27,6 @@ NAMES: dict[str, dict[str, tuple[str, ...]]] = {
         "review_count": ("number_of_reviews",),
         "premier": ("host_is_superhost",),
         "bathrooms_text": ("bathrooms_text",),
-        "room_type": ("room_type",),
     },
     "events": {"user_id": ("user_id", "reviewer_id"), "timestamp": ("timestamp", "date")},
 }
@@ -60,8 +59,8 @@ def derived_listing_columns(found: Collection[str], town_is_finer: bool) -> dict
     if "room_type" in found:
         # The old layout calls a spare room a "House". This is the new layout's wording.
         derived["property_type"] = """CASE
-            WHEN room_type IN ('Private room', 'Shared room') AND NOT starts_with(property_type, room_type)
-            THEN room_type || ' in ' || lower(property_type) ELSE property_type END"""
+            WHEN room_type IN ('private', 'shared') AND NOT regexp_matches(property_type, '(?i)room$|room in ')
+            THEN upper(room_type[1]) || room_type[2:] || ' room in ' || lower(property_type) ELSE property_type END"""
     if town_is_finer:
         # In the countryside the "neighbourhood" is a whole district, and the "city" is a village inside it.
         derived |= {"neighborhood": "city", "city": "neighborhood"}

@@ -14,7 +14,8 @@ COLUMNS: dict[str, dict[str, Kind]] = {
         "country": "text", "market": "text", "bedrooms": "number", "bathrooms": "number", "sleeps": "number",
         "price": "number", "amenities": "list", "pets_allowed": "flag", "children_allowed": "flag",
         "free_cancellation": "flag", "cancellation_policy": "text", "rating": "number", "review_count": "number",
-        "premier": "flag", "active": "flag", "listed_at": "time", "snapshot_date": "date",
+        "premier": "flag", "active": "flag", "room_type": "text", "minimum_nights": "number",
+        "maximum_nights": "number", "building_id": "id", "listed_at": "time", "snapshot_date": "date",
     },
     "events": {
         "user_id": "id", "listing_id": "id", "timestamp": "time", "event_type": "text", "session_id": "id",
@@ -24,7 +25,10 @@ COLUMNS: dict[str, dict[str, Kind]] = {
         "list_id": "id", "user_id": "id", "session_id": "id", "timestamp": "time", "reference_id": "id",
         "listing_id": "id", "position": "number",
     },
-    "calendar": {"listing_id": "id", "date": "date", "available": "flag"},
+    "calendar": {
+        "listing_id": "id", "date": "date", "available": "flag", "price": "number", "minimum_nights": "number",
+        "maximum_nights": "number",
+    },
     "production": {"reference_id": "id", "candidate_id": "id", "rank": "number", "snapshot_date": "date"},
     "references": {"listing_id": "id"},
 }  # fmt: skip

@@ -11,7 +11,7 @@ from altcg_core.data.reading.database import Connection, first_row, identifier, 
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings, Layout
-from altcg_core.data.reading.values import never_empty, typed_columns
+from altcg_core.data.reading.values import never_empty, room_type, typed_columns
 from altcg_core.data.reading.writing import absent_columns, batches_of, select_list, write_table
 from altcg_core.data.schema import LISTINGS
 from altcg_core.errors import AltcgError
@@ -38,6 +38,8 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
     )
     if placeless:
         notices.append(f"Coordinates of (0, 0), or only one of the two, count as missing: {counted(placeless, 'row')}.")
+    if "room_type" in raw.columns:
+        notices += _unknown_room_types(db, raw)
     scale, scales = _rating_scale(db, raw, settings.rating_scale)
     if rescaled := sorted(scales - {5}):
         notices.append(f"Ratings out of {' and '.join(f'{top:g}' for top in rescaled)} were converted to out of 5.")
@@ -57,6 +59,17 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
     batches = batches_of(db, f"SELECT {select_list(columns)} FROM typed")
     write_table("listings", _by_snapshot(map(amenities.tidied, batches)), target)
     return notices
+
+
+def _unknown_room_types(db: Connection, raw: RawTable) -> list[str]:
+    unknown = f"room_type IS NOT NULL AND ({room_type(raw.columns['room_type'])}) IS NULL"
+    rows, example = first_row(db, f"SELECT count(*), min(room_type::VARCHAR) FROM cells WHERE {unknown}")
+    if not rows:
+        return []
+    return [
+        f"A room_type that is not entire, private or shared, such as {example[:40]!r}, counts as missing: "
+        f"{counted(rows, 'row')}."
+    ]
 
 
 def _by_snapshot(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

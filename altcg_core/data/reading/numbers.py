@@ -8,7 +8,7 @@ from altcg_core.data.reading.raw import Column, RawTable
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "position": (0, 10**9)}
 DEFAULT_RANGE = (0, 10**12)
 # Only these reach the thousands. Elsewhere 1.200 and 1,200 are both 1.2.
-GROUPED = ("price", "review_count", "position", "rank")
+GROUPED = ("price", "review_count", "position", "rank", "minimum_nights", "maximum_nights")
 
 CURRENCY = r"[A-Z]{0,3}\p{Sc}(?:\s?[A-Z]{3})?|[A-Z]{3}|(?i:kr|fr|rs)\.?|zł|Kč|Ft|lei|Rp|RM|R|円|元"
 SAME_CURRENCY = {"$": "USD", "US$": "USD", "$USD": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from altcg_core.data.reading.columns import REQUIRED
+from altcg_core.data.reading.columns import COLUMNS, REQUIRED
 from altcg_core.data.reading.database import Connection, identifier
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.repeats import changes, without_repeats
@@ -29,9 +29,11 @@ def read_impressions(db: Connection, raw: RawTable, settings: InputSettings, tar
 
 def read_calendar(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
     typed = typed_columns(db, raw, settings)
-    columns = select_list({name: typed[name] for name in REQUIRED["calendar"]})
+    columns = select_list({name: typed[name] for name in COLUMNS["calendar"] if name in typed})
     query = f"FROM (SELECT {columns} FROM cells) WHERE {_is_complete(raw)} ORDER BY ALL"
-    write_table("calendar", _without_conflicts(raw, without_repeats(batches_of(db, query))), target)
+    write_table(
+        "calendar", _without_conflicts(raw, without_repeats(batches_of(db, query), REQUIRED["calendar"])), target
+    )
 
 
 def _without_conflicts(raw: RawTable, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -92,7 +92,7 @@ class _Reader:
     def _read_events(self, db: Connection, raw: RawTable) -> None:
         report, notices, are_reviews = self.report, self.notices["events"], self._are_reviews(raw)
         skipped = read_events(db, raw, are_reviews, self.settings, self.target("events"))
-        report.duplicate_events = skipped.duplicates
+        report.duplicate_events, report.events_are_reviews = skipped.duplicates, are_reviews
         report.first_event, report.last_event = first_row(
             db, f"SELECT min(timestamp), max(timestamp) FROM {self._scan('events')}"
         )

@@ -1,6 +1,6 @@
 """Sorted rows compared with their neighbours, which is far cheaper than grouping them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,10 @@ def changes(batch: pa.RecordBatch, last_row: pa.RecordBatch | None) -> dict[str,
     return changed
 
 
-def without_repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def without_repeats(batches: Iterable[pa.RecordBatch], key: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+    """The first of each run of rows that agree in the `key` columns, which by default are all."""
     last_row = None
     for batch in filter(len, batches):
-        is_new, last_row = np.logical_or.reduce([*changes(batch, last_row).values()]), batch[-1:]
+        keys = batch.select(key) if key else batch
+        is_new, last_row = np.logical_or.reduce([*changes(keys, last_row).values()]), keys[-1:]
         yield batch if is_new.all() else batch.filter(is_new)

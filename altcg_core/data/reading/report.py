@@ -53,6 +53,8 @@ class InputReport(BaseModel):
     tables: dict[str, TableReport]
     first_event: datetime | None = None
     last_event: datetime | None = None
+    events_are_reviews: bool = False
+    """Whether each event is a guest's review of a stay, so that the log says nothing of browsing."""
     duplicate_events: int = 0
     unknown_listing_events: int = 0
     notices: list[str] = []

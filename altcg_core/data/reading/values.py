@@ -12,6 +12,12 @@ MISSING_VALUE = (*MISSING_NAME, "NA", "na", "None", "none", "Null", "NaT", "-", 
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
 FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+# The first that matches counts. A "private villa" is a whole home, and a "room with shared bath" is not a shared room.
+ROOM_TYPE_PATTERNS = {
+    "entire": r"entire|whole|^(private ?)?(home|house|apartment|apt|flat|condo|villa|studio|unit|place)$",
+    "shared": r"^shared|shared ?room|dorm|bunk|^bed\b",
+    "private": r"private|room|suite",
+}
 LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
@@ -54,8 +60,12 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dic
                 sql = _flag(column)
             case "number":
                 sql = numbers.number(db, raw, column, settings.decimal_mark)
+                if name == "maximum_nights":  # Exports write 0 for "no limit".
+                    sql = f"nullif({sql}, 0)"
             case "time" | "date":
                 sql = times.time(column, date_order)
+            case "text" if name == "room_type":
+                sql = room_type(column)
             case "text":
                 sql = f"{column.sql}::VARCHAR" if name == "title" else with_plain_spaces(f"{column.sql}::VARCHAR")
             case "list":
@@ -112,6 +122,13 @@ def _id(column: Column) -> str:
     if column.type.startswith("DECIMAL"):
         return rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
     return f"{value}::VARCHAR"
+
+
+def room_type(column: Column) -> str:
+    """One of `ROOM_TYPES`, or null for a spelling that names none."""
+    words = f"regexp_replace(lower({column.sql}::VARCHAR), '[^a-z]+', ' ', 'g')"
+    cases = [f"WHEN regexp_matches({words}, '{pattern}') THEN '{name}'" for name, pattern in ROOM_TYPE_PATTERNS.items()]
+    return f"CASE {' '.join(cases)} END"
 
 
 def _flag(column: Column) -> str:

@@ -113,7 +113,9 @@ class Recorder:
             }
             for names, is_missing in missing.items():
                 columns |= {name: pc.if_else(is_missing, None, columns[name]) for name in names}
-            yield pa.table(columns).select(LISTINGS.names).filter(homes["listed"] <= day * DAY)
+            yield pa.table({name: columns[name] for name in LISTINGS.names if name in columns}).filter(
+                homes["listed"] <= day * DAY
+            )
 
     def _describe(self, rng: np.random.Generator, markets: Markets, places: Neighborhoods) -> dict[str, pa.Array]:
         """The columns that are the same in every snapshot."""

@@ -51,6 +51,7 @@ def test_new_layout_beside_its_summary(read):
     assert result["listing_id"][0] == "1234567890123456789"
     assert (result["neighborhood"][0], result["city"][0], result["bathrooms"]) == ("Docks", "Portby", [1.5, 0.5, 2])
     assert (result["events.session"], result["events.event_type"]) == ([0, 0], [4, 4])
+    assert result.report.events_are_reviews
     shown = result.report.model_dump_json() + result.report.describe()
     assert "55501" not in shown and "Zelda" not in shown
 

@@ -163,3 +163,24 @@ def test_large_snapshots_get_row_groups_of_their_own(read):
     )
     assert result["snapshot_date"] == sorted(days)
     assert result["listing_id"] == [str(row) for row in range(5_000)] * 2
+
+
+def test_room_types(read):
+    spellings = {
+        "Entire home/apt": "entire", "ENTIRE_PLACE": "entire", "whole": "entire", "Private villa": "entire",
+        "Private room": "private", "privateRoom": "private", "Hotel room": "private", "private": "private",
+        "Private room with shared bath": "private", "Shared room": "shared", "Bed in dormitory": "shared",
+        "shared": "shared", "Deluxe": None, "": None,
+    }  # fmt: skip
+    result = read(catalog(room_type=list(spellings)))
+    assert result["room_type"] == list(spellings.values())
+    assert "'Deluxe', counts as missing: 1 row" in result.notices
+
+
+def test_stay_limits_and_buildings(read):
+    calendar = "listing_id,date,available,price,minimum_nights,maximum_nights\n0,2024-01-01,t,$90.00,2,\n"
+    listings = catalog(minimum_nights=[1, ""], maximum_nights=[1125, 0], building_id=["007", ""])
+    result = read(listings | {"calendar.csv": calendar + "0,2024-01-01,t,$95.00,2,\n"})
+    assert (result["minimum_nights"], result["maximum_nights"]) == ([1, None], [1125, None])
+    assert result["building_id"] == ["007", None]
+    assert [result[f"calendar.{name}"] for name in ("price", "minimum_nights", "maximum_nights")] == [[90], [2], [None]]
