@@ -21,6 +21,7 @@ from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.recipes import RECIPES, Recipe
+from altcg_core.ranking.slate import Slate
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import available_threads
@@ -60,7 +61,7 @@ class TrackingSettings(Section):
     """Where a browser finds Dagster, for links from MLflow."""
 
 
-_KINDS: list[type[Section]] = [WindowSettings, References, Rules, Boosts, EvaluationSettings]
+_KINDS: list[type[Section]] = [WindowSettings, References, Rules, Boosts, Slate, EvaluationSettings]
 _KINDS += [
     *sections_behind([*SOURCES.values(), *FAMILIES.values()]),
     RerankerSettings,

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from altcg_core.lists.fusion import Fusion
+from altcg_core.ranking.boosts import Boosts
 from altcg_core.sections import Section, known_name
 from altcg_core.sources import SOURCES
 
@@ -23,6 +24,9 @@ class System(Section):
     """How the sources' lists are merged."""
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
     """A factor for each source in `rank_max`, `min_max` and `rrf`. Unnamed sources have 1."""
+    pool_boosts: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """Boosts that only decide which candidates reach the ranker, as in the ensemble paper. `[boosts]` overrides them,
+    and applies after the ranker too."""
     pool: int = Field(1_000, ge=1, le=MAX_LIST)
     """How many merged candidates the ranker sees."""
     max_pairs: int | None = Field(None, ge=1)
@@ -32,6 +36,8 @@ class System(Section):
     """The name of a recipe under `[rankers]`."""
     k: int = Field(1_000, ge=1, le=MAX_LIST)
     """The length of the finished lists. `depth` and `pool` are raised to it where they are lower."""
+    slate: bool = False
+    """Make the lists fit to show, as `[slate]` says: misfits last, varied hosts, and exposure shared."""
     tail_share: float = Field(0.0, ge=0, le=1)
     """The least share of every top n that goes to new and long-tail listings. Runs report its cost in recall."""
     set: dict[str, Any] = Field(default_factory=dict)
@@ -41,6 +47,8 @@ class System(Section):
     def _check(self) -> Self:
         for name in (*self.sources, *self.weights):
             known_name(name, SOURCES, "source")
+        for name in self.pool_boosts:
+            known_name(name, Boosts.model_fields, "boost")
         if len(dict.fromkeys(self.sources)) < len(self.sources):
             raise ValueError("names a source twice")
         return self
@@ -79,13 +87,13 @@ ENSEMBLE: dict[str, Any] = {
             "min_capacity_ratio": 0.5,
             "max_capacity_ratio": 3,
         },
-        "boosts": {
-            "multi_source": 1.1,
-            "same_policies": 1.02,
-            "same_neighborhood": 1.05,
-            "premier": 1.02,
-            "high_conversion": 1.02,
-        },
+    },
+    "pool_boosts": {
+        "multi_source": 1.1,
+        "same_policies": 1.02,
+        "same_neighborhood": 1.05,
+        "premier": 1.02,
+        "high_conversion": 1.02,
     },
 }
 
@@ -103,6 +111,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pool": 1_500,
         "max_pairs": 1_000_000_000,
         "ranker": "best",
+        "slate": True,
         "k": 300,
     },
 }

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
+from altcg_core.data.schema import LISTINGS
 from altcg_core.data.tables import read_coded
 from altcg_core.lists.geo import curve_positions, unit_vectors
 from altcg_core.lists.sparse import dense_ranks, offsets_of
@@ -111,18 +112,24 @@ class Catalog:
     def number(self, name: str) -> np.ndarray:
         """A numeric or true-or-false column as float32, NaN where missing."""
         if ("number", name) not in self._arrays:
-            self._arrays["number", name] = np.array(self.table[name].cast(pa.float32()).to_numpy())
+            self._arrays["number", name] = np.array(self._column(name).cast(pa.float32()).to_numpy())
         return self._arrays["number", name]
 
     def codes(self, name: str) -> np.ndarray:
         """A text column as integers, -1 where missing. Letter case is ignored, except in ids."""
         if ("codes", name) not in self._arrays:
-            encoded = pc.dictionary_encode(self.table[name]).combine_chunks()
+            encoded = pc.dictionary_encode(self._column(name)).combine_chunks()
             codes = encoded.indices
             if not name.endswith("_id"):
                 codes = pc.dictionary_encode(pc.utf8_lower(encoded.dictionary)).indices.take(codes)
             self._arrays["codes", name] = np.array(codes.fill_null(-1).to_numpy())
         return self._arrays["codes", name]
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        """A catalog that was stored before a column existed has no value in it."""
+        if name in self.table.column_names:
+            return self.table[name]
+        return pa.chunked_array([pa.nulls(len(self), LISTINGS.field(name).type)])
 
     def place(self, level: str) -> np.ndarray:
         """Codes for one of `PLACE_LEVELS` that tell apart places of one name, such as two cities called Paris."""

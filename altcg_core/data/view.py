@@ -14,6 +14,8 @@ from altcg_core.data.regions import Regions
 from altcg_core.data.windows import Window
 from altcg_core.lists.candidates import Candidates
 
+REVIEW_WEIGHT = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class AsOfView:
@@ -25,6 +27,13 @@ class AsOfView:
     impressions: Impressions = field(default_factory=Impressions)
     stored_graph: Path | None = None
     production: Candidates | None = None
+    events_are_reviews: bool = False
+    """Whether each event is a guest's review of a stay, which says far less about alternatives than browsing does."""
+
+    @property
+    def event_weight(self) -> float:
+        """How much an event says about alternatives, where browsing says 1."""
+        return REVIEW_WEIGHT if self.events_are_reviews else 1.0
 
     @cached_property
     def users(self) -> Graph:

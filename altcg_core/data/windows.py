@@ -5,9 +5,14 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from pydantic import Field
 
+from altcg_core.data.pace import Pace
 from altcg_core.sections import Section
 
 TRAIN_DAYS, TEST_DAYS = 90, 30
+SPARSE_TRAIN_DAYS = (180, 365, 730)
+ENOUGH_STEPS = 1
+"""A window is sparse if travellers moved from one listing to another fewer times than this, for each listing."""
+LABEL_SHARE = 1 / 6
 
 
 class WindowSettings(Section):
@@ -16,11 +21,12 @@ class WindowSettings(Section):
     section = "windows"
 
     train_days: int | None = Field(None, ge=1, le=36_500)
-    """Days of events that models see. Unset: 90, or fewer when the log is shorter."""
+    """Days of events that models see. Unset: 90, fewer when the log is shorter, and up to 730 when it is sparse."""
     test_days: int | None = Field(None, ge=1, le=36_500)
     """Days of events that judge the lists. Unset: 30, or fewer when the log is shorter."""
     label_days: float | None = Field(None, gt=0, le=3_650)
-    """Days of events that label each history fold. Unset: `test_days`, but at most a sixth of the training days."""
+    """Days of events that label each history fold. Unset: those that hold the last sixth of the browsing
+    that is left, but at most `test_days`."""
     history_references: int = Field(20_000, ge=100)
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
     history_listings: int = Field(4_000_000, ge=1)
@@ -56,14 +62,22 @@ class Timeline:
     first: datetime
     end: datetime
     settings: WindowSettings
+    pace: Pace | None = None
+    """Without it, the log is taken to be dense and even."""
 
     @classmethod
-    def of(cls, first_event: datetime | None, last_event: datetime | None, settings: WindowSettings) -> "Timeline":
+    def of(
+        cls,
+        first_event: datetime | None,
+        last_event: datetime | None,
+        settings: WindowSettings,
+        pace: Pace | None = None,
+    ) -> "Timeline":
         """The timeline of a log with these first and last events. An empty log stands at today."""
         if first_event is None or last_event is None:
             today = midnight(datetime.now(UTC).date())
             return cls(today, today, settings)
-        return cls(midnight(first_event.date()), midnight(last_event.date()) + timedelta(days=1), settings)
+        return cls(midnight(first_event.date()), midnight(last_event.date()) + timedelta(days=1), settings, pace)
 
     def evaluation_cutoff(self) -> date | None:
         """The latest cutoff that has events before it and a full test window after it."""
@@ -76,17 +90,35 @@ class Timeline:
     def window(self, cutoff: date, fold: int = 0) -> Window:
         """The window of one fold. Fold 0 is the present, and fold `n` ends where fold `n - 1` is cut."""
         present, settings = midnight(cutoff), self.settings
-        train = timedelta(days=settings.train_days or TRAIN_DAYS)
-        known = min(train, max(present - self.first, timedelta(0)))
+        train = self._train_length(present)
         if fold == 0:
+            known = min(train, max(present - self.first, timedelta(0)))
             left = min(timedelta(days=TEST_DAYS), max(self.end - present, timedelta(0)))
             test = timedelta(days=settings.test_days) if settings.test_days else left
             return Window(present - (train if settings.train_days else known), present, present + test)
         # Nothing here may depend on the end of the data, which lies after the cutoff.
-        label = min(timedelta(days=settings.test_days or TEST_DAYS), known / 6)
-        label = timedelta(days=settings.label_days) if settings.label_days else label
-        then = present - fold * label
-        return Window(min(then, max(then - train, self.first)), then, then + label)
+        then = end = present
+        for _ in range(fold):
+            then, end = then - self._label_length(then, train), then
+        return Window(self._start(then, train), then, end)
+
+    def _start(self, cutoff: datetime, train: timedelta) -> datetime:
+        return min(cutoff, max(cutoff - train, self.first))
+
+    def _train_length(self, cutoff: datetime) -> timedelta:
+        """As set, or else the shortest of the usual lengths that is not sparse."""
+        if self.settings.train_days or not self.pace:
+            return timedelta(days=self.settings.train_days or TRAIN_DAYS)
+        lengths = [timedelta(days=days) for days in (TRAIN_DAYS, *SPARSE_TRAIN_DAYS)]
+        enough = (days for days in lengths if self.pace.steps_per_listing(cutoff - days, cutoff) >= ENOUGH_STEPS)
+        return next(enough, lengths[-1])
+
+    def _label_length(self, end: datetime, train: timedelta) -> timedelta:
+        if self.settings.label_days:
+            return timedelta(days=self.settings.label_days)
+        start = self._start(end, train)
+        busy = self.pace.last_part(LABEL_SHARE, start, end) if self.pace else None
+        return min(timedelta(days=self.settings.test_days or TEST_DAYS), busy or (end - start) * LABEL_SHARE)
 
     def notices(self, cutoff: date) -> list[str]:
         """What to tell the user where the log does not fill this cutoff's windows."""
@@ -101,6 +133,8 @@ class Timeline:
             )
         elif not self.settings.train_days and window.train_days < TRAIN_DAYS:
             said.append(f"At {cutoff} the training window shrinks to {window.train_days:g} days to fit the log.")
+        elif not self.settings.train_days and window.train_days > TRAIN_DAYS:
+            said.append(f"At {cutoff} the log is sparse, so the training window grows to {window.train_days:g} days.")
         if not self.settings.test_days and 0 < window.test_days < TEST_DAYS:
             said.append(f"At {cutoff} the test window shrinks to {window.test_days:g} days to fit the log.")
         elif window.cutoff < self.end < window.end:

@@ -12,7 +12,7 @@ from altcg_core.sections import Section
 
 
 class Boosts(Section):
-    """Factors on fused scores. 1 changes nothing."""
+    """Factors on a pair's fused score and, after a ranker, on its odds. 1 changes nothing."""
 
     section = "boosts"
 

@@ -13,6 +13,8 @@ import numpy as np
 from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
 
+_LISTS_AT_ONCE = 64
+
 
 class SoftmaxLoss:
     """LightGBM's objective and metric, for pairs whose tags are labels and whose scores are their sampling chances."""
@@ -30,8 +32,24 @@ class SoftmaxLoss:
 
     def loss(self, scores: np.ndarray, _data: Any) -> tuple[str, float, bool]:
         """The mean cross-entropy of a list, in the form of a LightGBM metric."""
-        log_shares = np.log(_softmax(self._offsets, scores, self._shifts) + 1e-30) - self._shifts
-        return "cross_entropy", float(-(self._targets * log_shares).sum() / (len(self._offsets) - 1)), False
+        return "cross_entropy", self.total(scores) / (len(self._offsets) - 1), False
+
+    def total(self, scores: np.ndarray) -> float:
+        """The cross-entropy, summed over the lists."""
+        log_shares = np.log(_softmax(self._offsets, scores.astype(np.float64), self._shifts) + 1e-30) - self._shifts
+        return float(-(self._targets * log_shares).sum())
+
+    def linear_derivatives(self, scores: np.ndarray, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the Hessian of `total`, in the weights with which the rows of `design` add to the scores."""
+        shares = _softmax(self._offsets, scores.astype(np.float64), self._shifts).astype(np.float32)
+        hessian = np.zeros((len(design), len(design)))
+        for first in range(0, len(self._offsets) - 1, _LISTS_AT_ONCE):
+            offsets = self._offsets[first : first + _LISTS_AT_ONCE + 1]
+            roots = np.sqrt(shares[offsets[0] : offsets[-1]])
+            scaled = design[:, offsets[0] : offsets[-1]] * roots
+            means = np.add.reduceat(scaled * roots, offsets[:-1] - offsets[0], axis=1)
+            hessian += scaled @ scaled.T - means @ means.T
+        return design @ (shares - self._targets).astype(np.float32), hessian
 
 
 @kernel

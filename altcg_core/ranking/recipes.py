@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.parameters import checked_parameters
 from altcg_core.sections import Section, known_name
 
 Labels = Literal["ensemble", "long_tail", "graded"]
@@ -16,6 +17,9 @@ class Recipe(Section):
 
     features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise"), min_length=1)
     """The feature families."""
+    prior: bool = False
+    """Start from a fixed order that needs no training, and learn a correction to it, first linear and then by trees,
+    that counts for more the more labels there are. Without it, under 50 labelled lists leave the fused order."""
     labels: Labels = "ensemble"
     """`ensemble`: 2 if booked after the reference, 1 if opened after it. `long_tail`: 4 if booked in a shared
     session, 1 for a shared session. `graded`: 2 if booked in either way, 1 for a shared session."""
@@ -48,7 +52,12 @@ class Recipe(Section):
     """Training stops after this many trees without a gain."""
 
     lightgbm: dict[str, bool | int | float] = Field(default_factory=dict)
-    """Further LightGBM parameters, such as `feature_fraction`."""
+    """Further LightGBM parameters, such as `feature_fraction`. One that is unknown or unsupported is refused."""
+
+    @field_validator("lightgbm")
+    @classmethod
+    def _check_parameters(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return checked_parameters(given)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,21 +78,26 @@ RECIPES: dict[str, dict[str, Any]] = {
         "ndcg_at": [5, 10, 50],
     },
     "best": {
-        "features": ["retrieval", "properties", "pairwise", "segments", "covisits", "activity", "walks", "affinity"],
+        "features": [
+            *("retrieval", "properties", "pairwise", "segments", "trips"),
+            *("covisits", "sequences", "activity", "walks", "affinity"),
+        ],
+        "prior": True,
         "labels": "graded",
         "label_gain": [0, 1, 3],
         "objective": "softmax",
         "negatives": "by_rank",
-        "max_pairs": 1_000_000,
-        "folds": 4,
-        "trees": 250,
+        "max_pairs": 400_000,
+        "folds": 6,
+        "trees": 120,
         "leaves": 15,
-        "learning_rate": 0.06,
+        "learning_rate": 0.1,
         "validation_share": 0,
         "lightgbm": {
             "extra_trees": True,
             "feature_fraction": 0.3,
             "max_bin": 63,
+            "bin_construct_sample_cnt": 30_000,
             "min_sum_hessian_in_leaf": 5,
             "lambda_l2": 10,
             "max_delta_step": 2,

@@ -1,4 +1,4 @@
-"""Fitting the LightGBM model."""
+"""Fitting a ranker: the linear correction to its prior, if it has one, and then LightGBM's trees."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
 from altcg_core.ranking.features.base import Columns
+from altcg_core.ranking.linear import PRIOR, LinearModel, fit_correction
 from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.runtime.parallel import progress
@@ -18,6 +19,9 @@ from altcg_core.store.artifacts import BuildResult
 
 MODEL_FILE = "model.txt"
 MIN_LISTS = 50
+_LINEAR_EVIDENCE, _TREE_EVIDENCE = 200, 1_000
+"""How many labelled lists it takes for each correction to count by about half."""
+_FUSED = "so the fused order stands"
 
 
 @dataclass(frozen=True)
@@ -30,55 +34,106 @@ class TrainingPairs:
     """For each list, whether it is kept for validation."""
 
 
-def train(parts: Sequence[TrainingPairs], recipe: Recipe, seed: int, threads: int, folder: Path) -> BuildResult:
-    """Fit a ranker and write it to `folder`. Where there is too little to learn from, no model is written."""
-    import lightgbm as lgb
+def train(
+    parts: Sequence[TrainingPairs], recipe: Recipe, seed: int, threads: int, folder: Path, event_weight: float = 1.0
+) -> BuildResult:
+    """Fit a ranker and write it to `folder`. `event_weight` is what a labelled list counts for as evidence.
 
+    A recipe without a prior writes nothing where there is too little to learn from.
+    """
     pairs = Candidates.join([part.pairs for part in parts])
     validating, names = np.concatenate([np.empty(0, bool), *(part.held_out for part in parts)]), _informative(parts)
     lists = int((pairs.lengths > 0).sum())
-    summary = {"lists": lists, "rows": len(pairs.rows), "positives": int((pairs.tags > 0).sum())}
-    if lists < MIN_LISTS or not pairs.lengths[~validating].any() or not names:
-        notice = f"Too little history to train a ranker ({lists} labelled lists), so the fused order stands."
-        return BuildResult(summary | {"trees": 0}, [notice])
+    summary: dict[str, Any] = {"lists": lists, "rows": len(pairs.rows), "positives": int((pairs.tags > 0).sum())}
+    summary |= {"trees": 0, "features": len(names)}
+    can_learn = bool(pairs.lengths[~validating].any() and names)
+    if not recipe.prior and (lists < MIN_LISTS or not can_learn):
+        return BuildResult(summary, [f"Too little history to train a ranker ({lists} labelled lists), {_FUSED}."])
 
-    def dataset(held: bool, reference: lgb.Dataset | None = None) -> tuple[lgb.Dataset, SoftmaxLoss]:
+    def subset(held: bool) -> _Subset:
         chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
-        matrices = [np.ascontiguousarray(_matrix(part, names)[rows]) for part, rows in chosen if rows.any()]
+        matrices = [as_matrix(p.columns.items(), names, len(rows))[:, rows] for p, rows in chosen if rows.any()]
         own = pairs.take(np.flatnonzero((validating == held) & (pairs.lengths > 0)))
-        data = lgb.Dataset(matrices, own.tags, group=own.lengths, feature_name=names, reference=reference)
-        return data, SoftmaxLoss(own, recipe.label_gain)
+        return _Subset(own, names, np.ascontiguousarray(np.hstack(matrices)), SoftmaxLoss(own, recipe.label_gain))
 
-    training, loss = dataset(False)
-    parameters, softmax = _parameters(recipe, seed, threads), recipe.objective == "softmax"
+    evidence, result = lists * event_weight, BuildResult()
+    linear = LinearModel(PRIOR, evidence / (evidence + _TREE_EVIDENCE)) if recipe.prior else LinearModel()
+    if can_learn:
+        training, validation = subset(False), subset(True) if pairs.lengths[validating].any() else None
+        if recipe.prior:
+            ridge = _LINEAR_EVIDENCE / event_weight
+            correction = fit_correction(training.columns, training.scores(linear), training.loss, ridge)
+            linear = replace(linear, terms=(*PRIOR, *correction))
+        result = _grow_trees(training, validation, linear, _parameters(recipe, seed, threads), recipe, folder)
+    if not recipe.prior:
+        notices = [] if result.summary else [f"The ranker found nothing to learn, {_FUSED}."]
+        return replace(result, summary=summary | result.summary, notices=notices)
+    # With no labels and no likeness, the prior would have nothing to go by.
+    if can_learn or "walks" in recipe.features:
+        linear.save(folder)
+        summary |= {"terms": len(linear.terms), "evidence": evidence, "tree_weight": linear.tree_weight}
+    kind = "labelled lists" if event_weight == 1 else "lists labelled by reviews"
+    thin = f"The ranker has little to learn from ({lists:,} {kind}), so it stays close to its prior."
+    return replace(result, summary=summary | result.summary, notices=[thin] if evidence < _LINEAR_EVIDENCE else [])
+
+
+@dataclass(frozen=True)
+class _Subset:
+    """The training or the validation pairs, with their features as one matrix."""
+
+    pairs: Candidates
+    names: list[str]
+    matrix: np.ndarray
+    loss: SoftmaxLoss
+
+    @property
+    def columns(self) -> Columns:
+        return dict(zip(self.names, self.matrix, strict=True))
+
+    def scores(self, linear: LinearModel) -> np.ndarray:
+        return linear.scores(self.columns.items(), len(self.pairs.rows))
+
+
+def _grow_trees(
+    training: _Subset,
+    validation: _Subset | None,
+    linear: LinearModel,
+    parameters: dict[str, Any],
+    recipe: Recipe,
+    folder: Path,
+) -> BuildResult:
+    """Trees on top of the linear scores. The result is empty, and nothing is written, if they found no split."""
+    import lightgbm as lgb
+
+    def dataset(own: _Subset, reference: lgb.Dataset | None = None) -> lgb.Dataset:
+        start = own.scores(linear) if linear.terms else None
+        about: dict[str, Any] = {"group": own.pairs.lengths, "feature_name": own.names, "init_score": start}
+        return lgb.Dataset(own.matrix.T, own.pairs.tags, reference=reference, **about)
+
+    data, softmax = dataset(training), recipe.objective == "softmax"
     if softmax:
-        parameters |= {"objective": loss.gradients, "metric": "None"}
+        parameters = parameters | {"objective": training.loss.gradients, "metric": "None"}
     history: dict[str, dict[str, list[float]]] = {}
     bar = progress("ranker", recipe.trees, "tree")
     watching: dict[str, Any] = {"callbacks": [lambda _state: bar.update()]}
-    if pairs.lengths[validating].any():
-        validation, loss = dataset(True, training)
+    if validation:
         stop = lgb.early_stopping(recipe.patience, verbose=False)
-        watching |= {"valid_sets": [validation], "valid_names": ["validation"], "feval": loss.loss if softmax else None}
+        watching |= {"valid_sets": [dataset(validation, data)], "valid_names": ["validation"]}
+        watching["feval"] = validation.loss.loss if softmax else None
         watching["callbacks"] += [lgb.record_evaluation(history), lambda state: stop(_only_last_metric(state))]
     try:
         with bar:
-            booster = lgb.train(parameters, training, recipe.trees, **watching)
+            booster = lgb.train(parameters, data, recipe.trees, **watching)
     except lgb.basic.LightGBMError as error:
         raise AltcgError(f"LightGBM could not train the ranker: {error} Check its `lightgbm` settings.") from error
 
     gains = booster.feature_importance("gain")
     if not gains.any():
-        return BuildResult(summary | {"trees": 0}, ["The ranker found nothing to learn, so the fused order stands."])
+        return BuildResult()
     booster.save_model(folder / MODEL_FILE)
-    preview = [{"feature": names[i], "share_of_gain": gains[i] / gains.sum()} for i in np.argsort(-gains)[:15]]
-    summary |= {"trees": booster.best_iteration or booster.current_iteration(), "features": len(names)}
+    preview = [{"feature": training.names[i], "share_of_gain": gains[i] / gains.sum()} for i in np.argsort(-gains)[:15]]
     curves = {f"validation_{name}": curve for name, curve in history.get("validation", {}).items()}
-    return BuildResult(summary, preview=preview, curves=curves)
-
-
-def _matrix(part: TrainingPairs, names: Sequence[str]) -> np.ndarray:
-    return as_matrix(part.columns.items(), names, len(part.pairs.rows)).T
+    return BuildResult({"trees": booster.best_iteration or booster.current_iteration()}, preview=preview, curves=curves)
 
 
 def _parameters(recipe: Recipe, seed: int, threads: int) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from numba import int64, uint32, uint64
 
 from altcg_core.lists.geo import squared_chord
 from altcg_core.lists.selection import Workspace
+from altcg_core.rules.fit import NO_TRAITS, is_misfit
 from altcg_core.runtime.jit import inner_kernel, kernel
 
 
@@ -24,6 +25,8 @@ class RuleFilter(NamedTuple):
     sleeps: np.ndarray
     min_capacity_ratio: float
     max_capacity_ratio: float
+    fit_traits: np.ndarray = NO_TRAITS
+    """Where given, misfits are refused too. No rule does that: it lets a source look for homes that fit."""
 
 
 @inner_kernel
@@ -47,6 +50,9 @@ def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int,
         for i in range(len(rows)):
             sleeps = rule_filter.sleeps[uint32(rows[i])]
             passes[i] &= not ((sleeps < fewest) | (sleeps > most))
+    if len(rule_filter.fit_traits):
+        for i in range(len(rows)):
+            passes[i] &= not is_misfit(rule_filter.fit_traits, own, uint32(rows[i]))
     kept = uint64(0)
     for i in range(len(rows)):
         row, score, passed = rows[i], scores[i], passes[i]

@@ -1,5 +1,7 @@
 """Nearby listings of the same kind, size and price."""
 
+from dataclasses import replace
+
 import numpy as np
 from numba import uint32
 
@@ -8,7 +10,10 @@ from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.data.comparisons import distance_km
 from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.fusion import merge
+from altcg_core.lists.sparse import offsets_of
 from altcg_core.rules.filter import RuleFilter
+from altcg_core.rules.fit import fit_traits, misfits
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.nearest import Nearest
@@ -16,13 +21,20 @@ from altcg_core.sources.nearest import Nearest
 NEARBY = 500
 
 # What each difference costs, in units of log-likeness.
-_PER_LOG_RATIO = {"price": 1.0, "sleeps": 1.0, "bedrooms": 1.0}
-_PER_MISMATCH = {"property_type": 0.7, "neighborhood": 0.3, "city": 1.0, "region": 0.5, "country": 1.0}
+_PER_LOG_RATIO = {"price": 1.0, "sleeps": 1.0, "bedrooms": 1.0, "minimum_nights": 0.3}
+_PER_MISMATCH = {
+    "room_type": 1.0,
+    "property_type": 0.7,
+    "neighborhood": 0.3,
+    "city": 1.0,
+    "region": 0.5,
+    "country": 1.0,
+}
 _FOR_NO_SHARED_AMENITY, _PER_LOG_KM, _NEXT_DOOR_KM, _UNKNOWN_KM = 2.0, 0.7, 0.2, 20.0
 
 
 class Lookalike(Source):
-    """Of the 500 nearest listings, those most alike in type, size, price, amenities and position."""
+    """Of the 500 nearest homes that fit, those most alike in type, size, price, amenities and position."""
 
     name = "lookalike"
 
@@ -31,8 +43,25 @@ class Lookalike(Source):
         self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog)
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
+        traits = fit_traits(self.view.catalog)
+        fitting = self._scored(references, rule_filter._replace(fit_traits=traits)).top(k)
+        short = fitting.lengths < min(k, NEARBY)
+        if not (len(traits) and short.any()):
+            return fitting
+        # Where too few homes fit, the nearest misfits follow, scaled to score below them all.
+        others = self._scored(references[short], rule_filter)
+        others = others.where(misfits(self.view.catalog, others))
+        lowest = np.where(fitting.lengths, fitting.reduce(np.minimum, fitting.scores), 1)[short]
+        lengths = np.zeros(len(references), np.int64)
+        lengths[short] = others.lengths
+        scores = others.scores * others.each(lowest) / 2
+        rest = Candidates(references, offsets_of(lengths), others.rows, scores, others.tags)
+        both = merge([fitting, rest], add=False)[0]
+        return replace(both, tags=np.zeros_like(both.tags)).top(k)
+
+    def _scored(self, references: np.ndarray, rule_filter: RuleFilter) -> Candidates:
         nearby = self._nearest.retrieve(references, rule_filter, NEARBY)
-        return nearby.with_scores(self._likeness.of(nearby)).top(k)
+        return nearby.with_scores(self._likeness.of(nearby))
 
 
 class Likeness:

@@ -26,7 +26,7 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     listings = graph.input("catalog").result.summary["rows"]
     (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
     used: dict[str, Any] = {
-        "boosts": project.settings.of(Boosts).identity(),
+        "boosts": Boosts(**system.pool_boosts | project.settings.of(Boosts).model_dump(exclude_unset=True)).identity(),
         "fusion": system.fusion,
         "size": size,
         "depth": depth,

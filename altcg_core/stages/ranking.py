@@ -1,5 +1,7 @@
-"""From a pool to a system's finished lists."""
+"""From a pool to a system's finished lists: the ranker, boosts, the slate, and the rules on order."""
 
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +9,15 @@ import numpy as np
 from altcg_core.config.project import Project
 from altcg_core.config.systems import MAX_LIST, System
 from altcg_core.lists.candidates import Candidates
+from altcg_core.ranking import fairness
+from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.scoring import Ranker
+from altcg_core.ranking.slate import MisfitPenalty, Slate
 from altcg_core.ranking.tail import in_tail, reserve
-from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.rules.hard import Rules
+from altcg_core.runtime.parallel import in_parallel
 from altcg_core.runtime.workers import LazyFunction
 from altcg_core.stages.candidates import is_fully_stored, store_lists
 from altcg_core.stages.features import features_of
@@ -20,7 +25,9 @@ from altcg_core.stages.pools import all_references, batch_reader
 from altcg_core.stages.steps import Artifacts
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
-from altcg_core.store.lists import ListMaker
+from altcg_core.store.lists import ListMaker, StoredLists, write_lists
+
+_SLATE_DEPTH = 300  # The slate draws on at least this many, so that a short list is a prefix of the usual one.
 
 
 def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
@@ -28,39 +35,96 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
 
     `pool` is the source's own lists where a system has just one source and no ranker.
     """
-    per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
-    longest = pool.settings["size" if system.has_pool else "depth"]
-    if is_fully_stored(pool) and not (model or per_host or system.tail_share or longest > system.k):
+    settings, graph = project.settings, pool.input("graph")
+    per_host, longest = settings.of(Rules).max_per_host, pool.settings["size" if system.has_pool else "depth"]
+    if is_fully_stored(pool) and not (model or per_host or system.tail_share or system.slate or longest > system.k):
         return pool
 
     def write(folder: Path) -> BuildResult:
-        make = LazyFunction(_finisher, project, system, pool, model, steps)
-        return store_lists(project, folder, graph, all_references(pool), make, system.sources)
+        references, ranked = all_references(pool), LazyFunction(_ranked, project, system, pool, model, steps)
+        make: ListMaker = ranked
+        if system.slate:
+            # Exposure depends on every list, so all are ranked and set aside before any is finished.
+            (waiting := folder / "ranked").mkdir()
+            stored = write_lists(waiting, references, ranked, settings.workers, "ranked")
+            make = LazyFunction(_slated, project, graph, waiting, _adjustments(project, graph, stored))
+        make = LazyFunction(_cut, project, system, graph, make)
+        result = store_lists(project, folder, graph, references, make, system.sources)
+        if system.slate:
+            shutil.rmtree(waiting)
+        return result
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
+    used |= {"slate": settings.of(Slate).identity() if system.slate else None, "boosts": settings.of(Boosts).identity()}
     families = [FAMILIES[name] for name in model.settings["recipe"]["features"]] if model else []
     return project.home.store.build("lists", used, inputs, write, families)
 
 
-def _finisher(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> ListMaker:
-    per_host, graph = project.settings.of(Rules).max_per_host, pool.input("graph")
-    view, batch_of = load_view(graph.path), batch_reader(project, pool)
-    scorer, tail = model and ranker_of(project, model, graph, steps), in_tail(view) if system.tail_share else None
-    # Both adjustments draw on the whole pool, so it is cut only after them.
-    depth = MAX_LIST if per_host or system.tail_share else system.k
-
-    def finished(shard: np.ndarray) -> Candidates:
-        lists = scorer.rank(batch_of(shard), depth) if scorer else batch_of(shard).pairs
-        lists = lists if tail is None else reserve(lists, tail, system.tail_share)
-        return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
-
-    return finished
+def slate_of(lists: Artifact) -> Slate | None:
+    """The slate that finished lists were made with, if any, for `arrange`."""
+    return Slate(**used) if (used := lists.settings.get("slate")) else None
 
 
 def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifacts) -> Ranker | None:
-    """A stored ranker, ready to score the fold of `graph`. None where there was too little history to train one."""
-    if not model.result.summary["trees"]:
+    """A stored ranker, ready to score the fold of `graph`. None where it has neither trees nor a prior."""
+    if not (model.result.summary["trees"] or model.result.summary.get("terms")):
         return None
     features = features_of(project, model.settings["recipe"]["features"], graph, steps)
-    return Ranker(model.path / MODEL_FILE, features, project.settings.device)
+    return Ranker(model.path, features, project.settings.device)
+
+
+def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> ListMaker:
+    """Lists in the order of the ranker and the boosts, with misfits last."""
+    settings, graph = project.settings, pool.input("graph")
+    view, batch_of, slate = load_view(graph.path), batch_reader(project, pool), settings.of(Slate)
+    scorer = ranker_of(project, model, graph, steps) if model else None
+    boost = settings.of(Boosts).factors(view) if scorer else None
+    penalty = MisfitPenalty(view, slate) if system.slate and slate.fit else None
+    # The rules on order draw on the whole pool, so it is cut only after them.
+    has_order_rules = settings.of(Rules).max_per_host or system.tail_share
+    depth = MAX_LIST if has_order_rules else max(system.k, _SLATE_DEPTH * system.slate)
+
+    def ranked(shard: np.ndarray) -> Candidates:
+        batch = batch_of(shard)
+        if not (scorer or system.slate):
+            return batch.pairs
+        # The slate works in log-odds. Without a ranker, odds are taken to fall in proportion to the rank.
+        lists = scorer.score(batch) if scorer else batch.pairs.with_scores(-np.log1p(batch.pairs.positions))
+        if boost:
+            finders = np.sum([lists.locate_in(source) >= 0 for source in batch.sources.values()], axis=0)
+            lists = lists.with_scores(lists.scores + np.log(boost(lists, finders)))
+        return (penalty.apply(lists) if penalty else lists).top(depth)
+
+    return ranked
+
+
+def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.ndarray:
+    view, slate, threads = load_view(graph.path), project.settings.of(Slate), project.settings.threads
+    if not (ranked.lengths.any() and (slate.exposure or slate.tail_due)):
+        return np.zeros(len(view.catalog), np.float32)
+    tail = in_tail(view)
+
+    def read(shard: np.ndarray) -> tuple[Candidates, np.ndarray]:
+        lists = ranked.read(shard).head(_SLATE_DEPTH)
+        return fairness.head_of(lists, len(ranked.references)), fairness.expected_tail_share(lists, tail)
+
+    heads, shares = zip(*in_parallel(read, ranked.shards, threads, "heads"), strict=True)
+    return fairness.adjustments(heads, view.catalog, tail, float(np.concatenate(shares).mean()), slate, threads)
+
+
+def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) -> ListMaker:
+    stored, catalog, slate = StoredLists(ranked), load_view(graph.path).catalog, project.settings.of(Slate)
+    return lambda shard: fairness.adjusted(stored.read(shard), added, catalog, slate)
+
+
+def _cut(project: Project, system: System, graph: Artifact, make: Callable[[np.ndarray], Candidates]) -> ListMaker:
+    """Lists after the rules on order that the user chose, which therefore have the last word."""
+    view, per_host = load_view(graph.path), project.settings.of(Rules).max_per_host
+    tail = in_tail(view) if system.tail_share else None
+
+    def finished(shard: np.ndarray) -> Candidates:
+        lists = make(shard) if tail is None else reserve(make(shard), tail, system.tail_share)
+        return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
+
+    return finished

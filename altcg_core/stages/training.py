@@ -1,7 +1,7 @@
 """From the history folds' pools to a trained ranker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from altcg_core.components import sections_behind
 from altcg_core.config.project import Project
 from altcg_core.data.references import draw_by_id
+from altcg_core.data.view import REVIEW_WEIGHT
 from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
@@ -42,7 +43,11 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
         filled = [fold for fold in folds if fold.labels.input("catalog").settings["needed"]]
         parts = [part for fold in filled for part in _examples(project, recipe, fold, recipe.max_pairs / len(filled))]
         unload_all()
-        return train(parts, recipe, settings.seed, settings.threads, folder)
+        history = folds[0].pool.input("graph").input("events")
+        weight = REVIEW_WEIGHT if history.result.summary["events_are_reviews"] else 1.0
+        result = train(parts, recipe, settings.seed, settings.threads, folder, weight)
+        cutoff = folds[0].labels.settings["end"][:10]
+        return replace(result, notices=[f"At {cutoff}: {notice}" for notice in result.notices])
 
     inputs = {
         f"{role}_{number}": artifact

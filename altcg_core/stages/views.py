@@ -34,7 +34,8 @@ def load_view(graph_folder: Path) -> AsOfView:
     listings = load_catalog(stored.input("catalog").path)
     production = load_production(history.path, len(listings)) if history.settings["production"] else None
     log, shown = Events.load(history.path), Impressions.load(history.path)
-    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production)
+    reviews = history.result.summary.get("events_are_reviews", False)
+    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production, reviews)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,9 @@ from altcg_core.ranking.features.affinity import Affinity
 from altcg_core.ranking.features.base import Family
 from altcg_core.ranking.features.covisits import CoVisitCounts
 from altcg_core.ranking.features.papers import Demand, Pairwise, Properties, Retrieval, Segments
+from altcg_core.ranking.features.sequences import Sequences
 from altcg_core.ranking.features.text import TextCosine
+from altcg_core.ranking.features.trips import Trips
 from altcg_core.ranking.features.walks import Walks
 
 FAMILIES: dict[str, type[Family]] = {
@@ -24,5 +26,7 @@ FAMILIES: dict[str, type[Family]] = {
         Activity,
         Walks,
         Affinity,
+        Sequences,
+        Trips,
     )
 }

@@ -18,8 +18,9 @@ from altcg_core.ranking.features.base import (
 from altcg_core.sources.walk.covisits import impression_weights, recency
 
 _HALVINGS = {"overall": 0, "recent": 3, "latest": 12}
-_OF_REFERENCE = ("overall_visits", "recent_company", "returns", "idle")
+_OF_REFERENCE = ("overall_visits", "recent_company", "returns", "idle", "travellers")
 _PRIOR = 0.3  # Of the average listing's, added to both sides of a ratio.
+_PRIOR_VISITS = 0.3
 
 
 class Activity(Family):
@@ -43,17 +44,24 @@ def _activity(view: AsOfView) -> Columns:
     company = np.sqrt(graph.members.degrees()[graph.groups] - 1)
     for name, halvings in _HALVINGS.items():
         weights = graph.per_edge(np.maximum, recency(view, view.days_ago, halvings), 0)
+        accompanied = np.bincount(graph.rows, weights * company, listings)
+        if name == "recent":  # Unlike a multiple of the average, it stays near 1 while the evidence is thin.
+            values["appeal"] = relative_to_mean(view.event_weight * accompanied + _PRIOR_VISITS)
         values[f"{name}_visits"] = relative_to_mean(np.bincount(graph.rows, weights, listings))
-        values[f"{name}_company"] = relative_to_mean(np.bincount(graph.rows, weights * company, listings))
+        values[f"{name}_company"] = relative_to_mean(accompanied)
     for name, halvings in (("overall", 1), ("recent", 8)):
         values[f"{name}_exposure"] = relative_to_mean(
             np.bincount(view.impressions.rows, impression_weights(view, halvings), listings)
         )
     idle = np.full(listings, 2, np.float32)
     np.minimum.at(idle, view.events.rows, view.days_ago / np.float32(view.window.train_days or 1))
+    bookings = view.count(view.events.types == EventType.BOOKING)
+    usual_rate = bookings.sum() / max(view.audience.sum(), 1)
     return values | {
+        "travellers": view.audience,
+        "booking_rate": relative_to_mean((bookings + 2 * usual_rate) / (view.audience + 2)),
         "audience": relative_to_mean(view.audience),
-        "bookings": relative_to_mean(view.count(view.events.types == EventType.BOOKING)),
+        "bookings": relative_to_mean(bookings),
         "trend": (values["recent_visits"] + _PRIOR) / (values["overall_visits"] + _PRIOR),
         "click_rate": (values["overall_visits"] + _PRIOR) / (values["overall_exposure"] + _PRIOR),
         "returns": (graph.edges.degrees() + 1) / (view.audience + 1),

@@ -3,12 +3,14 @@
 V holds the co-visit steps, A the look-alikes, and S the listings that were shown together.
 """
 
+from typing import Any
+
 import numpy as np
 
 from altcg_core.components import FoldContext
 from altcg_core.lists.sparse import Links
 from altcg_core.ranking.columns import ListingColumn
-from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, relative_to_mean
+from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, for_both, relative_to_mean
 from altcg_core.sources.lookalike import Likeness
 from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
@@ -33,6 +35,8 @@ class Walks(Family):
         self._three_hops_from_anywhere = arrivals.scores
         audiences = relative_to_mean(context.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
+        self._crowd = graph.alike.reduce(np.add, self._likeness.of(graph.alike)) + np.float32(1e-6)
+        """How alike a listing's closest look-alikes are: high where many such homes stand close together."""
 
     def columns(self, batch: PairBatch) -> PairColumns:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
@@ -41,7 +45,7 @@ class Walks(Family):
         lent, borrowed_and_lent = overlaps_at(
             (one_hot(pairs.references), alike), graph.visited, graph.alike, width, pairs
         )
-        columns = {
+        columns: dict[str, Any] = {
             "likeness": self._likeness.of(pairs),
             "two_hops": product_at(visited, graph.visited, width, pairs),  # V V
             "three_hops": product_at(two_hops, graph.visited, width, pairs),  # V V V
@@ -51,6 +55,8 @@ class Walks(Family):
             "borrowed_and_lent": borrowed_and_lent,  # A V A'
             "candidate_lookalike_audience": ListingColumn(self._audience_of_lookalikes, pairs.rows),
         }
+        columns |= for_both({"crowd": self._crowd}, pairs)
+        columns["likeness_in_crowd"] = columns["likeness"] / pairs.each(self._crowd[pairs.references])
         columns["three_hops_lift"] = columns["three_hops"] / (pairs.at(self._three_hops_from_anywhere) + _PRIOR)
         if len(graph.shown.rows):
             columns["shown_twice"] = product_at(shown, graph.shown, width, pairs)  # S S

@@ -37,7 +37,10 @@ class WalkSettings(Section):
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The steps that a walk can take: three matrices over the whole catalog, whose rows sum to 1 or are empty."""
+    """The steps that a walk can take: three matrices over the whole catalog, whose rows sum to 1 or are empty.
+
+    The rows of `visited` sum to less where the events are reviews.
+    """
 
     visited: Candidates
     alike: Candidates
@@ -57,7 +60,12 @@ def _visited(context: FoldContext) -> ListMaker:
     view, settings = context.view, context.settings(WalkSettings)
     penalty, k = (view.audience + 1) ** np.float32(-settings.popularity_penalty), settings.neighbours
     ways = [way(view, settings.halvings) for way in (covisits.by_session, covisits.by_user)]
-    return lambda rows: shares(merge([shares(way.top(rows, 2 * k, penalty)) for way in ways], add=True)[0].top(k))
+
+    def visited(rows: np.ndarray) -> Candidates:
+        steps = shares(merge([shares(way.top(rows, 2 * k, penalty)) for way in ways], add=True)[0].top(k))
+        return steps.with_scores(steps.scores * view.event_weight)
+
+    return visited
 
 
 def _alike(context: FoldContext) -> ListMaker:

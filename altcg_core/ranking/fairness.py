@@ -1,0 +1,68 @@
+"""Sharing top-10 places over the catalog, by one adjustment to each listing's score in every list.
+
+A listing loses `exposure * log(1 + the top 10s that it is in)`, and the tail gains a bonus until it has its due. Both
+change the top 10s that they are computed from, so they are found together, in rounds, on the heads of all the lists.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from altcg_core.data.catalog import Catalog
+from altcg_core.lists.candidates import Candidates
+from altcg_core.ranking.slate import TOP, Slate, vary
+from altcg_core.runtime.parallel import in_parallel
+
+_ROUNDS, _MOST_BONUS = 12, 2.0
+_HELD_PAIRS, _SHALLOWEST, _DEEPEST = 60_000_000, 2 * TOP, 100
+
+
+def head_of(lists: Candidates, references: int) -> Candidates:
+    """The part of ranked lists that the rounds look at. It is shorter where the lists of all `references` are many."""
+    head = lists.head(int(np.clip(_HELD_PAIRS // references, _SHALLOWEST, _DEEPEST)))
+    return replace(head, tags=np.zeros(len(head.rows), np.uint8))
+
+
+def expected_tail_share(lists: Candidates, tail: np.ndarray) -> np.ndarray:
+    """For each list that has candidates, the chance that a traveller's choice is in the tail, by its log-odds."""
+    odds = np.exp(lists.scores - lists.each(lists.reduce(np.maximum, lists.scores)))
+    filled = lists.lengths > 0
+    return lists.reduce(np.add, odds * lists.at(tail))[filled] / lists.reduce(np.add, odds)[filled]
+
+
+def adjustments(
+    heads: Sequence[Candidates], catalog: Catalog, tail: np.ndarray, expected: float, slate: Slate, threads: int
+) -> np.ndarray:
+    """What to add to each listing's score. `expected` is the mean of `expected_tail_share`.
+
+    Only whole counts pass between shards, so the result does not depend on how the lists are split.
+    """
+    penalty, bonus, added = np.zeros(len(catalog)), 0.0, np.zeros(len(catalog), np.float32)
+    due = min(slate.tail_due, 1 / max(expected, 1e-9)) * expected
+    for done in range(_ROUNDS):
+        tops = in_parallel(partial(_top_rows, catalog, slate, added), heads, threads, "exposure")
+        shown = np.bincount(np.concatenate([np.empty(0, np.int32), *tops]), minlength=len(catalog))
+        # Shrinking steps settle where full ones would swing between two states.
+        step = 2 / (done + 3)
+        penalty += step * (slate.exposure * np.log1p(shown) - penalty)
+        shortfall = _log_odds(due) - _log_odds(shown[tail].sum() / max(shown.sum(), 1))
+        bonus = float(np.clip(bonus + step * np.clip(shortfall / 2, -1, 1), 0, _MOST_BONUS))
+        added = (bonus * tail - penalty).astype(np.float32)
+    return added
+
+
+def adjusted(lists: Candidates, added: np.ndarray, catalog: Catalog, slate: Slate) -> Candidates:
+    """The lists in the order of their adjusted scores, with varied hosts."""
+    rescored = lists.with_scores(lists.scores + lists.at(added))
+    return vary(rescored.top(int(lists.lengths.max(initial=0))), catalog, slate.per_host)
+
+
+def _top_rows(catalog: Catalog, slate: Slate, added: np.ndarray, head: Candidates) -> np.ndarray:
+    # A copy, so that what a list caches about itself is not kept for every shard.
+    return adjusted(replace(head), added, catalog, slate).head(TOP).rows
+
+
+def _log_odds(share: float) -> float:
+    return float(np.log((share + 1e-6) / (1 - share + 1e-6)))
