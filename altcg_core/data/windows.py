@@ -29,7 +29,7 @@ class WindowSettings(Section):
     that is left, but at most `test_days`."""
     history_references: int = Field(20_000, ge=100)
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
-    history_listings: int = Field(4_000_000, ge=1)
+    history_listings: int = Field(1_000_000, ge=1)
     """A budget for the catalogs of one cutoff's history folds together. The earliest folds that exceed it stay empty,
     but never the latest two. A catalog that large has enough labels in those."""
 

@@ -5,8 +5,6 @@ import numpy as np
 from altcg_core.data.view import AsOfView
 from altcg_core.ranking.tail import in_tail
 
-EXPOSURE_K = 10
-
 
 def exposure_measures(shown: np.ndarray, view: AsOfView) -> dict[str, float]:
     """How evenly top-10 places are spread over the catalog. `shown` counts the top 10s that each listing is in."""

@@ -5,7 +5,7 @@ import numpy as np
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.comparisons import distance_km
 from altcg_core.data.impressions import Impressions
-from altcg_core.data.truth import TRUTHS
+from altcg_core.data.truth import TRUTHS, Outcome
 from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
 
@@ -15,6 +15,7 @@ _DISCOUNTS = 1 / np.log2(np.arange(2, max(KS) + 2))
 RANKING_METRICS = [f"{metric}@{k}" for metric in ("recall", "ndcg") for k in KS]
 IPW_KS = (10, 100, 300)
 IPW_METRICS = [f"ipw_recall@{k}" for k in IPW_KS]
+COLD_METRICS, NEXT_METRICS = ([f"{kind}_recall@{k}" for k in IPW_KS] for kind in ("cold", "next"))
 _MOST_WEIGHT = 10
 
 PerListing = dict[str, np.ndarray]
@@ -44,6 +45,31 @@ def per_listing(
     return values
 
 
+def cold_and_next(lists: Candidates, truth: Candidates, steps: Candidates, tail: np.ndarray) -> PerListing:
+    """For each reference: its recall of candidates in the tail, and of the steps that travellers took from it.
+
+    Each is NaN where there is nothing of that kind to find. The other values are what `averages` weighs them by.
+    """
+    together = truth.where((truth.tags & np.uint8(Outcome.CO_SESSION)) > 0)
+    cold, top = together.where(tail[together.rows]), lists.head(10)
+    values: PerListing = {
+        "steps": steps.reduce(np.add, steps.scores),
+        "cold_in_top_10": top.reduce(np.add, tail[top.rows]),
+    }
+    with np.errstate(invalid="ignore"):
+        values["cold_share_of_truth"] = cold.lengths / together.lengths
+        for metrics, wanted, worth in (
+            (COLD_METRICS, cold, np.ones(len(cold.rows))),
+            (NEXT_METRICS, steps, steps.scores),
+        ):
+            found = wanted.locate_in(lists)
+            places = np.where(found >= 0, found - wanted.each(lists.offsets[:-1]), np.inf)
+            for k, metric in zip(IPW_KS, metrics, strict=True):
+                hits = wanted.reduce(np.add, worth * (places < k))
+                values[f"co_session/{metric}"] = hits / wanted.reduce(np.add, worth)
+    return values
+
+
 def inverse_propensities(shown: Impressions, listings: int) -> np.ndarray:
     """A weight for each listing: 1 for those shown most, and up to 10 for those hardly shown.
 
@@ -63,10 +89,25 @@ def averages(values: PerListing) -> dict[str, dict[str, float]]:
             present = [metric for metric in (*RANKING_METRICS, *IPW_METRICS) if f"{name}/{metric}" in values]
             means[name] = {m: float(values[f"{name}/{m}"][judged].mean(dtype=np.float64)) for m in present}
             means[name]["judged"] = int(judged.sum())
+    if "steps" in values:
+        means["co_session"] |= _cold_and_next_means(values)
     distances = {f"distance_km@{k}": values[f"distance_km@{k}"] for k in DISTANCE_KS}
     means["lists"] = {"coverage": float((values["length"] > 0).mean()), "mean_length": float(values["length"].mean())}
     means["lists"] |= {name: float(np.nanmean(km)) for name, km in distances.items() if not np.isnan(km).all()}
     return means
+
+
+def _cold_and_next_means(values: PerListing) -> dict[str, float]:
+    """Every step counts alike. `cold_shown` is the tail's share of top-10 places over its share of the truth."""
+    means, steps, due = {}, values["steps"], values["cold_share_of_truth"]
+    if steps.any():
+        means |= {m: np.average(values[f"co_session/{m}"][steps > 0], weights=steps[steps > 0]) for m in NEXT_METRICS}
+    if (due > 0).any():
+        judged = ~np.isnan(due)
+        means |= {metric: values[f"co_session/{metric}"][due > 0].mean() for metric in COLD_METRICS}
+        places = max(values["length"][judged].clip(max=10).sum(), 1)
+        means["cold_shown"] = values["cold_in_top_10"][judged].sum() / places / due[judged].mean()
+    return {name: float(mean) for name, mean in means.items()}
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Sharing top-10 places over the catalog, by one adjustment to each listing's score in every list.
 
-A listing loses `exposure * log(1 + the top 10s that it is in)`, and the tail gains a bonus until it has its due. Both
-change the top 10s that they are computed from, so they are found together, in rounds, on the heads of all the lists.
+A listing loses `exposure * log(1 + the top 10s that it is in)`, and the tail gains a bonus. The penalty changes the
+top 10s that it is computed from, so it is found in rounds, on the heads of all the lists.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.slate import TOP, Slate, vary
 from altcg_core.runtime.parallel import in_parallel
 
-_ROUNDS, _MOST_BONUS = 12, 2.0
+_ROUNDS, _MOST_BONUS = 6, 1.5
 _HELD_PAIRS, _SHALLOWEST, _DEEPEST = 60_000_000, 2 * TOP, 100
 
 
@@ -32,24 +32,29 @@ def expected_tail_share(lists: Candidates, tail: np.ndarray) -> np.ndarray:
     return lists.reduce(np.add, odds * lists.at(tail))[filled] / lists.reduce(np.add, odds)[filled]
 
 
+def tail_bonus(expected: float, slate: Slate) -> float:
+    """What the tail gains in log-odds, from the mean of `expected_tail_share`.
+
+    It gives the best order for `recall + tail_weight * the tail's own recall`, where a hit in the tail counts for more
+    the rarer such hits are.
+    """
+    return min(float(np.log1p(slate.tail_weight / max(expected, 1e-9))), _MOST_BONUS)
+
+
 def adjustments(
-    heads: Sequence[Candidates], catalog: Catalog, tail: np.ndarray, expected: float, slate: Slate, threads: int
+    heads: Sequence[Candidates], catalog: Catalog, bonuses: np.ndarray, slate: Slate, threads: int
 ) -> np.ndarray:
-    """What to add to each listing's score. `expected` is the mean of `expected_tail_share`.
+    """What to add to each listing's score: its bonus, less the penalty for the top 10s that it then is in.
 
     Only whole counts pass between shards, so the result does not depend on how the lists are split.
     """
-    penalty, bonus, added = np.zeros(len(catalog)), 0.0, np.zeros(len(catalog), np.float32)
-    due = min(slate.tail_due, 1 / max(expected, 1e-9)) * expected
-    for done in range(_ROUNDS):
+    added = bonuses.astype(np.float32)
+    for done in range(_ROUNDS if slate.exposure else 0):
         tops = in_parallel(partial(_top_rows, catalog, slate, added), heads, threads, "exposure")
-        shown = np.bincount(np.concatenate([np.empty(0, np.int32), *tops]), minlength=len(catalog))
+        shown = np.bincount(np.concatenate(list(tops)), minlength=len(catalog))
         # Shrinking steps settle where full ones would swing between two states.
         step = 2 / (done + 3)
-        penalty += step * (slate.exposure * np.log1p(shown) - penalty)
-        shortfall = _log_odds(due) - _log_odds(shown[tail].sum() / max(shown.sum(), 1))
-        bonus = float(np.clip(bonus + step * np.clip(shortfall / 2, -1, 1), 0, _MOST_BONUS))
-        added = (bonus * tail - penalty).astype(np.float32)
+        added = (added + step * (bonuses - slate.exposure * np.log1p(shown) - added)).astype(np.float32)
     return added
 
 
@@ -62,7 +67,3 @@ def adjusted(lists: Candidates, added: np.ndarray, catalog: Catalog, slate: Slat
 def _top_rows(catalog: Catalog, slate: Slate, added: np.ndarray, head: Candidates) -> np.ndarray:
     # A copy, so that what a list caches about itself is not kept for every shard.
     return adjusted(replace(head), added, catalog, slate).head(TOP).rows
-
-
-def _log_odds(share: float) -> float:
-    return float(np.log((share + 1e-6) / (1 - share + 1e-6)))

@@ -33,11 +33,12 @@ class Term(NamedTuple):
 
 PRIOR = (
     Term("likeness", 1e-9, 0.6),
+    Term("price_beyond_band", 1, -1.0, -0.2),
     Term("candidate_appeal", 0.3, 0.4),
     Term("walk_score", 0.003, 0.9),
     Term("shown_forward", 0.003, 0.5),
 )
-"""Alike, much browsed, reached by walks, and shown together. With no events, it orders by likeness."""
+"""Alike, for the same budget, much browsed, reached by walks, and shown together. With no events, it orders by likeness."""
 
 
 @dataclass(frozen=True)

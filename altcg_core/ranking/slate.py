@@ -33,11 +33,10 @@ class Slate(Section):
     """A misfit keeps its place if this many travellers, and a twentieth of the listing's own, looked at both."""
     per_host: int = Field(4, ge=1, le=TOP)
     """The most places of a top 10 for one host or one building, while the list has others to offer."""
-    exposure: float = Field(0.2, ge=0, le=5)
+    exposure: float = Field(0.12, ge=0, le=5)
     """This times `log(1 + the top 10s that a candidate is in)` is taken off its log-odds. 0 leaves hubs alone."""
-    tail_due: float = Field(0.9, ge=0, le=2)
-    """New and long-tail listings get a bonus until their share of top-10 places is this multiple of the share of
-    travellers' choices that the ranker expects for them. 0 gives no bonus."""
+    tail_weight: float = Field(0.06, ge=0, le=5)
+    """How much the recall of new and long-tail listings counts beside overall recall. It sets their bonus."""
 
 
 class MisfitPenalty:

@@ -8,12 +8,13 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.evaluation.audit import faults
-from altcg_core.evaluation.exposure import EXPOSURE_K
-from altcg_core.evaluation.metrics import PerListing, averages, per_listing
+from altcg_core.evaluation.metrics import PerListing, averages, cold_and_next, per_listing
+from altcg_core.evaluation.shopper import TopTens, shopper_measures, top_tens
+from altcg_core.ranking.tail import in_tail
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.truth import WEIGHTS
-from altcg_core.stages.views import catalog_of
+from altcg_core.stages.truth import WEIGHTS, load_steps
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
@@ -34,42 +35,53 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
     """Store each listing's metrics against a truth. The artifact's summary holds their averages."""
 
     def write(folder: Path) -> BuildResult:
-        work, shards = LazyFunction(_judge, lists, truth), StoredLists(lists.path).shards
-        parts = list(project.settings.workers.map(work, shards, "metrics"))
+        tail, shards = in_tail(load_view(lists.input("graph").path)), StoredLists(lists.path).shards
+        work = LazyFunction(_judge, lists, truth, tail)
+        parts, tops = zip(*project.settings.workers.map(work, shards, "metrics"), strict=True)
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-        listings = truth.input("catalog").result.summary["rows"]
-        save_arrays(folder / EXPOSURE, {"shown": np.bincount(values.pop("top"), minlength=listings)})
+        (measures, shown), means = shopper_measures(tops, len(tail)), averages(values)
+        save_arrays(folder / EXPOSURE, {"shown": shown})
         save_arrays(folder / PER_LISTING, values)
-        return BuildResult(averages(values))
+        return BuildResult(means | {"lists": means["lists"] | measures})
 
     return project.home.store.build("metrics", {}, {"lists": lists, "truth": truth}, write)
 
 
 def audit(project: Project, lists: Artifact) -> Artifact:
-    """Check stored lists for faults, which needs no truth. The summary counts the pairs that have each."""
+    """Check stored lists without a truth. The summary counts the pairs with each fault, and has `shopper_measures`."""
     rules = project.settings.of(Rules)
 
     def write(_folder: Path) -> BuildResult:
         work, shards = LazyFunction(_auditor, lists, rules), StoredLists(lists.path).shards
-        totals: Counter[str] = Counter()
-        for found in project.settings.workers.map(work, shards, "checks"):
+        totals, tops = Counter[str](), []
+        for found, top in project.settings.workers.map(work, shards, "checks"):
             totals.update(found)
-        return BuildResult(dict(totals))
+            tops.append(top)
+        listings = lists.input("graph").input("catalog").result.summary["rows"]
+        return BuildResult(dict(totals) | shopper_measures(tops, listings)[0])
 
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
 
 
-def _judge(lists: Artifact, truth: Artifact) -> Callable[[np.ndarray], PerListing]:
+def _judge(lists: Artifact, truth: Artifact, tail: np.ndarray) -> Callable[[np.ndarray], tuple[PerListing, TopTens]]:
     stored, later, catalog = StoredLists(lists.path), StoredLists(truth.path), catalog_of(truth)
     weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
+    steps = load_steps(truth, len(catalog))
 
-    def judged(shard: np.ndarray) -> PerListing:
-        own = stored.read(shard)
-        return per_listing(own, later.read(shard), catalog, weights) | {"top": own.head(EXPOSURE_K).rows}
+    def judged(shard: np.ndarray) -> tuple[PerListing, TopTens]:
+        own, linked = stored.read(shard), later.read(shard)
+        values = per_listing(own, linked, catalog, weights) | cold_and_next(own, linked, steps.take(shard), tail)
+        return values, top_tens(own, catalog)
 
     return judged
 
 
-def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], dict[str, int]]:
-    stored, rule_filter = StoredLists(lists.path), rules.filter_for(catalog_of(lists.input("graph")))
-    return lambda shard: faults(stored.read(shard), rule_filter)
+def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], tuple[dict[str, int], TopTens]]:
+    stored, catalog = StoredLists(lists.path), catalog_of(lists.input("graph"))
+    rule_filter = rules.filter_for(catalog)
+
+    def audited(shard: np.ndarray) -> tuple[dict[str, int], TopTens]:
+        own = stored.read(shard)
+        return faults(own, rule_filter), top_tens(own, catalog)
+
+    return audited

@@ -101,7 +101,7 @@ def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | 
 
 def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.ndarray:
     view, slate, threads = load_view(graph.path), project.settings.of(Slate), project.settings.threads
-    if not (ranked.lengths.any() and (slate.exposure or slate.tail_due)):
+    if not (ranked.lengths.any() and (slate.exposure or slate.tail_weight)):
         return np.zeros(len(view.catalog), np.float32)
     tail = in_tail(view)
 
@@ -110,7 +110,8 @@ def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.n
         return fairness.head_of(lists, len(ranked.references)), fairness.expected_tail_share(lists, tail)
 
     heads, shares = zip(*in_parallel(read, ranked.shards, threads, "heads"), strict=True)
-    return fairness.adjustments(heads, view.catalog, tail, float(np.concatenate(shares).mean()), slate, threads)
+    bonus = fairness.tail_bonus(float(np.concatenate(shares).mean()), slate)
+    return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads)
 
 
 def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) -> ListMaker:

@@ -13,12 +13,13 @@ from altcg_core.data.list_tables import SHOWN
 from altcg_core.data.truth import TRUTHS
 from altcg_core.data.view import AsOfView
 from altcg_core.evaluation import findings, overlap
-from altcg_core.evaluation.exposure import EXPOSURE_K, exposure_measures, lorenz
+from altcg_core.evaluation.exposure import exposure_measures, lorenz
 from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.lists.fusion import Fusion, fuse
+from altcg_core.ranking.slate import TOP
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.arrays import load_arrays
@@ -107,7 +108,9 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
     rows, curves = [], {}
     for name, artifact in judged.items():
         shown = load_arrays(artifact.path / EXPOSURE)["shown"]
-        rows.append({"system": name, **artifact.result.summary["lists"], **exposure_measures(shown, view)})
+        summary = artifact.result.summary
+        found = {m: summary["co_session"].get(m, np.nan) for m in ("cold_recall@10", "cold_shown", "next_recall@10")}
+        rows.append({"system": name, **summary["lists"], **found, **exposure_measures(shown, view)})
         curves[name] = lorenz(shown)
     return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
 
@@ -187,7 +190,7 @@ def _examples(lists: Artifact, view: AsOfView) -> pd.DataFrame:
     for row in dict.fromkeys(
         by_volume[[len(filled) * percent // 100 for percent in (1, 40, 95)]] if len(filled) else ()
     ):
-        rows = np.concatenate([[row], stored.read(np.array([row])).head(EXPOSURE_K).rows])
+        rows = np.concatenate([[row], stored.read(np.array([row])).head(TOP).rows])
         table = view.catalog.describe(rows, (*SHOWN, "latitude", "longitude")).to_pandas()
         tables.append(({"example": row}, table.assign(rank=range(len(rows)), events=view.event_counts[rows])))
     return stacked(tables)
