@@ -46,7 +46,7 @@ def _differences(own: Listing, other: Listing, km: float) -> Iterator[tuple[floa
             case "room_type":
                 yield 5, f"it is {ROOM_WORDS[now]}, not {ROOM_WORDS[was]}"
             case "property_type":
-                yield 0.25, f'its type is "{now}", not "{was}"'
+                yield 0.3, f'its type is "{now}", not "{was}"'
             case "sleeps":
                 yield _apart(was, now) * (2 if now < was else 1), f"it sleeps {now:g}, not {was:g}"
             case "bedrooms" | "bathrooms":
@@ -60,7 +60,7 @@ def _differences(own: Listing, other: Listing, km: float) -> Iterator[tuple[floa
                 yield size * (abs(now / was - 1) > 0.2), f"it costs {change}, {money(now)} against {money(was)}"
             case "minimum_nights":
                 crosses = (was < LONG_STAY_NIGHTS) != (now < LONG_STAY_NIGHTS)
-                size = 4 if crosses else _apart(was, now) * (0.6 if now > was else 0.2)
+                size = 4 if crosses else 0.6 * _apart(was, now) * (now > was)
                 yield size, f"its shortest stay is {counted(now, 'night')}, not {was:g}"
             case "rating" if was - now >= 0.3:
                 yield 0.7 * (was - now), f"it is rated {now:.1f}, not {was:.1f}"

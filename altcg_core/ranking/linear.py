@@ -38,7 +38,7 @@ PRIOR = (
     Term("walk_score", 0.003, 0.9),
     Term("shown_forward", 0.003, 0.5),
 )
-"""Alike, for the same budget, much browsed, reached by walks, and shown together. With no events, it orders by likeness."""
+"""Alike, for the same budget, much browsed, reached by walks, and shown together. It needs no events."""
 
 
 @dataclass(frozen=True)

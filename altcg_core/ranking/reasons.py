@@ -21,6 +21,7 @@ from altcg_core.sources.walk.covisits import plain_counts
 
 MOST_REASONS = 3
 _CLOSE_KM, _CLOSE_PRICE, _UNCOMMON = 5, 0.2, 0.3
+_USUAL = 0.6  # A place or a room type that more of the pool shares is not worth naming.
 # One traveller who compared the two homes says more than a rare likeness does. A lone review says less.
 _BEHAVIOUR, _CIRCUMSTANCE, _LAST_RESORT = 3.0, 0.5, 0.01
 
@@ -100,6 +101,7 @@ class Reasons:
         km = comparisons.distance_km(self._catalog, pool)
         building = comparisons.same(self._catalog.codes("building_id"), pool) == 1
         levels = np.array([comparisons.same(self._catalog.place(level), pool) == 1 for level in PLACE_LEVELS])
+        levels &= levels.mean(axis=1, keepdims=True) <= _USUAL
         close = km <= _CLOSE_KM
 
         def where(pair: int, _other: Listing) -> str:
@@ -109,9 +111,7 @@ class Reasons:
                 return "it is less than 100 m away" if km[pair] < 0.1 else f"it is {km[pair]:.1f} km away"
             return f"both are in {own[PLACE_LEVELS[levels[:, pair].argmax()]]}"
 
-        # A place that the whole pool shares is not worth naming.
-        named = levels[~levels.all(axis=1)].sum(axis=0)
-        yield _Fact(np.where(building, 20, np.where(close, 10 + _CLOSE_KM - km, named)), where)
+        yield _Fact(np.where(building, 20, np.where(close, 10 + _CLOSE_KM - km, levels.sum(axis=0))), where)
         host = comparisons.same(self._catalog.codes("host_id"), pool) == 1
         yield _Fact(host, lambda *_: "it has the same host", _CIRCUMSTANCE)
 
@@ -120,6 +120,7 @@ class Reasons:
         sleeps, bedrooms = (comparisons.difference(catalog.number(n), pool) == 0 for n in ("sleeps", "bedrooms"))
         kind, room = (comparisons.same(catalog.codes(name), pool) == 1 for name in ("property_type", "room_type"))
         bedrooms &= bool(own["bedrooms"])
+        room &= room.mean() <= _USUAL
 
         def size(pair: int, _other: Listing) -> str:
             if not sleeps[pair]:
@@ -157,7 +158,8 @@ class Reasons:
 
         def say(pair: int, _other: Listing) -> str:
             rarest = " and ".join(f'"{names[own[column]]}"' for column in worth[has[pair, worth]][:2])
-            return f"they share {has[pair].sum():,} of this listing's {len(own):,} amenities, including {rarest}"
+            amount = "all" if has[pair].all() else f"{has[pair].sum():,}"
+            return f"it has {amount} of this listing's {len(own):,} amenities, including {rarest}"
 
         yield _Fact(
             has.sum(axis=1) * (has[:, worth].any(axis=1) & (2 * has.sum(axis=1) > len(own))), say, _CIRCUMSTANCE

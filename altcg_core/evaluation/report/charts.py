@@ -13,6 +13,8 @@ from altcg_core.lists.geo import EARTH_KM
 
 MOST_DRAWN = 6
 _GREY = "#8a8f98"
+_LONGEST_LABEL = 16
+_PIN_GAP = 0.24  # Of the distance to the farthest listing: a pin's width on the narrowest screen.
 
 
 class Charts:
@@ -30,35 +32,39 @@ class Charts:
         )
         for name, rows in self._by_system(table):
             shared, tint = self._style(name), "rgba({}, {}, {}, 0.15)".format(*hex_to_rgb(self._colours[name]))
-            edge = {"x": [*rows[x], *rows[x][::-1]], "y": [*rows.high, *rows.low[::-1]], "mode": "none"}
+            edge = {
+                "x": [*rows[x], *rows[x][::-1]],
+                "y": [*rows.high.fillna(rows.value), *rows.low.fillna(rows.value)[::-1]],
+                "mode": "none",
+            }
             figure.add_scatter(**edge, fill="toself", fillcolor=tint, hoverinfo="skip", showlegend=False, **shared)
             figure.add_scatter(
                 x=list(rows[x]), y=list(rows.value), line_color=self._colours[name], yhoverformat=".1%", **shared
             )
         return figure
 
-    def segments(self, table: pd.DataFrame, x_title: str, y_title: str) -> go.Figure:
-        figure = _figure(x_title, y_title).update_yaxes(tickformat=".0%").update_xaxes(type="category")
+    def segments(self, table: pd.DataFrame, measure: str) -> go.Figure:
+        """A group of bars for each segment. They lie on their sides, so that long names fit on a narrow screen."""
+        segments = table.drop_duplicates("segment")
+        labels = [f"{_short(row.segment)}<br>n = {row.judged:,}" for row in segments.itertuples()]
+        figure = _figure(measure, "").update_xaxes(tickformat=".0%")
+        figure.update_layout(height=170 + len(labels) * max(42, 9 * len(self._drawn)))
+        figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, autorange="reversed", showgrid=False)
         for name, rows in self._by_system(table):
-            errors = {
-                "array": list(rows.high - rows.value),
-                "arrayminus": list(rows.value - rows.low),
-                "thickness": 1,
-                "width": 2,
-            }
-            labels = [f"{escape(row.segment, quote=False)}<br>n = {row.judged:,}" for row in rows.itertuples()]
+            errors = {"array": list(rows.high - rows.value), "arrayminus": list(rows.value - rows.low)}
             figure.add_bar(
-                x=labels,
-                y=list(rows.value),
-                error_y=errors,
+                y=pd.Index(segments.segment).get_indexer(rows.segment).tolist(),
+                x=list(rows.value),
+                orientation="h",
+                error_x=errors | {"thickness": 1, "width": 2},
                 marker_color=self._colours[name],
-                yhoverformat=".1%",
+                xhoverformat=".1%",
                 **self._style(name),
             )
         return figure
 
     def lorenz(self, curves: pd.DataFrame) -> go.Figure:
-        figure = _figure("Listings, from least to most shown", "Share of top-10 places")
+        figure = _figure("Listings, least shown first", "Share of top-10 places")
         figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", name="equal shares", line={"color": _GREY, "dash": "dot"})
         for name in self._ranked:
             x = np.linspace(0, 1, len(curves)).tolist()
@@ -75,6 +81,7 @@ class Charts:
 
 
 def overlap(table: pd.DataFrame) -> go.Figure:
+    """A heat map of how much of each source's list the others hold too."""
     grid = table.pivot(index="source", columns="other", values="share")
     labels = grid.map(lambda share: "" if np.isnan(share) else f"{share:.0%}").to_numpy().tolist()
     cells = {"z": grid.to_numpy().tolist(), "x": list(grid.columns), "y": list(grid.index), "text": labels}
@@ -82,17 +89,20 @@ def overlap(table: pd.DataFrame) -> go.Figure:
     figure.add_heatmap(
         **cells,
         texttemplate="%{text}",
-        textfont_size=11,
+        textfont_size=11 if len(grid) <= 7 else 9,
         colorscale="Blues",
         zmin=0,
         zmax=1,
         showscale=False,
         hoverinfo="skip",
     )
-    return figure.update_xaxes(showgrid=False).update_yaxes(showgrid=False, autorange="reversed")
+    return figure.update_xaxes(showgrid=False, tickangle=-90, dtick=1).update_yaxes(
+        showgrid=False, dtick=1, autorange="reversed"
+    )
 
 
 def costs(table: pd.DataFrame) -> go.Figure:
+    """A bar of seconds for each system, split by the kind of work."""
     shared = table.kind.isin(["input", "catalog", "events", "graph", "truth"])
     grid = table.assign(kind=table.kind.mask(shared, "reading data")).pivot_table(
         "seconds", "system", "kind", "sum", fill_value=0
@@ -100,8 +110,8 @@ def costs(table: pd.DataFrame) -> go.Figure:
     grid = grid.loc[grid.sum(axis=1).sort_values().index]
     minor = grid.columns.difference(grid.max().nlargest(8).index)
     grid = grid.drop(columns=minor).assign(**({"other": grid[minor].sum(axis=1)} if len(minor) else {}))
-    figure = _figure("Seconds to build from nothing", "").update_layout(
-        barmode="stack", height=140 + 22 * max(len(grid), 8)
+    figure = _figure("Seconds, as measured when built", "").update_layout(
+        barmode="stack", height=200 + 22 * max(len(grid), 8)
     )
     for kind in grid:
         figure.add_bar(y=list(grid.index), x=list(grid[kind]), name=kind, orientation="h", xhoverformat=".2f")
@@ -109,19 +119,22 @@ def costs(table: pd.DataFrame) -> go.Figure:
 
 
 def positions(example: pd.DataFrame) -> go.Figure | None:
-    """The first row is the listing itself. There is no map beneath, since tiles would need a connection."""
+    """Pins around the listing in the first row. There is no map beneath, since tiles would need a connection."""
     own, located = example.iloc[0], example.dropna(subset="latitude")
     if pd.isna(own.latitude):
         return None
-    north = np.radians(located.latitude - own.latitude) * EARTH_KM
-    east = (
-        np.radians((located.longitude - own.longitude + 180) % 360 - 180) * EARTH_KM * np.cos(np.radians(own.latitude))
-    )
-    is_own = located["rank"] == 0
-    figure = _figure("km east", "km north").update_yaxes(scaleanchor="x").update_layout(height=330)
+    east = np.radians((located.longitude - own.longitude + 180) % 360 - 180) * np.cos(np.radians(own.latitude))
+    true = EARTH_KM * (east + 1j * np.radians(located.latitude - own.latitude)).to_numpy()
+    reach = max(np.abs(true).max(), 0.05)
+    pins, is_own = _spread(true, _PIN_GAP * reach), located["rank"] == 0
+    limits = {"range": [-1.4 * reach, 1.4 * reach], "nticks": 6}
+    figure = _figure("km east", "km north").update_layout(height=340, showlegend=False)
+    figure.update_xaxes(**limits).update_yaxes(**limits, scaleanchor="x")
+    stems = np.column_stack([true, pins, np.full(len(pins), complex(np.nan, np.nan))]).ravel()
+    figure.add_scatter(x=stems.real.tolist(), y=stems.imag.tolist(), mode="lines", line_color=_GREY, hoverinfo="skip")
     figure.add_scatter(
-        x=list(east),
-        y=list(north),
+        x=pins.real.tolist(),
+        y=pins.imag.tolist(),
         mode="markers+text",
         text=list(located["rank"].astype(str).mask(is_own, "")),
         textfont={"color": "white", "size": 11},
@@ -136,13 +149,29 @@ def positions(example: pd.DataFrame) -> go.Figure | None:
     return figure
 
 
+def _spread(points: np.ndarray, gap: float) -> np.ndarray:
+    """Each point, as a complex number, moved to the nearest spot that is `gap` away from those before it."""
+    moves = np.append(0, np.outer(gap * np.arange(1, 13) / 3, np.exp(2j * np.pi * np.arange(12) / 12)))
+    placed = points.copy()
+    for index in range(1, len(points)):
+        spots = points[index] + moves
+        placed[index] = spots[(np.abs(spots[:, None] - placed[:index]).min(axis=1) >= gap).argmax()]
+    return placed
+
+
+def _short(name: str) -> str:
+    return escape(name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…", quote=False)
+
+
 def _figure(x_title: str, y_title: str) -> go.Figure:
     axis = {"gridcolor": "#e8eaee", "zeroline": False, "automargin": True}
     return go.Figure(
         layout={
             "template": "none",
-            "height": 360,
-            "margin": {"l": 60, "r": 10, "t": 10, "b": 50},
+            "height": 400,
+            # Above the plot, since beside it a legend leaves a phone no room.
+            "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1.01, "yanchor": "bottom"},
+            "margin": {"l": 20, "r": 10, "t": 10, "b": 50},
             "font": {"family": "system-ui, sans-serif", "size": 13},
             "xaxis": {"title": {"text": x_title, "standoff": 12}, **axis},
             "yaxis": {"title": {"text": y_title, "standoff": 12}, **axis},

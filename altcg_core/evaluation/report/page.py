@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from altcg_core.evaluation.intervals import FEWEST_JUDGED
 from altcg_core.evaluation.report.verdict import TRUTH_WORDS, ReportSubject, rows_where, verdict
 
-_AXES = {"volume": "Events in the training window", "age": "Age of the listing", "market": "Market"}
+_SPLITS = {"volume": "events in the training window", "age": "age of the listing", "market": "market"}
 
 
 def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
@@ -19,7 +20,7 @@ def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
 
     from altcg_core.evaluation.report import charts
 
-    tables = defaultdict(pd.DataFrame, found)
+    tables = defaultdict(pd.DataFrame, {name: _without_thin_intervals(table) for name, table in found.items()})
     by_value = tables["leader"].sort_values("value", ascending=False) if len(tables["leader"]) else tables["exposure"]
     ranked = list(by_value.system)
     draw, recall = charts.Charts(ranked, subject.reference), f"Recall@{subject.k}"
@@ -34,7 +35,7 @@ def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
         return Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=config) if figure else "")
 
     def segment_chart(kind: str) -> Any:
-        return draw.segments(rows_where(tables["segments"], kind=kind, metric=subject.metric), _AXES[kind], recall)
+        return draw.segments(rows_where(tables["segments"], kind=kind, metric=subject.metric), recall)
 
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"chart": embed, "records": _records, "percent": "{:.1%}".format, "count": "{:,.0f}".format}
@@ -43,8 +44,15 @@ def render(subject: ReportSubject, found: Mapping[str, pd.DataFrame]) -> str:
     return environment.get_template("report.html").render(
         **{"subject": subject, "tables": tables, "ranked": ranked, "headline": headline, "sentences": sentences},
         **{"charts": charts, "draw": draw, "curve": curve, "segment_chart": segment_chart},
-        **{"truth_words": TRUTH_WORDS, "recall": recall, "plotly": Markup(get_plotlyjs())},
+        **{"truth_words": TRUTH_WORDS, "splits": _SPLITS, "recall": recall, "plotly": Markup(get_plotlyjs())},
     )
+
+
+def _without_thin_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """Resampling a handful of listings gives an interval that looks sure and is not."""
+    if not {"judged", "low", "high"} <= set(table):
+        return table
+    return table.assign(**{bound: table[bound].where(table.judged >= FEWEST_JUDGED) for bound in ("low", "high")})
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -55,29 +55,35 @@ def verdict(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> tuple
         return "These lists cannot be judged yet", [f"No events after {subject.cutoff} link two listings in this way."]
     own = rows_where(overall, system=leader).iloc[0]
     said = [
-        f"On average, a listing's top {subject.k} by {leader} holds {own.value:.1%} of {TRUTH_WORDS[subject.truth]}."
+        f"On average, a listing's top {subject.k} by {leader} holds {own.value:.1%} of {TRUTH_WORDS[subject.truth]}.",
+        f"That is measured on {own.judged:,} of the {subject.listings:,} listings: those with such a choice to find.",
     ]
     rivals = tables["leader"][tables["leader"].system != leader].sort_values("value", ascending=False)
     if rivals.empty:
         return f"{leader} was run alone", [*said, "Add `--system` names to the run to compare it with others."]
     runner_up = rivals.iloc[0]
     if runner_up.verdict == TOO_FEW:
-        return "Too few listings were judged to name a winner", [*said, f"Only {own.judged} listing(s) had any truth."]
+        return "Too few listings were judged to name a winner", said
+    tied = list(rivals.system[rivals.verdict == UNCLEAR])
     headline = {
         WORSE: f"{leader} finds the most of what travellers chose",
-        UNCLEAR: f"No clear difference between {leader} and {runner_up.system}",
+        UNCLEAR: f"No clear difference between {_listed([leader, *tied])}",
         BETTER: f"{runner_up.system} alone does better than {leader}",
-    }[runner_up.verdict]
+    }[UNCLEAR if tied and runner_up.verdict == WORSE else runner_up.verdict]
     for rival in rivals[rivals.system.isin([reference, runner_up.system])].itertuples():
         role = "the reference" if rival.system == reference else "its strongest rival"
         outcome = {WORSE: "ahead by", BETTER: "behind by", UNCLEAR: "showing no clear difference, at"}[rival.verdict]
         sign = 1 if rival.verdict == BETTER else -1
-        low, high = sorted((sign * 100 * rival.difference_low, sign * 100 * rival.difference_high))
+        low, high = sorted((sign * rival.difference_low, sign * rival.difference_high))
         said.append(
             f"{rival.system}, {role}, reaches {rival.value:.1%}, so {leader} is {outcome} "
-            f"{sign * 100 * rival.difference:.1f} points (95% interval {low:.1f} to {high:.1f})."
+            f"{100 * sign * rival.difference:z.1f} points (95% interval {100 * low:z.1f} to {100 * high:z.1f})."
         )
     return headline, said + (_who_gains(subject, tables) if leader != reference else [])
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _who_gains(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> list[str]:
@@ -96,6 +102,12 @@ def _who_gains(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> li
         said.append(
             f"New and rarely seen listings get {tail[subject.leader]:.1%} of its top-10 places, "
             f"and {tail[subject.reference]:.1%} under {subject.reference}."
+        )
+    top = rows_where(tables["exposure"], system=subject.leader).iloc[0]
+    if "misfit_share" in top:
+        said.append(
+            f"Its top 10s show {top.share_shown:.0%} of the catalog, no listing is in more than {top.biggest_hub:,} "
+            f"of them, and {top.misfit_share:.1%} of their places go to misfits."
         )
     losing = rows_where(tables["segments"], system=subject.leader, metric=subject.metric, verdict=WORSE)
     if not losing.empty:
