@@ -126,7 +126,9 @@ def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, scores: System
     sources = {name: lists.read(sample) for name, lists in stored.items()}
     mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
     pools = {
-        f"{' + '.join(mix)}|{fusion}": overlap.found_by(fuse([sources[name] for name in mix], fusion, k), relevant, k)
+        f"{' + '.join(mix)}|{fusion}": overlap.hits_in_top(
+            fuse([sources[name] for name in mix], fusion, k), relevant, k
+        )
         for mix in mixes
         if len(mix) > 1
         for fusion in get_args(Fusion)
