@@ -99,7 +99,8 @@ def averages(values: PerListing) -> dict[str, dict[str, float]]:
 
 def _cold_and_next_means(values: PerListing) -> dict[str, float]:
     """Every step counts alike. `cold_shown` is the tail's share of top-10 places over its share of the truth."""
-    means, steps, due = {}, values["steps"], values["cold_share_of_truth"]
+    means: dict[str, float] = {}
+    steps, due = values["steps"], values["cold_share_of_truth"]
     if steps.any():
         means |= {m: np.average(values[f"co_session/{m}"][steps > 0], weights=steps[steps > 0]) for m in NEXT_METRICS}
     if (due > 0).any():

@@ -100,8 +100,9 @@ def fit_correction(columns: Mapping[str, np.ndarray], start: np.ndarray, loss: S
     fitted: dict[str, Term] = {}
     for unit, weight in zip(unit_terms, weights.tolist(), strict=True):
         term = fitted.get(unit.feature, unit._replace(weight=0.0, missing=0.0))
-        added = {"weight": term.weight + weight * unit.weight, "missing": term.missing + weight * unit.missing}
-        fitted[unit.feature] = term._replace(**added)
+        fitted[unit.feature] = term._replace(
+            weight=term.weight + weight * unit.weight, missing=term.missing + weight * unit.missing
+        )
     return list(fitted.values())
 
 

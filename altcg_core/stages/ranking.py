@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
         return result
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
-    used = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
+    used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
     used |= {"slate": settings.of(Slate).identity() if system.slate else None, "boosts": settings.of(Boosts).identity()}
     families = [FAMILIES[name] for name in model.settings["recipe"]["features"]] if model else []
     return project.home.store.build("lists", used, inputs, write, families)
