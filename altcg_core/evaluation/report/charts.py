@@ -48,7 +48,7 @@ class Charts:
         segments = table.drop_duplicates("segment")
         labels = [f"{_short(row.segment)}<br>n = {row.judged:,}" for row in segments.itertuples()]
         figure = _figure(measure, "").update_xaxes(tickformat=".0%")
-        figure.update_layout(height=170 + len(labels) * max(42, 9 * len(self._drawn)))
+        figure.update_layout(height=150 + 12 * len(self._ranked) + len(labels) * max(42, 9 * len(self._drawn)))
         figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, autorange="reversed", showgrid=False)
         for name, rows in self._by_system(table):
             errors = {"array": list(rows.high - rows.value), "arrayminus": list(rows.value - rows.low)}
@@ -110,8 +110,10 @@ def costs(table: pd.DataFrame) -> go.Figure:
     grid = grid.loc[grid.sum(axis=1).sort_values().index]
     minor = grid.columns.difference(grid.max().nlargest(8).index)
     grid = grid.drop(columns=minor).assign(**({"other": grid[minor].sum(axis=1)} if len(minor) else {}))
-    figure = _figure("Seconds, as measured when built", "").update_layout(
-        barmode="stack", height=200 + 22 * max(len(grid), 8)
+    figure = (
+        _figure("Seconds, as measured", "")
+        .update_yaxes(dtick=1)
+        .update_layout(barmode="stack", height=260 + 22 * max(len(grid), 8))
     )
     for kind in grid:
         figure.add_bar(y=list(grid.index), x=list(grid[kind]), name=kind, orientation="h", xhoverformat=".2f")
@@ -168,9 +170,9 @@ def _figure(x_title: str, y_title: str) -> go.Figure:
     return go.Figure(
         layout={
             "template": "none",
-            "height": 400,
+            "height": 440,
             # Above the plot, since beside it a legend leaves a phone no room.
-            "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1.01, "yanchor": "bottom"},
+            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
             "margin": {"l": 20, "r": 10, "t": 10, "b": 50},
             "font": {"family": "system-ui, sans-serif", "size": 13},
             "xaxis": {"title": {"text": x_title, "standoff": 12}, **axis},

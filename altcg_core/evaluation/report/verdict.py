@@ -79,7 +79,19 @@ def verdict(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> tuple
             f"{rival.system}, {role}, reaches {rival.value:.1%}, so {leader} is {outcome} "
             f"{100 * sign * rival.difference:z.1f} points (95% interval {100 * low:z.1f} to {100 * high:z.1f})."
         )
-    return headline, said + (_who_gains(subject, tables) if leader != reference else [])
+    said += _who_gains(subject, tables) if leader != reference else []
+    return headline, said + _as_a_shopper(subject, tables["exposure"])
+
+
+def _as_a_shopper(subject: ReportSubject, exposure: pd.DataFrame) -> list[str]:
+    """Recall alone favours hubs and misfits, so `best`, which gives up some to avoid them, is described too."""
+    if "misfit_share" not in exposure:
+        return []
+    return [
+        f"The top 10s of {top.system} show {top.share_shown:.0%} of the catalog, no listing is in more than "
+        f"{top.biggest_hub:,} of them, and {top.misfit_share:.1%} of their places go to misfits."
+        for top in exposure[exposure.system.isin([subject.leader, "best"])].itertuples()
+    ]
 
 
 def _listed(names: list[str]) -> str:
@@ -102,12 +114,6 @@ def _who_gains(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> li
         said.append(
             f"New and rarely seen listings get {tail[subject.leader]:.1%} of its top-10 places, "
             f"and {tail[subject.reference]:.1%} under {subject.reference}."
-        )
-    top = rows_where(tables["exposure"], system=subject.leader).iloc[0]
-    if "misfit_share" in top:
-        said.append(
-            f"Its top 10s show {top.share_shown:.0%} of the catalog, no listing is in more than {top.biggest_hub:,} "
-            f"of them, and {top.misfit_share:.1%} of their places go to misfits."
         )
     losing = rows_where(tables["segments"], system=subject.leader, metric=subject.metric, verdict=WORSE)
     if not losing.empty:
