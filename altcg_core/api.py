@@ -14,43 +14,57 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import ValidationError
 
-from altcg_core.config.project import DEFAULT_HOME, Project
 from altcg_core.data.list_tables import COLUMNS
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.backtests import metrics_table
 from altcg_core.publishing.browse import FinishedLists
+from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.serving.queries import Filters, NewListing, Query
 from altcg_core.serving.service import Reply, Service
-from altcg_core.store.atomic import read_json
+from altcg_core.store.home import DEFAULT_HOME
 
 _FIRST_COLUMNS = ["listing_id", "score", "source", "distance_km"]
 
+Day = str | date | None
+
 
 def open_home(folder: str | Path = DEFAULT_HOME) -> "Results":
-    return Results(Project.open(Path(folder)))
+    """The results that a home holds."""
+    return Results(Invocation.of(Path(folder)))
 
 
 class Results:
-    """With no `system` or `cutoff`, a method uses the same ones as `altcg export`."""
+    """A home's lists and metrics. With no `system`, `cutoff` or `experiment`, a method reads the live lists."""
 
-    def __init__(self, project: Project) -> None:
-        self._project, self._home = project, project.home
-        self._home.find()  # Refuses a folder that holds no lists.
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation, self._home = invocation, invocation.home
+        if not (records_of(self._home) or Production.of(self._home).live):
+            raise AltcgError(f"{self._home.folder} holds no lists yet. Build them with `altcg run DATA_DIR`.")
 
     def built(self) -> pd.DataFrame:
-        """Each system and cutoff that has lists, the latest first, and whether it is live."""
-        live = {(built.system, built.cutoff) for built in self._home.live_systems()}
-        rows = [(b.system, str(b.cutoff), (b.system, b.cutoff) in live) for b in self._home.built()]
-        return pd.DataFrame(rows, columns=["system", "cutoff", "live"])
+        """Each system and cutoff that has lists, the latest first, with its experiment and whether it is live."""
+        live = deployment.lists if (deployment := Production.of(self._home).live) else {}
+        records = {(r.experiment, r.system, r.cutoff, r.lists): r for r in [*records_of(self._home), *live.values()]}
+        rows = [
+            (r.system, str(r.cutoff), r is live.get(r.system), r.experiment)
+            for r in sorted(records.values(), key=lambda record: -record.at)
+            if self._home.store.find(r.lists)
+        ]
+        return pd.DataFrame(rows, columns=["system", "cutoff", "live", "experiment"])
 
     def alternatives(
-        self, listing_id: str, k: int = 10, system: str | None = None, cutoff: str | date | None = None
+        self, listing_id: str, k: int = 10, system: str | None = None, cutoff: Day = None, experiment: str | None = None
     ) -> pd.DataFrame:
-        """One listing's stored list, as `altcg similar` shows it."""
-        return _frame(FinishedLists(self._home, system, _day(cutoff)).similar(str(listing_id), k)[1])
+        """One listing's list, as `altcg similar` shows it."""
+        return _frame(FinishedLists(self._invocation, system, _day(cutoff), experiment).similar(str(listing_id), k)[1])
 
-    def lists(self, k: int | None = None, system: str | None = None, cutoff: str | date | None = None) -> pd.DataFrame:
-        """Every stored list, in the columns of `altcg export`."""
-        tables = FinishedLists(self._home, system, _day(cutoff)).tables(k)
+    def lists(
+        self, k: int | None = None, system: str | None = None, cutoff: Day = None, experiment: str | None = None
+    ) -> pd.DataFrame:
+        """Every list, as `altcg export` writes them."""
+        tables = FinishedLists(self._invocation, system, _day(cutoff), experiment).tables(k)
         return pa.concat_tables([COLUMNS.empty_table(), *tables]).to_pandas()
 
     def served(self, listing: str | dict[str, Any], **parameters: Any) -> pd.DataFrame:
@@ -68,35 +82,41 @@ class Results:
         return _served(self._service.finish(live, live.choose(str(listing), query), query))
 
     def metrics(self) -> pd.DataFrame:
-        """One row for each system, cutoff, stage, truth and metric. The stage `lists` is the finished lists."""
+        """A row for each experiment, system, cutoff, stage, truth and metric. The stage `lists` is the last one."""
         tables = [
-            pd.read_parquet(file).assign(system=built.system, cutoff=str(built.cutoff))
-            for built in self._home.built()
-            if (file := self._output(built.cutoff, "systems", built.system.replace("-", "_"), "evaluation.parquet"))
+            metrics_table({stage: self._home.store.get(name) for stage, name in record.metrics.items()}).assign(
+                **_about(record)
+            )
+            for record in records_of(self._home)
+            if record.metrics
         ]
-        columns = ["system", "cutoff", "stage", "truth", "metric", "value"]
+        columns = ["system", "cutoff", "stage", "truth", "metric", "value", "experiment"]
         return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
 
     def recall_conversion(self) -> pd.DataFrame:
         """NDCG@5 of each re-ranker and the stored order on each pool, at each cutoff."""
+        studies = {
+            r.cutoff: r.backtest.conversion
+            for r in reversed(records_of(self._home))
+            if r.backtest and r.backtest.conversion
+        }
         rows = [
-            {"cutoff": str(cutoff), **row}
-            for cutoff in sorted({built.cutoff for built in self._home.built()})
-            if (pointer := self._output(cutoff, "study", "recall_conversion.json"))
-            for row in self._home.store.get(read_json(pointer)["artifact"]).result.preview
+            (str(day), row)
+            for day, name in sorted(studies.items())
+            for row in self._home.store.get(name).result.preview
         ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame([{"cutoff": day, **row} for day, row in rows])
 
     @cached_property
     def _service(self) -> Service:
-        return Service(self._project)
-
-    def _output(self, cutoff: date, *asset: str) -> Path | None:
-        file = self._home.folder.joinpath("partitions", str(cutoff), *asset)
-        return file if file.exists() else None
+        return Service(self._invocation)
 
 
-def _day(cutoff: str | date | None) -> date | None:
+def _about(record: ListsRecord) -> dict[str, str]:
+    return {"system": record.system, "cutoff": str(record.cutoff), "experiment": record.experiment}
+
+
+def _day(cutoff: Day) -> date | None:
     return None if cutoff is None else pd.Timestamp(cutoff).date()
 
 

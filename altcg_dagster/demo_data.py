@@ -1,20 +1,20 @@
 """The simulated marketplace that stands in until the user names a data folder."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 
-from altcg_core.config.project import Project
+from altcg_core.publishing.deployment import demo_folder
+from altcg_core.publishing.plans import Invocation
 
 LISTINGS, EVENTS = 1_000, 50_000
+NOTICE = f"Using a simulated marketplace of {LISTINGS:,} listings and {EVENTS:,} events. Its figures prove nothing."
 
 
-def with_demo_data(project: Project, tell: Callable[[str], None]) -> Project:
-    """It ends today, so that the newest partitions have events before them."""
+def with_demo_data(invocation: Invocation) -> Invocation:
+    """The same command on simulated data, whose log ends today."""
     from altcg_core.data.simulator import simulate
 
-    today, seed = datetime.now(UTC).date(), project.settings.seed
-    folder = project.home.folder / "simulated" / f"{today}-seed-{seed}"
+    today, seed = datetime.now(UTC).date(), invocation.project().settings.seed
+    folder = demo_folder(invocation.home) / f"{today}-seed-{seed}"
     if not (folder / "simulated.json").exists():
         simulate(folder, LISTINGS, EVENTS, seed, end=today)
-    tell(f"Using a simulated marketplace of {LISTINGS:,} listings and {EVENTS:,} events. Its figures prove nothing.")
-    return project.changed({"data": str(folder)})
+    return invocation.changed({"data": str(folder)})

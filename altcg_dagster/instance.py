@@ -7,12 +7,11 @@ from pathlib import Path
 import dagster as dg
 import psutil
 from dagster_postgres.utils import DagsterPostgresException
-from filelock import FileLock
 
 from altcg_core.errors import AltcgError
 from altcg_core.store.atomic import replacing
 from altcg_core.store.home import Home
-from altcg_dagster.tags import PROCESS
+from altcg_core.store.locks import locked
 
 INSTANCE_YAML = """\
 telemetry:
@@ -26,11 +25,13 @@ concurrency:
   runs:
     max_concurrent_runs: 2
 """
+PROCESS = "altcg/process"
+"""The tag of a run that names the host and process which execute it."""
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 
 def dagster_home(home: Home) -> Path:
-    """Its `dagster.yaml` is written once, and is the user's to edit from then on."""
+    """The folder of Dagster's state. Its `dagster.yaml` is written once, and is the user's to edit from then on."""
     folder = home.folder / "dagster"
     if not (folder / "dagster.yaml").exists():
         with replacing(folder / "dagster.yaml") as file:
@@ -41,7 +42,7 @@ def dagster_home(home: Home) -> Path:
 def open_instance(home: Home) -> dg.DagsterInstance:
     folder = dagster_home(home)
     try:
-        with FileLock(home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
+        with locked(home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
             instance = dg.DagsterInstance.from_config(str(folder))
             fail_abandoned_runs(instance)
     except dg.DagsterInvalidConfigError as error:
@@ -52,12 +53,12 @@ def open_instance(home: Home) -> dg.DagsterInstance:
 
 
 def process_tag(run_id: str) -> dict[str, str]:
-    """It names the run too, because Dagster copies tags to a re-execution."""
+    """The tag for a run of this process. It names the run too, because Dagster copies tags to a re-execution."""
     return {PROCESS: f"{run_id} {socket.gethostname()} {os.getpid()}"}
 
 
 def fail_abandoned_runs(instance: dg.DagsterInstance) -> None:
-    """A killed run would stay marked as running, and hold one of the queue's places for good."""
+    """Marks runs whose process has died as failed. Each would hold one of the queue's places for good."""
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
         where, _, process = run.tags.get(PROCESS, "").rpartition(" ")
         if where == f"{run.run_id} {socket.gethostname()}" and not psutil.pid_exists(int(process)):

@@ -1,155 +1,175 @@
-"""What the commands that build lists do: read the input, make plans, and materialize them."""
+"""What the commands that build lists do: read the input, and materialize the assets in this process."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
+from functools import partial
+from multiprocessing import get_context
 
-import pandas as pd
+import dagster as dg
 
-from altcg_core.config.housekeeping import HomeSettings
-from altcg_core.config.project import Project
+from altcg_core.config.operations import HomeSettings
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.backtests import backtests, finished
-from altcg_core.publishing.room import require_room
+from altcg_core.publishing.backtests import finished, report_on
+from altcg_core.publishing.plans import RunPlan
+from altcg_core.publishing.runs import RefusedError
+from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
-from altcg_core.stages.estimate import estimated_bytes, estimated_seconds
+from altcg_core.stages.cutoff import EmptyWindowError
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
-from altcg_core.store.disk import explaining_full_disk
-from altcg_dagster.backfills import judge_cutoffs
-from altcg_dagster.pipeline import pipeline
-from altcg_dagster.plans import Plan, carried_to, refresh_plan
-from altcg_dagster.resources import Context
-from altcg_dagster.tables import FINISHED, metrics_table
+from altcg_core.store.disk import explaining_full_disk, require_room, size_of
+from altcg_dagster.assets.graph import build_assets, cutoff_partitions, job, resources, selection
+from altcg_dagster.instance import open_instance, process_tag
+from altcg_dagster.resources import RunContext
 
-ESTIMATE_ENDING = "less what is stored already."
-_LONG_MINUTES = 2
-_MOST_LISTINGS_SIDE_BY_SIDE = 200_000
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 Tell = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    cutoff: date
-    """The cutoff that the metrics belong to."""
-    metrics: dict[str, pd.DataFrame]
-    """Of each system's finished lists."""
+class RunResult:
+    """What a command that judged lists has to show."""
+
+    judged: date
+    findings: Artifact
     built: date
-    simulated: bool
-    report: Path
-    artifacts: set[str] = field(default_factory=set)
-    """All that the run built or found."""
-    mlflow_runs: set[str] = field(default_factory=set)
-    refused: dict[str, list[str]] = field(default_factory=dict)
-    """Why the gate kept each of these systems from going live."""
+    """The cutoff of the newest lists."""
+    published: bool = False
+    refusal: AltcgError | None = None
 
 
-def run(
-    project: Project,
-    systems: Sequence[str],
-    cutoff: date | None,
-    tell: Tell,
-    live: Sequence[str] = (),
-    retrain: bool = False,
-    force: bool = False,
-) -> Outcome:
-    """With no cutoff: evaluate at the latest one that has a full test window, then publish at the end of the data.
+def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str] = ()) -> RunResult:
+    """With no cutoff: judge the latest one that has a full test window, then build lists at the end of the data.
 
-    `live` names the systems to publish. By default all are.
+    A production run publishes them, or just those of the systems in `published`.
     """
-    with _reading(project, systems) as tables:
-        days, live = timeline(project, tables), live or systems
-        final, backtest = cutoff or days.end.date(), None if cutoff else days.evaluation_cutoff()
-        if not cutoff and not backtest and days.first < days.end:
+    with _reading(plan) as tables:
+        days, context = timeline(plan.project, tables), RunContext(plan, tables, tell, carries=not cutoff)
+        end, judged = days.end.date(), cutoff or days.evaluation_cutoff()
+        # Settings that are tried at an earlier cutoff go live with the newest data.
+        built = cutoff if cutoff and (plan.publishes_at(cutoff, end) or not plan.declares) else end
+        if not judged and days.first < days.end:
             tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
-        cutoffs = [backtest, final] if backtest else [final]
-        _begin(project, tables, systems, cutoffs, tell)
-        with pipeline(Context(project, tables, tell, force=force), systems, cutoffs) as steps:
+        if judged and judged != built:
+            try:
+                materialize(context, judged, judges=True)
+            except EmptyWindowError as error:
+                if cutoff:
+                    raise
+                tell(f"The lists are not evaluated. {error}")
+                judged = None
+        if published:
+            context = replace(
+                context, plan=replace(plan, declaration=plan.declaration.model_copy(update={"systems": published}))
+            )
+        publishes, refusal = plan.publishes_at(built, end), None
+        try:
+            materialize(context, built, judges=judged in (None, built), publishes=publishes)
+        except RefusedError as error:
+            if not error.is_by_gate:
+                raise
+            refusal = error
+        return RunResult(judged or built, _findings(plan, judged or built), built, publishes and not refusal, refusal)
 
-            def plan(day: date, judged: Sequence[str], published: Sequence[str]) -> Plan:
-                if cutoff or retrain:
-                    return Plan(day, judged, published)
-                carried = carried_to(project, tables, steps.graph, judged or published, day, bool(judged))
-                return Plan(day, judged, published, carried)
 
-            # Both are made first, so that the live lists never settle for the models of this run's own backtest.
-            plans = [plan(backtest, systems, ()), plan(final, (), live)] if backtest else [plan(final, systems, live)]
-            for made in plans:
-                steps.materialize(made)
-        assert steps.findings
-        outcome = _outcome(project, cutoffs[0], systems, steps.findings)
-        return replace(
-            outcome, built=final, artifacts=steps.artifacts, mlflow_runs=steps.mlflow_runs, refused=steps.refused
+def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
+    """Builds lists at the end of the data, and publishes them unless the plan is an experiment. Returns that day."""
+    with _reading(plan) as tables:
+        end = timeline(plan.project, tables).end.date()
+        materialize(
+            RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.is_production
         )
+        return end
 
 
-def refresh(
-    project: Project, systems: Sequence[str], tell: Tell, retrain: bool = False, force: bool = False
-) -> dict[str, list[str]]:
-    """What the schedule does. Returns the gate's refusals."""
-    with _reading(project, systems) as tables:
-        cutoff = timeline(project, tables).end.date()
-        _begin(project, tables, systems, [cutoff], tell)
-        with pipeline(Context(project, tables, tell, force=force), systems, [cutoff]) as steps:
-            steps.materialize(refresh_plan(project, tables, steps.graph, systems, retrain))
-        return steps.refused
-
-
-def backtest(
-    project: Project, systems: Sequence[str], cutoffs: Sequence[date], tell: Tell, parallel: int | None = None
-) -> Outcome:
-    """Build and judge each cutoff, and publish none. With no cutoffs: the latest that has a full test window."""
-    with _reading(project, systems) as tables:
-        days = timeline(project, tables)
+def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int = 1) -> RunResult:
+    """Builds and judges each cutoff, and publishes none. With no cutoffs: the latest that has a full test window."""
+    with _reading(plan) as tables:
+        days = timeline(plan.project, tables)
         cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
-        done = finished(project, tables, systems, cutoffs)
-        if done:
+        if done := finished(plan, tables).keys() & set(cutoffs):
             tell(f"{len(done):,} of {len(cutoffs):,} cutoffs are done, and what they read has not changed.")
         left = [cutoff for cutoff in cutoffs if cutoff not in done]
-        _begin(project, tables, systems, left, tell, publishes=False)
-        small = tables.result.summary["distinct_listings"] <= _MOST_LISTINGS_SIDE_BY_SIDE
-        parallel = parallel or min(1 + small, project.settings.threads)
-        judge_cutoffs(project, tables, systems, left, parallel, tell)
-        last = backtests(project).get(cutoffs[-1])
-        if not last or last.work.keys() != set(systems):
-            raise AltcgError(f"Another run has judged {cutoffs[-1]} meanwhile. Give the same command again.")
-        last.make_latest(project)
-        return _outcome(project, last.cutoff, systems, project.home.store.get(last.findings))
+        if (count := min(parallel, len(left))) > 1:
+            shared = replace(
+                plan, project=plan.project.changed({"threads": max(1, plan.project.settings.threads // count)})
+            )
+            with ProcessPoolExecutor(count, get_context("spawn")) as pool:
+                for notices in pool.map(partial(_judge_elsewhere, shared, tables), left):
+                    for notice in notices:
+                        tell(notice)
+        else:
+            for cutoff in left:
+                _judge(plan, tables, cutoff, tell)
+        if not (judged := finished(plan, tables).keys() & set(cutoffs)):
+            raise AltcgError("None of these cutoffs has events before it to learn from.")
+        return RunResult(last := max(judged), _findings(plan, last, finished(plan, tables)[last].experiment), last)
+
+
+def materialize(context: RunContext, cutoff: date, judges: bool = False, publishes: bool = False) -> None:
+    """One Dagster run, in this process, recorded in the home's Dagster instance."""
+    plan, run_id = context.plan, str(uuid.uuid4())
+    assets = build_assets(plan.project.settings, cutoff_partitions(cutoff, cutoff), plan.systems)
+    chosen = selection(plan.systems, judges, publishes)
+    name = "publish" if publishes else "backtest" if judges else "build"
+    with (
+        open_instance(plan.project.home) as instance,
+        progress(str(cutoff), len(chosen.resolve(assets)), "asset") as bar,
+    ):
+        own = RunContext(plan, context.tables, context.tell, bar.update, context.carries, context.is_refresh)
+        definitions = dg.Definitions(
+            assets, jobs=[job(f"altcg_{name}", chosen, "Started by a command.")], resources=resources(own)
+        )
+        tags = process_tag(run_id) | {"altcg/experiment": plan.experiment}
+        try:
+            definitions.resolve_job_def(f"altcg_{name}").execute_in_process(
+                _QUIET, instance, str(cutoff), run_id=run_id, tags=tags
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+        except dg.DagsterError:
+            if isinstance(own.failure, AltcgError):  # A blocking check failed.
+                raise own.failure from None
+            raise
+        finally:
+            if (started := instance.get_run_by_id(run_id)) and not started.is_finished:
+                instance.report_run_canceled(started)
 
 
 @contextmanager
-def _reading(project: Project, systems: Sequence[str]) -> Iterator[Artifact]:
-    """No prune runs inside the block."""
-    for system in systems:
-        project.for_system(system)  # A mistyped name or setting is refused before any long work.
+def _reading(plan: RunPlan) -> Iterator[Artifact]:
+    """The input. No prune runs inside the block."""
+    project = plan.project
+    for system in plan.systems:
+        project.for_system(system)  # A mistyped setting is refused before any long work.
     with explaining_full_disk(project.home.folder), project.home.store.in_use():
-        yield read_tables(project)
+        tables = read_tables(project)
+        if project.settings.of(HomeSettings).check_disk:
+            require_room(project.home.folder, size_of(tables.folder))
+        yield tables
 
 
-def _begin(
-    project: Project,
-    tables: Artifact,
-    systems: Sequence[str],
-    cutoffs: Sequence[date],
-    tell: Tell,
-    publishes: bool = True,
-) -> None:
-    listings, events, references = (tables.result.summary[n] for n in ("distinct_listings", "events", "references"))
-    work = project.settings, systems, listings, events, len(cutoffs), references
-    require_room(project.home.store, project.settings.of(HomeSettings), tables, estimated_bytes(*work))
-    minutes = estimated_seconds(*work) / 60
-    if minutes >= _LONG_MINUTES:
-        about = f"{minutes:.0f} minutes" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        tell(f"{listings:,} listings and {events:,} events: expect roughly {about}, {ESTIMATE_ENDING}")
-    project.remember(systems, min([timeline(project, tables).first.date(), *cutoffs]), publishes)
+def _judge(plan: RunPlan, tables: Artifact, cutoff: date, tell: Tell) -> None:
+    tell(f"Building {cutoff}.")
+    try:
+        materialize(RunContext(plan, tables, tell), cutoff, judges=True)
+    except EmptyWindowError as error:
+        tell(str(error))
 
 
-def _outcome(project: Project, cutoff: date, systems: Sequence[str], found: Artifact) -> Outcome:
-    shown = project.home.folder / report.FILE
-    report.copy_to(shown, report.report(project, cutoff))
-    metrics = {name: metrics_table({FINISHED: found.input(f"of {name}")}) for name in systems}
-    simulated = found.input("truth").input("input").result.summary["simulated"]
-    return Outcome(cutoff, metrics, cutoff, simulated, shown)
+def _judge_elsewhere(plan: RunPlan, tables: Artifact, cutoff: date) -> list[str]:
+    notices: list[str] = []
+    _judge(plan, tables, cutoff, notices.append)
+    return notices
+
+
+def _findings(plan: RunPlan, cutoff: date, experiment: str | None = None) -> Artifact:
+    """It also puts their report where the user finds it."""
+    written = report_on(plan.project, cutoff, experiment or plan.experiment)
+    report.copy_to(plan.project.home.folder / report.FILE, written)
+    return written.input("findings")

@@ -1,7 +1,6 @@
 """The tabular summaries, and their dagster-pandas types."""
 
 import warnings
-from collections.abc import Mapping
 
 import pandas as pd
 from dagster import BetaWarning
@@ -11,7 +10,6 @@ from altcg_core.data.reading import InputReport
 from altcg_core.data.schema import TABLES
 from altcg_core.data.truth import TRUTHS
 from altcg_core.stages.evaluation import FINISHED
-from altcg_core.store.artifacts import Artifact
 
 # dagster-pandas warns of its own beta status on each use, which users can do nothing about.
 warnings.filterwarnings("ignore", ".*(PandasColumn|dagster_pandas|Constraint)", BetaWarning)
@@ -44,18 +42,8 @@ def input_summary(report: InputReport) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["table", "rows_read", "rows_kept", "columns"])
 
 
-def metrics_table(judged: Mapping[str, Artifact]) -> pd.DataFrame:
-    rows = [
-        (stage, truth, metric, float(value))
-        for stage, artifact in judged.items()
-        for truth, values in artifact.result.summary.items()
-        for metric, value in values.items()
-    ]
-    return pd.DataFrame(rows, columns=["stage", "truth", "metric", "value"])
-
-
 def finished_metrics(table: pd.DataFrame) -> dict[str, dict[str, float]]:
-    """Those of the finished lists, by truth."""
+    """The metrics of the finished lists, by truth."""
     by_truth: dict[str, dict[str, float]] = {truth: {} for truth in (*TRUTHS, "lists")}
     for _, truth, metric, value in table[table.stage == FINISHED].itertuples(index=False):
         by_truth[truth][metric] = int(value) if metric == "judged" else value

@@ -1,5 +1,6 @@
 """Every setting, gathered from the components, and read from `altcg.toml` and `--set`."""
 
+import json
 import tomllib
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -9,7 +10,6 @@ from typing import Any, TypeVar, cast
 from pydantic import Field, ValidationError
 
 from altcg_core.components import Component, SectionT, sections_behind
-from altcg_core.config.housekeeping import HOUSEKEEPING
 from altcg_core.config.operations import OPERATIONS
 from altcg_core.config.serving import ServingSettings
 from altcg_core.config.systems import PRESETS, System
@@ -45,30 +45,12 @@ class General(Section):
     """Where torch works: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one."""
 
 
-class TrackingSettings(Section):
-    """Where MLflow records runs."""
-
-    section = "tracking"
-
-    uri: str | None = None
-    """A tracking server or database. Unset: `MLFLOW_TRACKING_URI`, or else SQLite under the home."""
-    experiment: str = "altcg"
-    """The experiment's name."""
-    mlflow_url: str = "http://127.0.0.1:5000"
-    """Where a browser finds MLflow, for links from Dagster, when `uri` is not an HTTP address."""
-    dagster_url: str = "http://127.0.0.1:3000"
-    """Where a browser finds Dagster, for links from MLflow."""
-
-
 _KINDS: list[type[Section]] = [WindowSettings, References, Rules, Boosts, EvaluationSettings]
 _KINDS += [
     *sections_behind([*SOURCES.values(), *FAMILIES.values()]),
     RerankerSettings,
     ServingSettings,
-    TrackingSettings,
-    ClusterSettings,
     *OPERATIONS,
-    *HOUSEKEEPING,
 ]
 SECTIONS: dict[str, type[Section]] = {"input": InputSettings} | {kind.section: kind for kind in _KINDS}
 _SHARED_BY_ALL_SYSTEMS = (
@@ -77,17 +59,15 @@ _SHARED_BY_ALL_SYSTEMS = (
     "evaluation",
     "reranker",
     "serving",
-    "tracking",
-    "cluster",
     "systems",
     "data",
     "threads",
-    *(kind.section for kind in (*OPERATIONS, *HOUSEKEEPING)),
+    *(kind.section for kind in OPERATIONS),
 )
 
 
 class Settings:
-    """Checked settings. `given` holds just what the user chose, so that it can be remembered and layered."""
+    """Checked settings. `given` holds just what the user chose, so that it can be stored and layered."""
 
     def __init__(self, given: SettingsDict | None = None) -> None:
         self.given = given = given or {}
@@ -125,24 +105,25 @@ class Settings:
         return Settings(merged(self.given, changes))
 
     def for_system(self, name: str) -> "Settings":
-        """A preset's own settings yield to the user's, and those to what the user set for this system."""
+        """The settings in force for one system: its preset's, then the user's, then the user's for this system."""
         known_name(name, self.systems, "system")
         chosen = self.given.get("systems", {}).get(name, {}).get("set", {})
         return Settings(merged(merged(PRESETS.get(name, {}).get("set", {}), self.given), chosen))
 
 
 def read_config(file: Path) -> SettingsDict:
+    """The settings of a TOML file. Its `data` is relative to the file."""
     try:
         table = tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise AltcgError(f"Cannot read the config file {file}: {error}") from error
     if isinstance(table.get("data"), str):
         table["data"] = str((file.parent / table["data"]).resolve())
-    return table
+    return as_stored(table)
 
 
 def read_assignments(assignments: Iterable[str]) -> SettingsDict:
-    """`KEY=VALUE` pairs. A value is TOML, or else plain text."""
+    """The settings of `KEY=VALUE` pairs. A value is TOML, or else plain text."""
     table: SettingsDict = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -153,16 +134,22 @@ def read_assignments(assignments: Iterable[str]) -> SettingsDict:
         except tomllib.TOMLDecodeError:
             value = text
         table = merged(table, reduce(lambda inner, name: {name: inner}, reversed(key.strip().split(".")), value))
-    return table
+    return as_stored(table)
+
+
+def as_stored(table: Mapping[str, Any]) -> SettingsDict:
+    """Settings as JSON gives them back, with dates as text, so that they equal their stored copy."""
+    return json.loads(json.dumps(table, default=str))
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> SettingsDict:
+    """`base` with `changes` laid over it, table by table."""
     both = {n: merged(base[n], v) for n, v in changes.items() if isinstance(base.get(n), dict) and isinstance(v, dict)}
     return {**base, **changes, **both}
 
 
 def flattened(table: Mapping[str, Any], prefix: str = "") -> SettingsDict:
-    """With dotted keys, as `--set` takes them."""
+    """The same settings with dotted keys, as `--set` takes them."""
     flat: SettingsDict = {}
     for name, value in table.items():
         flat |= flattened(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}

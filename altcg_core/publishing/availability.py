@@ -1,6 +1,6 @@
 """The live filters: whether a listing is active, free on the dates, and large enough."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +12,14 @@ import pyarrow.parquet as pq
 
 from altcg_core.data.as_of import Snapshot, snapshot_days, snapshots_in_force
 from altcg_core.data.catalog import Catalog
+from altcg_core.data.windows import midnight
 from altcg_core.lists.sparse import group_by
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.jit import kernel
 
 
 class Availability(NamedTuple):
-    """By catalog row. A listing's closed nights are the runs `closed[offsets[row]:offsets[row + 1]]`."""
+    """When each catalog row is open. Its closed nights are the runs `closed[offsets[row]:offsets[row + 1]]`."""
 
     listed: np.ndarray
     """Whether the newest catalog still holds it."""
@@ -27,11 +28,23 @@ class Availability(NamedTuple):
     closed: np.ndarray
     """The first and the last night of each run, in days since 1970."""
 
+    @classmethod
+    def unrestricted(cls, listings: int) -> "Availability":
+        everyone = np.ones(listings, bool)
+        return cls(everyone, everyone, np.zeros(listings + 1, np.int64), np.empty((0, 2), np.int32))
+
+    def without(self, rows: np.ndarray) -> "Availability":
+        """With these listings closed for good. A row of -1 is passed over."""
+        active = self.active.copy()
+        active[rows[rows >= 0]] = False
+        return self._replace(active=active)
+
 
 def read_availability(tables: Path, catalog: Catalog, rules: Rules) -> Availability:
-    """From the newest snapshot and the calendar. What they do not state closes nothing."""
+    """The availability that the newest snapshot and the calendar state. What they do not state closes nothing."""
     file, dated = tables / "listings.parquet", pc.field("snapshot_date")
-    newest = snapshots_in_force([Snapshot(day, file) for day in snapshot_days(file)], datetime.max)
+    tomorrow = midnight(datetime.now(UTC).date()) + timedelta(days=1)
+    newest = snapshots_in_force([Snapshot(day, file) for day in snapshot_days(file)], tomorrow)
     in_force = dated.is_null() | dated.isin(pa.array([snapshot.day for snapshot in newest], pa.date32()))
     listings = pq.read_table(file, columns=["listing_id", "active", "snapshot_date"], filters=in_force)
     listings = listings.sort_by([("snapshot_date", "descending")])

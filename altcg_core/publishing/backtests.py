@@ -1,97 +1,110 @@
-"""The cutoffs that have been judged: which are done, which are stale, and which are due."""
+"""The cutoffs that have been judged: which are done, which are stale, and which are due. And their report."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
+
+import pandas as pd
 
 from altcg_core.config.operations import RefreshSettings
 from altcg_core.config.project import Project
-from altcg_core.publishing.identities import work_identity
-from altcg_core.publishing.versions import Version, full_test_window, version_of
-from altcg_core.stages import report
+from altcg_core.config.settings import Settings
+from altcg_core.errors import AltcgError
+from altcg_core.evaluation.settings import EvaluationSettings
+from altcg_core.publishing.identities import settings_identity, training_identity
+from altcg_core.publishing.plans import RunPlan
+from altcg_core.publishing.records import ListsRecord, records_of
+from altcg_core.publishing.versions import full_test_window, version_of
+from altcg_core.runtime.code import code_version
+from altcg_core.stages import ranking, report, study
 from altcg_core.stages.input import timeline
-from altcg_core.store.artifacts import Artifact
-from altcg_core.store.atomic import read_all, write_json
+from altcg_core.store.artifacts import PRUNED, Artifact
+from altcg_core.store.atomic import digest
 
 
-@dataclass(frozen=True)
-class Backtest:
-    cutoff: date
-    data: str | None
-    work: dict[str, str]
-    """The identity of each system's work."""
-    carried: bool
-    """Whether its models came from an earlier run."""
-    input: str
-    findings: str
-    conversion: str | None
-    version: Version
-
-    def changes(self, project: Project, tables: Artifact) -> list[str]:
-        """What is different now in the input that it read. With any, it is stale."""
-        systems = [name for name in self.work if name in project.settings.systems]
-        if tables.name == self.input or not systems:
-            return []
-        return self.version.changes(version_of(project, tables, systems, self.cutoff, judged=True))
-
-    def make_latest(self, project: Project) -> None:
-        """`export` and `report` default to the last cutoff built, which must not depend on who finished last."""
-        home = project.home
-        for built in home.built():
-            if built.cutoff == self.cutoff and built.system in self.work:
-                home.record(built.system, self.cutoff, home.store.get(built.artifact))
-        conversion = home.store.find(self.conversion) if self.conversion else None
-        report.remember(project, self.cutoff, home.store.get(self.findings), conversion)
+def backtest_identity(settings: Settings, systems: Sequence[str]) -> str:
+    """All that the comparison of these systems depends on, besides the data."""
+    own = {name: [settings_identity(settings, name), training_identity(settings, name)] for name in systems}
+    return digest([own, settings.of(EvaluationSettings).identity(), code_version(ranking.finish, study.study)])
 
 
-def record_backtest(
-    project: Project, cutoff: date, found: Artifact, conversion: Artifact | None, carried: bool
-) -> None:
-    tables, systems = found.input("truth").input("input"), found.settings["systems"]
-    work, version = _work(project, systems), version_of(project, tables, systems, cutoff, judged=True)
-    studied = conversion.name if conversion else None
-    backtest = Backtest(cutoff, project.settings.data, work, carried, tables.name, found.name, studied, version)
-    write_json(project.home.folder / "judged" / f"{cutoff}.json", asdict(backtest))
+def backtests(plan: RunPlan) -> dict[date, ListsRecord]:
+    """The latest record of each cutoff that was judged with the plan's settings and systems, in order."""
+    wanted = {name: settings_identity(plan.project.settings, name) for name in plan.systems}
+    judged = [record for record in records_of(plan.project.home) if record.backtest and _has_data_of(record, plan)]
+    own = [
+        r for r in judged if set(r.declaration.systems) == set(wanted) and r.facts.get("settings") == wanted[r.system]
+    ]
+    return dict(sorted({record.cutoff: record for record in reversed(own)}.items()))
 
 
-def backtests(project: Project) -> dict[date, Backtest]:
-    """Those of the project's data folder, in order."""
-    stored = map(_backtest, read_all(sorted(project.home.folder.glob("judged/*.json"))))
-    return {backtest.cutoff: backtest for backtest in stored if backtest.data == project.settings.data}
+def changes_since(record: ListsRecord, project: Project, tables: Artifact) -> list[str]:
+    """What is different now in the input that a backtest read. With any, it is stale."""
+    if tables.name == record.input or not (record.backtest and record.backtest.read):
+        return []
+    return record.backtest.read.changes(version_of(project, tables, record.declaration.systems, record.cutoff, True))
 
 
-def finished(
-    project: Project, tables: Artifact, systems: Sequence[str], cutoffs: Sequence[date]
-) -> dict[date, Backtest]:
-    """The cutoffs that a backfill of these systems would only repeat. Lists that were pruned on purpose stay so."""
-    store, work = project.home.store, _work(project, systems)
-    lists = [built for built in project.home.built() if built.system in systems and built.cutoff in cutoffs]
-    damaged = {built.cutoff for built in lists if not store.find(built.artifact)}
+def finished(plan: RunPlan, tables: Artifact) -> dict[date, ListsRecord]:
+    """The cutoffs that a backfill would only repeat. Lists that were pruned on purpose stay so."""
+    store, identity = plan.project.home.store, backtest_identity(plan.project.settings, plan.systems)
+    kept = [r for r in records_of(plan.project.home, plan.experiment) if not (store.folder / r.lists / PRUNED).exists()]
+    damaged = {record.cutoff for record in kept if not store.find(record.lists)}
     return {
-        cutoff: backtest
-        for cutoff, backtest in backtests(project).items()
-        if cutoff in cutoffs and cutoff not in damaged and backtest.work == work and not backtest.carried
-        if store.find(backtest.findings) and not backtest.changes(project, tables)
+        cutoff: record
+        for cutoff, record in backtests(plan).items()
+        if record.backtest and record.backtest.identity == identity and store.find(record.backtest.findings)
+        if cutoff not in damaged and not changes_since(record, plan.project, tables)
     }
 
 
-def due(project: Project, tables: Artifact) -> list[date]:
+def due(plan: RunPlan, tables: Artifact) -> list[date]:
     """Cutoffs that were judged before their test window filled, and the latest full one unless a neighbour was."""
-    days, window, judged = timeline(project, tables), full_test_window(project.settings), backtests(project)
-    latest, apart = days.end.date() - window, project.settings.of(RefreshSettings).evaluate_days
-    filled = [day for day in judged if day <= latest]
-    cutoffs = [day for day in filled if str(day + window) > judged[day].version.end]
+    days, window = timeline(plan.project, tables), full_test_window(plan.project.settings)
+    latest, apart = days.end.date() - window, plan.project.settings.of(RefreshSettings).evaluate_days
+    filled = {day: record for day, record in backtests(plan).items() if day <= latest}
+    cutoffs = [day for day, record in filled.items() if day + window > record.log_end]
     if latest > days.first.date() and all((latest - day).days >= apart for day in filled):
         cutoffs.append(latest)
     return cutoffs
 
 
-def _work(project: Project, systems: Sequence[str]) -> dict[str, str]:
-    return {name: work_identity(project, name) for name in systems}
+def metrics_table(judged: Mapping[str, Artifact]) -> pd.DataFrame:
+    """The metrics of some stages, a row for each truth and metric."""
+    rows = [
+        (stage, truth, metric, float(value))
+        for stage, artifact in judged.items()
+        for truth, values in artifact.result.summary.items()
+        for metric, value in values.items()
+    ]
+    return pd.DataFrame(rows, columns=["stage", "truth", "metric", "value"])
 
 
-def _backtest(fields: dict[str, Any]) -> Backtest:
-    return replace(
-        Backtest(**fields), cutoff=date.fromisoformat(fields["cutoff"]), version=Version(**fields["version"])
-    )
+def report_on(project: Project, cutoff: date | None = None, experiment: str | None = None) -> Artifact:
+    """The report of the last backtest that fits, with the trend over those of the same data and settings."""
+    store, records = project.home.store, records_of(project.home)
+    found = [(r, r.backtest, whole) for r in records if r.backtest and (whole := store.find(r.backtest.findings))]
+    matches = [
+        entry for entry in found if cutoff in (None, entry[0].cutoff) and experiment in (None, entry[0].experiment)
+    ]
+    if not matches:
+        held = ", ".join(sorted({str(record.cutoff) for record, _, _ in found})) or "none yet"
+        raise AltcgError(f"There is nothing to report for that. `altcg run` builds it. Cutoffs in the home: {held}.")
+    same_data = [entry for entry in matches if entry[0].declaration.data == matches[0][0].declaration.data]
+    chosen, backtest, findings = max(same_data, key=lambda entry: entry[2].result.summary["judged"] > 0)
+    trend = {
+        str(r.cutoff): other
+        for r, _, other in reversed(found)
+        if other.result.summary["judged"] and _is_like(r, chosen)
+    }
+    conversion = store.find(backtest.conversion) if backtest.conversion else None
+    return report.report(project, chosen.cutoff, findings, conversion, dict(sorted(trend.items())))
+
+
+def _has_data_of(record: ListsRecord, plan: RunPlan) -> bool:
+    """The deployment's data may lie in a new folder each day."""
+    return record.declaration.data == plan.declaration.data or (record.follows_deployment and plan.follows_deployment)
+
+
+def _is_like(one: ListsRecord, other: ListsRecord) -> bool:
+    same_data = one.declaration.data == other.declaration.data or (one.follows_deployment and other.follows_deployment)
+    return same_data and (one.system, one.facts.get("settings")) == (other.system, other.facts.get("settings"))

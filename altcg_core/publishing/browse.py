@@ -1,8 +1,8 @@
-"""Reading a system's finished lists from a home."""
+"""Reading finished lists from a home: the live ones, unless others are named."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,49 +14,118 @@ from altcg_core.data.comparisons import distance_km
 from altcg_core.data.list_tables import SHOWN, as_table
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
-from altcg_core.publishing.export import write_tables
+from altcg_core.publishing.availability import Availability
+from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.following import CatalogFollower
+from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.publication import Publication
+from altcg_core.publishing.records import ListsRecord, records_of
+from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import available_threads, in_parallel
+from altcg_core.sections import known_name
+from altcg_core.store.atomic import warn_once
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
 
 
-class FinishedLists:
-    """Lists are always read against the catalog that they were made from."""
+def find_lists(
+    home: Home, production: Production, system: str | None, cutoff: date | None, experiment: str | None
+) -> ListsRecord:
+    """The live lists, if they fit what is named. Otherwise those that were live at the cutoff, or the last built."""
+    if not (system or cutoff or experiment):
+        live = production.require_live(home)
+        return live.lists[live.declaration.default_system]
+    deployments = [production.live, *production.previous] if production.live and not experiment else []
+    published = [record for old in deployments[: None if cutoff else 1] for record in old.lists.values()]
+    built = [record for record in records_of(home) if (home.store.folder / record.lists).exists()]
+    if experiment:
+        known_name(experiment, {record.experiment for record in built}, "experiment")
+    for records in (published, built):
+        wanted = [r for r in records if experiment in (None, r.experiment) and cutoff in (None, r.cutoff)]
+        if matches := [record for record in wanted if system in (None, record.system)]:
+            first = matches[0]
+            default = first.cutoff, first.experiment, first.declaration.default_system
+            return next((r for r in matches if (r.cutoff, r.experiment, r.system) == default), first)
+    held = "; ".join(sorted({f"{record.system} at {record.cutoff}" for record in (*published, *built)})[:20])
+    named = " at ".join(str(part) for part in (system or "lists", cutoff) if part)
+    raise AltcgError(f"{home.folder} holds no {named}. It holds {held or 'none'}. `altcg run` builds others.")
 
-    def __init__(self, home: Home, system: str | None = None, cutoff: date | None = None) -> None:
-        self._store, self.built = home.store, home.find(system, cutoff)
-        self.artifact = home.store.get(self.built.artifact)
-        self.catalog = Catalog.load(self.artifact.input("graph").input("catalog").path)
+
+class FinishedLists:
+    """One system's lists, without the listings that must not be shown now, just as the service gives them.
+
+    Blocked listings are always left out. So are delisted ones, except from a backtest, which shows its own day.
+    """
+
+    def __init__(
+        self,
+        invocation: Invocation,
+        system: str | None = None,
+        cutoff: date | None = None,
+        experiment: str | None = None,
+        tell: Callable[[str], None] = warn_once,
+    ) -> None:
+        production, self._store = Production.of(invocation.home), invocation.home.store
+        self.record = record = find_lists(invocation.home, production, system, cutoff, experiment)
+        live = production.live if production.live and production.live.lists.get(record.system) else None
+        self.is_live = bool(live and live.lists[record.system].lists == record.lists)
+        self.artifact = self._store.get(record.lists)
         self.stored = StoredLists(self.artifact.path)
+        self.catalog = Catalog.load(self.artifact.input("graph").input("catalog").path)
         self.sources: list[str] = self.artifact.result.summary["sources"]
 
-    def export(self, file: Path, k: int | None = None) -> int:
-        return write_tables(file, self.tables(k))
+        self._published = (
+            Publication(self._store.get(live.publications[record.system])) if live and self.is_live else None
+        )
+        availability = self._published.availability if self._published else Availability.unrestricted(len(self.catalog))
+        if self.is_live or record.cutoff >= record.log_end:
+            follows_live = production.live and (self.is_live or record.follows_deployment)
+            declaration = production.live.declaration if production.live and follows_live else record.declaration
+            rules = self._published.rules if self._published else Rules(**declaration.settings.get("rules", {}))
+            with closing(CatalogFollower(invocation.project(), declaration)) as follower:
+                try:
+                    availability = follower.current(record.lists, self.catalog, rules, availability)
+                except AltcgError as error:
+                    tell(f"The last good reading of the catalog decides which listings are left out. {error}")
+                    availability = follower.last_good(record.lists, availability)[1]
+        blocked = self.catalog.rows_of(sorted(invocation.blocked(production, record.system)))
+        self._shown = availability.without(blocked).active
+
+    def read(self, references: np.ndarray) -> Candidates:
+        """The lists of these catalog rows, which must be in rising order."""
+        stored = self.stored.read(references)
+        if (shown := stored.at(self._shown)).all():
+            return stored
+        lists = stored.where(shown)
+        if not (self._published and self._published.has_order_rules):
+            return lists
+        is_touched = lists.lengths < stored.lengths
+        touched, others = np.flatnonzero(is_touched), np.flatnonzero(~is_touched)
+        both = Candidates.join([self._published.with_order_rules(lists.take(touched)), lists.take(others)])
+        return both.take(np.argsort(np.concatenate([touched, others])))
 
     def tables(self, k: int | None = None) -> Iterator[pa.Table]:
+        """Every list with public ids, a shard at a time."""
+
         def table(shard: np.ndarray) -> pa.Table:
-            return as_table(self.stored.read(shard).head(k or MAX_LIST), self.catalog, self.sources)
+            return as_table(self.read(shard).head(k or MAX_LIST), self.catalog, self.sources)
 
         with self._store.in_use():
             yield from in_parallel(table, self.stored.shards, available_threads(), "export")
 
-    def row_of(self, listing_id: str) -> np.ndarray:
+    def list_of(self, listing_id: str, k: int) -> Candidates:
         row = self.catalog.rows_of([listing_id]).copy()
         if row[0] < 0:
             example = self.catalog.ids[0].as_py()
             raise AltcgError(
-                f"The catalog as of {self.built.cutoff} has no listing {listing_id!r}. Its ids look like {example!r}."
+                f"The catalog as of {self.record.cutoff} has no listing {listing_id!r}. Its ids look like {example!r}."
             )
-        return row
-
-    def list_of(self, listing_id: str, k: int) -> Candidates:
-        row = self.row_of(listing_id)
         if not self.stored.holds(row)[0]:
             raise AltcgError(
-                f"{listing_id!r} is in the catalog, but was not among the references at {self.built.cutoff}, so it "
+                f"{listing_id!r} is in the catalog, but was not among the references at {self.record.cutoff}, so it "
                 "has no list. Add it to the `references` table, or unset references.sample."
             )
-        return self.stored.read(row).head(k)
+        return self.read(row).head(k)
 
     def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The listing itself, and its alternatives."""

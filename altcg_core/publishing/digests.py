@@ -18,7 +18,7 @@ Days = dict[str, list[int]]
 
 
 def day_digests(project: Project, table: str, file: Path, snapshot: date | None = None) -> Days:
-    """`file` lies in an artifact, so its name stands for its contents and it is read once.
+    """The digest of each day of a table. `file` lies in an artifact, so it is read only once.
 
     `snapshot` narrows it to one snapshot of a catalog, which may be undated.
     """

@@ -1,7 +1,7 @@
 """Finding what a store still holds of travellers and events that the newest input no longer has."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -9,24 +9,26 @@ import pyarrow.parquet as pq
 
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
-from altcg_core.publishing.mapped import file_of, map_group
+from altcg_core.data.impressions import Impressions
+from altcg_core.publishing.mapped import file_of
 from altcg_core.publishing.publication import KIND as PUBLICATION
+from altcg_core.publishing.publication import Publication
 from altcg_core.reranking.journeys import Journeys
 from altcg_core.reranking.keys import keys_of
+from altcg_core.stages.lineage import HAS_USER_VECTORS, is_model
 from altcg_core.store.artifacts import Artifact, UnreadableError
-from altcg_core.store.home import HAS_USER_VECTORS, is_model
 
 _BATCH_ROWS = 1 << 20
 _LIST_INDEX = "index.parquet"
 
 
 def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[str, list[str]]:
-    """By artifact. Lists and models sum over many travellers and name none, so they stay."""
+    """The files, by artifact, that hold an event which these tables lack. Lists and models sum up many, and stay."""
     log, erased = _Log(tables), {}
     for artifact in artifacts:
         if artifact.kind == "events" and not log.has_events_of(artifact):
             erased[artifact.name] = list(artifact.checksums)
-        elif artifact.kind == PUBLICATION and not log.has_travellers_of(artifact):
+        elif artifact.kind == PUBLICATION and not log.has_journeys_of(artifact):
             erased[artifact.name] = [file_of(artifact.folder, Journeys, field).name for field in Journeys._fields]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:
@@ -39,40 +41,45 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
 
 
 class _Log:
-    """What cannot be read cannot be cleared, so it counts as missing from the log."""
+    """The input's events, as marks that can be looked up. What cannot be read counts as missing from it."""
 
     def __init__(self, tables: Artifact) -> None:
-        self._tables, self._file = tables, tables.path / "events.parquet"
+        self._tables = tables
+        self._marks = cache(self._read_marks)
 
     def has_events_of(self, window: Artifact) -> bool:
-        """A window numbers its travellers, so its events are told by their listing and time."""
+        """A window numbers its travellers, so its events and impressions are told by their listing and time."""
         if window.inputs.get("input") == self._tables.name:
             return True
         try:
-            events, ids = Events.load(window.path), Catalog.load(window.input("catalog").path).ids
+            logs: dict[str, Events | Impressions] = {
+                "events": Events.load(window.path),
+                "impressions": Impressions.load(window.path),
+            }
+            listings = keys_of(Catalog.load(window.input("catalog").path).ids)
         except UnreadableError:
             return False
-        marks, counts = np.unique(keys_of(ids)[events.rows] ^ events.times, return_counts=True)
-        return bool(
-            (np.searchsorted(self._marks, marks, "right") - np.searchsorted(self._marks, marks) >= counts).all()
-        )
+        return all(self._holds(table, listings[log.rows] ^ log.times, by_user=False) for table, log in logs.items())
 
-    def has_travellers_of(self, publication: Artifact) -> bool:
+    def has_journeys_of(self, publication: Artifact) -> bool:
         if not publication.result.summary["reranks"]:
             return True
         try:
-            keys = map_group(publication.path, Journeys).keys
-        except (UnreadableError, FileNotFoundError):
+            published = Publication(publication)
+        except UnreadableError:
             return False
-        return bool(np.isin(keys, self._travellers).all())
+        journeys, listings = published.journeys, keys_of(published.catalog.ids)
+        travellers = np.repeat(journeys.keys, np.diff(journeys.offsets))
+        return self._holds("events", listings[journeys.rows] ^ journeys.times ^ travellers, by_user=True)
 
-    @cached_property
-    def _marks(self) -> np.ndarray:
-        batches = pq.ParquetFile(self._file).iter_batches(_BATCH_ROWS, columns=["listing_id", "timestamp"])
-        marks = [keys_of(batch["listing_id"]) ^ batch["timestamp"].cast(pa.int64()).to_numpy() for batch in batches]
-        return np.sort(np.concatenate([np.empty(0, np.int64), *marks]))
+    def _holds(self, table: str, marks: np.ndarray, by_user: bool) -> bool:
+        known, (distinct, counts) = self._marks(table, by_user), np.unique(marks, return_counts=True)
+        return bool((np.searchsorted(known, distinct, "right") - np.searchsorted(known, distinct) >= counts).all())
 
-    @cached_property
-    def _travellers(self) -> np.ndarray:
-        batches = pq.ParquetFile(self._file).iter_batches(_BATCH_ROWS, columns=["user_id"])
-        return np.concatenate([np.empty(0, np.int64), *(keys_of(batch["user_id"].unique()) for batch in batches)])
+    def _read_marks(self, table: str, by_user: bool) -> np.ndarray:
+        marks, ids = [np.empty(0, np.int64)], ["listing_id", "user_id"][: 1 + by_user]
+        with pq.ParquetFile(self._tables.path / f"{table}.parquet") as file:
+            for batch in file.iter_batches(_BATCH_ROWS, columns=["timestamp", *ids]):
+                times = batch["timestamp"].cast(pa.int64()).to_numpy()
+                marks.append(np.bitwise_xor.reduce([times, *(keys_of(batch[name]) for name in ids)]))
+        return np.sort(np.concatenate(marks))

@@ -1,182 +1,168 @@
-"""The publish gate: whether new lists may replace the live ones."""
+"""The publish gate: the checks that new lists must pass to replace the live ones.
 
-from collections.abc import Callable
+A check takes the proposal and the live lists that it is held against, and returns the reason for refusing it, if
+there is one. To add one, write such a function and name it in `CHECKS`. Its docstring shows in Dagster.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cached_property
 from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
 
 from altcg_core.config.operations import PublishingSettings
 from altcg_core.config.project import Project
-from altcg_core.data.as_of import Snapshot
-from altcg_core.data.catalog import FILE
-from altcg_core.data.snapshots import of_same_catalog
+from altcg_core.data.catalog import Catalog
 from altcg_core.data.windows import WindowSettings
-from altcg_core.publishing.identities import scope_identity, settings_identity
-from altcg_core.publishing.publication import input_of
+from altcg_core.publishing.availability import read_availability
+from altcg_core.publishing.identities import settings_identity
+from altcg_core.publishing.publication import Publication
+from altcg_core.publishing.records import ListsRecord
 from altcg_core.publishing.trial import TRIAL_DAYS, K, trial
-from altcg_core.stages.input import timeline
+from altcg_core.stages.lineage import input_of
 from altcg_core.store.artifacts import Artifact, UnreadableError
-from altcg_core.store.home import Built, in_use, is_model
 
-
-@dataclass(frozen=True)
-class Fault:
-    reason: str
-    blocks: bool = True
+_LASTING_COLUMNS = ("title", "city", "host_id", "property_type", "latitude", "longitude")
+_COMPARED_LISTINGS = 2_000
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """Lists that would go live."""
+    """One system's new lists, which would go live."""
 
     project: Project
-    system: str
-    cutoff: date
-    lists: Artifact
-    refresh: bool = False
-    """Nobody chose its cutoff or watches it, so it also answers to the clock."""
-    force: bool = False
-
-    @cached_property
-    def origin(self) -> dict[str, Any]:
-        """The facts that stay with a publication, whatever is pruned or damaged."""
-        settings, graph, tables = self.project.settings, self.lists.input("graph"), input_of(self.lists)
-        summary = self.lists.result.summary
-        return {
-            "data": settings.data,
-            "fingerprint": tables.settings["fingerprint"],
-            "settings": settings_identity(settings, self.system),
-            "scope": scope_identity(settings, self.system),
-            "end": str(self.end),
-            "lists": self.lists.name,
-            "train_days": settings.of(WindowSettings).train_days,
-            "listings": graph.input("catalog").result.summary["rows"],
-            "events": graph.input("events").result.summary["rows"],
-            "coverage": summary["with_a_list"] / max(summary["references"], 1),
-        }
-
-    @cached_property
-    def end(self) -> date:
-        return timeline(self.project, input_of(self.lists)).end.date()
+    record: ListsRecord
+    withdrawn: Sequence[ListsRecord] = ()
+    is_refresh: bool = False
+    """Whether this is a daily refresh. Its data must also be recent by today's date."""
 
     @property
     def limits(self) -> PublishingSettings:
         return self.project.settings.of(PublishingSettings)
 
-    def outranked_by(self) -> Built | None:
-        return None if self._overrules_order else self.project.home.outranking(self.system, self.cutoff, self.simulated)
+    def failures(self, live: ListsRecord) -> dict[str, str]:
+        """The reason of each check that fails, by its name."""
+        return {name: reason for name, check in CHECKS.items() if (reason := check(self, live))}
 
-    def faults(self) -> dict[str, Fault]:
-        """By the name of the check. With nothing live, or lists of another marketplace, there is nothing to protect."""
-        live = self.project.home.live(self.system)
-        if not live or not live.origin or live.simulated != self.simulated or self._is_of_other_listings(live):
-            return {}
-        # Outranked lists do not go live anyway. In a refresh, though, they mean that the log has gone backwards.
-        names = ["input_is_fresh"] * self.refresh if self.outranked_by() else list(CHECKS)
-        found = {name: fault for name in names if (fault := CHECKS[name](self, live))}
-        return {name: Fault(fault.reason, fault.blocks and not self.force) for name, fault in found.items()}
-
-    def publish(self, publication: Artifact) -> Built:
-        """Returns what is live afterwards."""
-        live = self.project.home.live(self.system)
-        # A changing catalog must not hide that the log has stood still.
-        since = live.origin.get("end_since") if live and not self.differs(live, "end") else None
-        models = [name for name, artifact in in_use(publication).items() if is_model(artifact.kind)]
-        origin = self.origin | {"models": models, "end_since": since or str(datetime.now(UTC).date())}
-        return self.project.home.publish(self.system, self.cutoff, publication, origin, self._overrules_order)
-
-    def differs(self, other: Built, fact: str) -> bool:
-        return bool(self.origin[fact] != other.origin.get(fact))
-
-    def is_like(self, live: Built) -> bool:
-        """Other rules or windows, or another cutoff of the same files, were chosen. What follows is just a warning."""
-        return not self.differs(live, "scope") and (self.differs(live, "fingerprint") or self.cutoff == live.cutoff)
-
-    @property
-    def simulated(self) -> bool:
-        return bool(input_of(self.lists).result.summary["simulated"])
-
-    @property
-    def _overrules_order(self) -> bool:
-        """Force lets the end of a log replace later lists, but never an old cutoff of it."""
-        return self.force and self.cutoff >= self.end
-
-    def _is_of_other_listings(self, live: Built) -> bool:
-        if not self.differs(live, "data"):
-            return False
-        try:
-            both = self.project.home.store.get(live.origin["lists"]), self.lists
-            old, new = (Snapshot(self.cutoff, lists.input("graph").input("catalog").path / FILE) for lists in both)
-        except UnreadableError:
-            return False
-        return not of_same_catalog([old], new)
+    def open(self, record: ListsRecord) -> Publication:
+        return Publication(self.project.home.store.get(str(record.publication)))
 
 
-def not_rolled_back(new: Proposal, live: Built) -> Fault | None:
-    """These lists were not rolled back, and a refresh does not bring back the settings of any that were."""
-    published = new.project.home.publications(new.system)
-    for gone in published.withdrawn if published and new.differs(live, "lists") else ():
-        if new.differs(gone, "settings"):
-            continue
-        if gone.cutoff == new.cutoff and not new.differs(gone, "fingerprint"):
-            return Fault("These very lists were rolled back.")
-        if new.refresh and new.differs(live, "settings"):
-            return Fault(f"The lists of {gone.cutoff} were rolled back, and these have the same settings.")
+def facts_of(project: Project, system: str, lists: Artifact) -> dict[str, Any]:
+    """What the gate needs to know of some lists, even after their files are gone."""
+    graph, summary = lists.input("graph"), lists.result.summary
+    events, tables = graph.input("events"), input_of(lists)
+    start, cutoff = (datetime.fromisoformat(events.settings[name]) for name in ("start", "cutoff"))
+    return {
+        "settings": settings_identity(project.settings, system),
+        "fingerprint": tables.settings["fingerprint"],
+        "listings": graph.input("catalog").result.summary["rows"],
+        "events": events.result.summary["rows"],
+        "days": (cutoff - start).days,
+        "train_days": project.settings.of(WindowSettings).train_days,
+        "coverage": summary["with_a_list"] / max(summary["references"], 1),
+    }
+
+
+def not_rolled_back(new: Proposal, live: ListsRecord) -> str | None:
+    """These lists do not come from the very input and settings whose lists were rolled back."""
+    own = new.record
+    if own.facts["settings"] != live.facts["settings"] or own.lists == live.lists:
+        return None  # Settings that were rolled back return only when someone edits or publishes them.
+    for gone in new.withdrawn:
+        if gone.cutoff == own.cutoff and all(gone.facts[n] == own.facts[n] for n in ("settings", "fingerprint")):
+            return "These very lists were rolled back."
     return None
 
 
-def input_is_fresh(new: Proposal, live: Built) -> Fault | None:
-    """The log reaches the cutoff. In a refresh, it has kept pace with the clock since the live lists went out."""
-    behind, live_end = (new.cutoff - new.end).days, date.fromisoformat(live.origin["end"])
-    if new.refresh:
-        if new.end < min(live_end, live.cutoff):
-            return Fault(f"The log ends on {new.end}, and that of the live lists ended on {live_end}.")
-        waited = datetime.now(UTC).date() - date.fromisoformat(live.origin["end_since"])
-        behind = (waited - (new.end - live_end)).days
+def input_is_fresh(new: Proposal, live: ListsRecord) -> str | None:
+    """The log reaches the cutoff, and has not gone backwards. In a refresh, it has kept pace with the clock."""
+    end = new.record.log_end
+    if end < min(live.log_end, live.cutoff):
+        return f"The log ends on {end}, and that of the live lists ended on {live.log_end}."
+    behind = (new.record.cutoff - end).days
+    if new.is_refresh:
+        waited = datetime.now(UTC).date() - date.fromisoformat(live.facts["log_end_since"])
+        behind = max(behind, (waited - (end - live.log_end)).days)
     if behind > new.limits.max_stale_days:
-        return Fault(f"The log ends on {new.end}, which is {behind} days behind (publishing.max_stale_days).")
+        return f"The log ends on {end}, which is {behind} days behind (publishing.max_stale_days)."
     return None
 
 
-def input_is_complete(new: Proposal, live: Built) -> Fault | None:
-    """The catalog and the training window are not sharply smaller than those of the live lists."""
-    for name in ("listings", "events") if new.differs(live, "fingerprint") else ():
-        was, now = live.origin[name], new.origin[name]
-        if was - now > was * new.limits.max_shrinkage and was - now >= new.limits.min_listings:
-            reason = f"They come from {now:,} {name}, and the live lists from {was:,} (publishing.max_shrinkage)."
-            return Fault(reason, name == "listings" or not new.differs(live, "train_days"))
+def input_is_complete(new: Proposal, live: ListsRecord) -> str | None:
+    """The catalog still holds the live one's listings, and the training window is not sharply smaller."""
+    was, left = live.facts["listings"], new.record.facts["listings"]
+    with suppress(UnreadableError):  # With damaged live lists, only the counts are known.
+        published, tables = new.open(live), new.project.home.store.get(new.record.input)
+        listed = published.availability.listed
+        was, left = (
+            listed.sum(),
+            (listed & read_availability(tables.path, published.catalog, published.rules).listed).sum(),
+        )
+    if new.limits.loses_too_many(was, left):
+        return f"The catalog lacks {was - left:,} of the {was:,} live listings (publishing.max_shrinkage)."
+    then, now = live.facts, new.record.facts
+    shorter = min(1, now["days"] / max(then["days"], 1)) if now["train_days"] != then["train_days"] else 1
+    lost, is_empty = then["events"] * shorter - now["events"], not now["events"]
+    if lost > then["events"] * shorter * new.limits.max_event_loss and (lost >= new.limits.min_listings or is_empty):
+        return f"The training events fall from {then['events']:,} to {now['events']:,} (publishing.max_shrinkage)."
     return None
 
 
-def coverage_holds(new: Proposal, live: Built) -> Fault | None:
+def same_marketplace(new: Proposal, live: ListsRecord) -> str | None:
+    """The ids of the live lists still stand for the same homes."""
+    with suppress(UnreadableError):
+        if _share_replaced(new.open(live).catalog, new.open(new.record).catalog) > 0.5:
+            return "Most ids now stand for other homes, so this is taken for another marketplace's data."
+    return None
+
+
+def coverage_holds(new: Proposal, live: ListsRecord) -> str | None:
     """About as many listings have a list as in the live lists."""
-    was, now = live.origin["coverage"], new.origin["coverage"]
-    lost = (was - now) * new.lists.result.summary["references"]
-    if was - now > was * new.limits.max_coverage_fall and lost >= new.limits.min_listings:
-        reason = f"The share of listings with a list falls from {was:.1%} to {now:.1%} (publishing.max_coverage_fall)."
-        return Fault(reason, new.is_like(live))
+    if new.record.system not in (live.system, new.record.declaration.default_system):
+        return None  # It joins the live systems, and replaces none.
+    was, now = live.facts["coverage"], new.record.facts["coverage"]
+    if (
+        was - now > was * new.limits.max_coverage_fall
+        and (was - now) * live.facts["listings"] >= new.limits.min_listings
+    ):
+        return f"The share of listings with a list falls from {was:.1%} to {now:.1%} (publishing.max_coverage_fall)."
     return None
 
 
-def recall_holds(new: Proposal, live: Built) -> Fault | None:
-    """Recall is not clearly below that of the live lists, on the same listings and sessions."""
-    if not (new.differs(live, "lists") and new.is_like(live)) or abs((new.cutoff - live.cutoff).days) > TRIAL_DAYS:
+def recall_holds(new: Proposal, live: ListsRecord) -> str | None:
+    """Recall is not clearly below that of the same system's live lists, on the same listings and sessions."""
+    own, store = new.record, new.project.home.store
+    if own.system != live.system or own.lists == live.lists or abs((own.cutoff - live.cutoff).days) > TRIAL_DAYS:
         return None
     try:
-        found = trial(new.project, new.lists, new.project.home.store.get(live.origin["lists"])).result.summary
+        found = trial(new.project, store.get(own.lists), store.get(live.lists)).result.summary
     except UnreadableError:  # Damaged live lists are a reason to publish.
         return None
     clear = found["judged"] >= new.limits.min_listings and found["difference_high"] < 0
     if clear and found["new"] < found["live"] * (1 - new.limits.max_recall_fall):
-        return Fault(
+        return (
             f"Recall@{K} falls from {found['live']:.3f} to {found['new']:.3f}, for {found['judged']:,} listings in the "
             "last days that both have seen (publishing.max_recall_fall)."
         )
     return None
 
 
-CHECKS: dict[str, Callable[[Proposal, Built], Fault | None]] = {
+CHECKS: dict[str, Callable[[Proposal, ListsRecord], str | None]] = {
     check.__name__: check
-    for check in (not_rolled_back, input_is_fresh, input_is_complete, coverage_holds, recall_holds)
+    for check in (not_rolled_back, input_is_fresh, input_is_complete, same_marketplace, coverage_holds, recall_holds)
 }
+
+
+def _share_replaced(old: Catalog, new: Catalog) -> float:
+    """Of the ids that both hold, the share for which most of what rarely changes about a home is different."""
+    sample = np.arange(0, len(old), -(-len(old) // _COMPARED_LISTINGS))
+    rows = new.rows_of(old.ids.take(sample))
+    before, after = old.describe(sample[rows >= 0], _LASTING_COLUMNS), new.describe(rows[rows >= 0], _LASTING_COLUMNS)
+    votes = [
+        pc.if_else(pc.equal(before[name], after[name]), -1, 1).fill_null(0).to_numpy() for name in _LASTING_COLUMNS
+    ]
+    return float(np.mean(np.sum(votes, axis=0) > 0)) if len(before) else 0

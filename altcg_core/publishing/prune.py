@@ -1,32 +1,39 @@
-"""Choosing what to remove from a home, and removing it."""
+"""`altcg prune`: removing from a home what nothing needs. It touches only what altcg made."""
 
 import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from pathlib import Path
 
-from altcg_core.config.housekeeping import HomeSettings
+from altcg_core.config.operations import HomeSettings
 from altcg_core.config.project import Project
 from altcg_core.data.windows import TEST_DAYS, WindowSettings
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.deployment import demo_folder
 from altcg_core.publishing.erasure import files_to_erase
-from altcg_core.publishing.needs import Needs
-from altcg_core.store.artifacts import INPUT, Artifact
-from altcg_core.store.atomic import UNFINISHED
+from altcg_core.publishing.following import kept_readings
+from altcg_core.publishing.retention import Retention
+from altcg_core.stages.cutoff import history_folds
+from altcg_core.stages.input import read_tables
+from altcg_core.store.artifacts import Artifact
+from altcg_core.store.atomic import ANY_UNFINISHED
 from altcg_core.store.disk import size_of
 from altcg_core.store.home import Home
 from altcg_core.store.locks import abandoned_scratch, locked
 
 CACHES = {"vectors": "*-vectors-*.sqlite*", "replies": "replies-*.sqlite*"}
 _LONGEST_WRITE_SECONDS = 600
+_HASH = "[0-9a-f]" * 20
 
 
 @dataclass(frozen=True)
 class Removal:
+    """Files or folders that go together, and why."""
+
     reason: str
     paths: list[Path]
     artifact: Artifact | None = None
@@ -47,95 +54,99 @@ def prune(
     tell: Callable[[str], None],
     dry_run: bool = False,
     caches: Collection[str] = (),
-    live: bool = False,
+    erase_live: bool = False,
 ) -> dict[str, tuple[int, int]]:
-    """Returns the count and the bytes for each reason. With `live`, lost travellers are erased from live lists too."""
+    """Prunes the home, and returns the count and the bytes for each reason.
+
+    Events that the live lists' input lacks are erased everywhere else. With `erase_live`, the data as it is now
+    decides, for the live lists too.
+    """
     home = project.home
     if not home.store.lock_file.exists():
         raise AltcgError(f"{home.folder} holds no store, so there is nothing to prune. Name the home with --home.")
-    counts, sizes = Counter[str](), Counter[str]()
+    counts, sizes, newest = Counter[str](), Counter[str](), read_tables(project).name if erase_live else None
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(home.store.lock_file, wait=False))
         except BlockingIOError:
             tell("Waiting for the runs that are using this home.")
             stack.enter_context(locked(home.store.lock_file))
-        needs = Needs(home, project.settings.of(HomeSettings).keep_cutoffs)
-        # Pointers go before what they point to, so a prune that is cut short leaves none dangling.
-        removals = [*_old_days(home, needs), *_leftovers(project, caches), *_old_snapshots(project, needs)]
-        for removal in [*removals, *_unneeded(home, needs), *_erasures(home, needs, live, tell)]:
+        kept = Retention(home, project.settings.of(HomeSettings).keep_cutoffs, newest)
+        # Records go before what they point to, so a prune that is cut short leaves none dangling.
+        removals = [Removal("old cutoffs", [record.file(home)]) for record in kept.spent_records]
+        removals += [*_leftovers(project, kept, caches), *_old_snapshots(project, kept), *_unneeded(home, kept)]
+        for removal in [*removals, *_erasures(home, kept, erase_live, tell)]:
             if present := [path for path in removal.paths if path.exists()]:
                 counts[removal.reason] += 1
                 sizes[removal.reason] += sum(map(size_of, present))
                 if not dry_run:
                     removal.carry_out()
+        for record in () if dry_run else kept.spent_records:
+            with suppress(OSError):  # Its folders go once they are empty.
+                record.file(home).parent.rmdir()
+                record.file(home).parents[1].rmdir()
     return {reason: (count, sizes[reason]) for reason, count in counts.items()}
 
 
-def _old_days(home: Home, needs: Needs) -> Iterator[Removal]:
-    kept = {"cutoffs": needs.cutoffs, "partitions": needs.partitions}
-    old = [
-        folder for name, days in kept.items() for folder in home.folder.glob(f"{name}/*/") if folder.name not in days
-    ]
-    for day in sorted({folder.name for folder in old}):
-        yield Removal("old cutoffs", [folder for folder in old if folder.name == day])
-
-
-def _leftovers(project: Project, caches: Collection[str]) -> Iterator[Removal]:
+def _leftovers(project: Project, kept: Retention, caches: Collection[str]) -> Iterator[Removal]:
     home, long_ago = project.home, time.time() - _LONGEST_WRITE_SECONDS
-    stray = [file for file in home.folder.rglob(f"{UNFINISHED}*") if file.is_file() and file.stat().st_mtime < long_ago]
-    demos = sorted(home.folder.glob("simulated/*/"))[:-1]
+    stray = [file for file in home.folder.rglob(ANY_UNFINISHED) if file.is_file() and file.stat().st_mtime < long_ago]
+    demos = sorted(file.parent for file in demo_folder(home).glob("????-??-??-seed-*/simulated.json"))[:-1]
+    readings = kept_readings(home).glob(f"*-{_HASH}.npz")
     found = {
         "unfinished work": [
             *abandoned_scratch(home.store.folder),
             *abandoned_scratch(project.snapshots.folder),
             *stray,
         ],
-        "training checkpoints": list(home.cache.glob("checkpoints/[!.]*")),
+        "training checkpoints": list(home.cache.glob(f"checkpoints/*-{_HASH}.safetensors")),
+        "readings of the catalog": [file for file in readings if file.stem not in kept.whole],
         "data of earlier demos": [folder for folder in demos if str(folder) != project.settings.data],
         **{f"cached {name}": list(home.cache.glob(CACHES[name])) for name in caches},
     }
     return (Removal(reason, [path]) for reason, paths in found.items() for path in paths)
 
 
-def _old_snapshots(project: Project, needs: Needs) -> Iterator[Removal]:
+def _old_snapshots(project: Project, kept: Retention) -> list[Removal]:
     settings, snapshots = project.settings, project.snapshots.folders()
     if not snapshots:
-        return iter(())
+        return []
     windows, newest = settings.of(WindowSettings), snapshots[-1][0]
-    test_days = windows.test_days or TEST_DAYS
-    folds = max(recipe.folds for name in settings.systems for recipe in settings.for_system(name).rankers.values())
-    earliest_cutoff = min([newest - timedelta(test_days), *map(date.fromisoformat, needs.cutoffs)])
-    earliest_fold = earliest_cutoff - timedelta(max(folds, 2) * (windows.label_days or test_days) + 1)
+    test_days, folds = windows.test_days or TEST_DAYS, max(history_folds(settings, name) for name in settings.systems)
+    earliest_cutoff = min([newest - timedelta(test_days), *kept.cutoffs])
+    earliest_fold = earliest_cutoff - timedelta(folds * (windows.label_days or test_days) + 1)
     horizon = min(earliest_fold, newest - timedelta(settings.of(HomeSettings).keep_snapshot_days))
     # A fold reads the snapshot in force, and compares it with the one before.
-    return iter([Removal("catalog snapshots", [folder]) for day, folder in snapshots if day <= horizon][:-2])
+    return [Removal("catalog snapshots", [folder]) for day, folder in snapshots if day <= horizon][:-2]
 
 
-def _unneeded(home: Home, needs: Needs) -> Iterator[Removal]:
+def _unneeded(home: Home, kept: Retention) -> Iterator[Removal]:
     for folder in home.store.folders():
-        is_input = folder.name.startswith(f"{INPUT}-")
-        if folder.name not in needs.lineage or (is_input and folder.name not in needs.artifacts):
+        if folder.name not in kept.manifests:
             yield Removal("artifacts that nothing needs", [folder])
-    for name in sorted(needs.artifacts.keys() & needs.lineage - needs.whole):
-        artifact = needs.artifacts[name]
-        yield Removal("artifacts cut to their manifest", [artifact.folder / n for n in artifact.checksums], artifact)
+        elif folder.name not in kept.whole and (artifact := kept.artifacts.get(folder.name)):
+            yield Removal("artifacts cut to their manifest", [folder / name for name in artifact.checksums], artifact)
 
 
-def _erasures(home: Home, needs: Needs, live_too: bool, tell: Callable[[str], None]) -> Iterator[Removal]:
-    if not (tables := home.store.find(home.store.last_input() or INPUT)):
-        tell("The last input cannot be read, so no traveller who has left it is erased. `altcg run` reads it again.")
+def _erasures(home: Home, kept: Retention, live_too: bool, tell: Callable[[str], None]) -> Iterator[Removal]:
+    if not (tables := kept.input and home.store.find(kept.input)):
+        if kept.input:
+            tell(
+                "The live lists' input cannot be read, so nobody who has left it is erased. `altcg run` reads it again."
+            )
         return
-    erased = files_to_erase(tables, [a for name, a in needs.artifacts.items() if name in needs.whole])
+    if not kept.is_input_newest:
+        tell("The last run read other input than the live lists. Nobody is erased on its word until it is published.")
+    erased = files_to_erase(tables, [artifact for name, artifact in kept.artifacts.items() if name in kept.whole])
     erased = {n: files for n, files in erased.items() if any((home.store.folder / n / f).exists() for f in files)}
     spared: set[str] = set()
-    for built in () if live_too else home.live_systems():
-        if held := needs.read_with([built.artifact]) & erased.keys():
+    for system, publication in {}.items() if live_too else kept.live.items():
+        if held := kept.read_with([publication]) & erased.keys():
             spared |= held
             tell(
-                f"The live lists of {built.system} still hold events that the input no longer has. Publish again with "
-                f"`altcg run --system {built.system}` and prune again, or erase them with `altcg prune --erase-live`."
+                f"The live lists of {system} still hold events that the input no longer has. Publish again with "
+                f"`altcg run --system {system}` and prune again, or erase them with `altcg prune --erase-live`."
             )
     for name in sorted(erased.keys() - spared):
-        artifact = needs.artifacts[name]
+        artifact = kept.artifacts[name]
         yield Removal("events that the input has lost", [artifact.folder / file for file in erased[name]], artifact)

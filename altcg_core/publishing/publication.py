@@ -13,19 +13,21 @@ from altcg_core.config.serving import ServingSettings
 from altcg_core.data.amenities import coded_amenities
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import microseconds
-from altcg_core.data.reading import InputSettings
 from altcg_core.data.schema import LISTINGS
 from altcg_core.errors import AltcgError
+from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
-from altcg_core.ranking.tail import in_tail
+from altcg_core.ranking.hosts import cap_hosts
+from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, RerankerNetwork
 from altcg_core.reranking.profiles import Profiles, profiles_of
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel
+from altcg_core.stages.lineage import input_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
@@ -35,24 +37,24 @@ _CATALOG = "catalog.arrow"
 
 
 class Pairs(NamedTuple):
+    """Every list's candidates, end to end."""
+
     rows: np.ndarray
     scores: np.ndarray
     tags: np.ndarray
 
 
 class Listings(NamedTuple):
+    """What a request needs of each listing, by catalog row."""
+
     offsets: np.ndarray
     """Where each listing's list starts in `Pairs`."""
     sleeps: np.ndarray
     tail: np.ndarray
 
 
-def input_of(lists: Artifact) -> Artifact:
-    return lists.input("graph").input("catalog").input("input")
-
-
 def build_publication(project: Project, system: str, lists: Artifact, model: Artifact | None) -> Artifact:
-    """A re-ranker goes in only if it beat the stored order on validation."""
+    """Bundles a system's lists for the service. A re-ranker goes in only if it beat the stored order."""
     settings = project.settings.for_system(system)
     rules, depth = settings.of(Rules), settings.of(ServingSettings).depth
     model = model if model and model.result.summary["serves"] else None
@@ -73,23 +75,22 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
             save_group(folder, journeys._replace(stays=journeys.stays[:0]))
         summary = {"rows": int(offsets[-1]), "listings": len(catalog), "cutoff": view.window.cutoff}
         summary |= {"sources": lists.result.summary["sources"], "reranks": model is not None}
-        summary |= {"fingerprint": tables.settings["fingerprint"], "simulated": tables.result.summary["simulated"]}
         return BuildResult(summary)
 
     used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
-    used |= {"tail_share": settings.systems[system].tail_share, "data": settings.data and str(project.data)}
-    used["input"] = settings.of(InputSettings).model_dump(mode="json")
+    used |= {"tail_share": settings.systems[system].tail_share}
     return project.home.store.build(KIND, used, {"lists": lists} | ({"reranker": model} if model else {}), write)
 
 
 class Publication:
+    """An open publication, whose arrays are mapped into memory."""
+
     def __init__(self, artifact: Artifact) -> None:
         if artifact.kind != KIND:
             raise AltcgError(f"{artifact.name} is not a publication. `altcg run` makes one.")
         self.artifact, self.name, folder = artifact, artifact.name, artifact.path
         used, summary = artifact.settings, artifact.result.summary
         self.system, self.rules, self.tail_share = used["system"], Rules(**used["rules"]), used["tail_share"]
-        self.data, self.input, self.fingerprint = used["data"], InputSettings(**used["input"]), summary["fingerprint"]
         self.sources = summary["sources"]
         moment = datetime.fromisoformat(summary["cutoff"])
         self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
@@ -100,6 +101,16 @@ class Publication:
         self.network = RerankerNetwork.load(folder) if summary["reranks"] else None
         if self.network:
             self.profiles, self.journeys = map_group(folder, Profiles), map_journeys(folder)
+
+    @property
+    def has_order_rules(self) -> bool:
+        return bool(self.rules.max_per_host or self.tail_share)
+
+    def with_order_rules(self, lists: Candidates) -> Candidates:
+        """Applies the rules about the top of a list again, after filters or re-ranking have changed it."""
+        if self.tail_share:
+            lists = reserve(lists, self.listings.tail, self.tail_share)
+        return cap_hosts(lists, self.catalog, self.rules.max_per_host) if self.rules.max_per_host else lists
 
 
 def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from altcg_core.data.as_of import Snapshot, snapshots_in_force
 from altcg_core.data.schema import TABLES
 from altcg_core.data.windows import TEST_DAYS, WindowSettings, midnight
 from altcg_core.publishing.digests import UNDATED, Days, day_digests, only
-from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.folds import snapshots_of
 from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
@@ -21,20 +21,24 @@ _LOGS = ("events", "impressions")
 
 
 @dataclass(frozen=True)
-class Version:
+class InputVersion:
+    """A digest of each day of each table that a cutoff reads."""
+
     tables: dict[str, Days]
-    """The days that the cutoff reads."""
     firsts: dict[str, str]
     """The first day that each table holds, read or not."""
     end: str
-    """Of the log."""
+    """The day after the log's last event."""
 
     @property
     def name(self) -> str:
         return digest(self.tables)
 
-    def changes(self, now: "Version", late_days: int = 0) -> list[str]:
-        """Old days that have dropped off a sliding export are none. Nor are rows added to the last `late_days`."""
+    def changes(self, now: "InputVersion", late_days: int = 0) -> list[str]:
+        """The tables and days that differ now.
+
+        Old days that have dropped off a sliding export do not count, nor do rows added to the last `late_days`.
+        """
         recent = str(date.fromisoformat(self.end) - timedelta(days=late_days)) if late_days else None
         changed = []
         for table in sorted(self.tables | now.tables):
@@ -50,9 +54,9 @@ class Version:
         return changed
 
 
-def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutoff: date, judged: bool) -> Version:
+def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutoff: date, judged: bool) -> InputVersion:
     """What these systems' models learn from. With `judged`, all else that the cutoff's lists and metrics read too."""
-    days, folds = timeline(project, tables), max(_history_folds(project.settings, name) for name in systems)
+    days, folds = timeline(project, tables), max(history_folds(project.settings, name) for name in systems)
     windows = [days.window(cutoff, fold) for fold in range(folds + 1)]
     start = str(min(window.start for window in windows).date())
     stop = str(cutoff + full_test_window(project.settings) if judged else cutoff)
@@ -70,7 +74,7 @@ def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutof
                 read[table] = only(held, lambda day: start <= day < stop)
             else:
                 read[table] = only(held, lambda day: judged if day == UNDATED else day <= str(cutoff))
-    return Version(read, firsts, str(days.end.date()))
+    return InputVersion(read, firsts, str(days.end.date()))
 
 
 def full_test_window(settings: Settings) -> timedelta:
@@ -81,19 +85,13 @@ def in_brief(changes: list[str]) -> str:
     return ", ".join(changes[:2]) + (f" and {len(changes) - 2:,} more" if len(changes) > 2 else "")
 
 
-def _history_folds(settings: Settings, name: str) -> int:
-    """A re-ranker learns from the first history fold, as ordered by a ranker from the second."""
-    ranker, reranked = settings.systems[name].ranker, name in settings.of(RerankerSettings).systems
-    return max(settings.for_system(name).rankers[ranker].folds, 2 * reranked) if ranker else int(reranked)
-
-
 def _in_force(snapshots: tuple[Snapshot, ...], day: date) -> list[Snapshot]:
     return _last_in_force(snapshots[: max(1, sum(snapshot.day <= day for snapshot in snapshots))])
 
 
 @lru_cache(maxsize=256)
 def _last_in_force(known: tuple[Snapshot, ...]) -> list[Snapshot]:
-    """It reads two catalogs' ids, and most folds of most cutoffs ask about the same two."""
+    # Cached, since it reads two catalogs' ids, and most folds of most cutoffs ask about the same two.
     return snapshots_in_force(list(known), midnight(known[-1].day))
 
 

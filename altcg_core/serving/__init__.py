@@ -1,1 +1,1 @@
-"""Published lists, the HTTP service that answers from them, and its pages."""
+"""The HTTP service that answers from the live lists, and its pages. It may use every package before it."""

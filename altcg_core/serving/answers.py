@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from altcg_core.data.events import DAY
+from altcg_core.data.reading import InputSettings
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.availability import Availability, passing
 from altcg_core.publishing.publication import Publication
-from altcg_core.ranking.hosts import cap_hosts
-from altcg_core.ranking.tail import reserve
 from altcg_core.reranking.keys import key_of
 from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.requests import requests_of
@@ -32,13 +31,15 @@ class UnavailableError(AltcgError):
 
 
 class Choice(NamedTuple):
+    """The listings of one reply, by catalog row."""
+
     reference: int
     rows: np.ndarray
     scores: np.ndarray
     tags: np.ndarray
     order: Order
     is_drained: bool
-    """Whether the stored list had `k` listings, and live filters left fewer."""
+    """Whether the request's filters left fewer than `k` listings."""
 
 
 def one_list(reference: int, rows: np.ndarray, scores: np.ndarray, tags: np.ndarray | None = None) -> Candidates:
@@ -47,11 +48,13 @@ def one_list(reference: int, rows: np.ndarray, scores: np.ndarray, tags: np.ndar
 
 
 @dataclass(frozen=True)
-class Live:
-    """A request takes one of these and uses nothing else, so no reply mixes versions."""
+class ServedSystem:
+    """One system as it is served now. A request takes one of these and nothing else, so no reply mixes versions."""
 
     publication: Publication
     availability: Availability
+    input: InputSettings
+    """How the catalog is read, and so a new listing too."""
 
     def choose(self, listing_id: str, query: Query) -> Choice:
         published = self.publication
@@ -63,7 +66,7 @@ class Live:
         start, stop = published.listings.offsets[reference : reference + 2].tolist()
         rows, scores, tags = published.pairs
         network = published.network if query.is_personal else None
-        has_order_rules = published.rules.max_per_host or published.tail_share
+        has_order_rules = published.has_order_rules
         places = self.passing(rows[start:stop], query, stop - start if network or has_order_rules else query.k)
         pairs = places + start
         rows, scores, tags = rows[pairs], scores[pairs], tags[pairs]
@@ -71,24 +74,18 @@ class Live:
             lists = one_list(reference, rows, scores, tags)
             if network:
                 lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
-            lists = self.with_order_rules(lists)
+            lists = published.with_order_rules(lists)
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         k = query.k
+        # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
+        is_drained = len(rows) < k and len(places) < self.availability.active[published.pairs.rows[start:stop]].sum()
         order: Order = "reranker" if network else "stored"
-        return Choice(reference, rows[:k], scores[:k], tags[:k], order, len(rows) < k <= stop - start)
+        return Choice(reference, rows[:k], scores[:k], tags[:k], order, bool(is_drained))
 
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
         _, active, offsets, closed = self.availability
         sleeps, excluded = self.publication.listings.sleeps, self._rows_of(filters.exclude)
         return passing(rows, active, offsets, closed, sleeps, excluded, filters.guests or 0, *filters.stay, most)
-
-    def with_order_rules(self, lists: Candidates) -> Candidates:
-        """Filters and re-ranking change the top of a list, so the rules about its top are applied again."""
-        published = self.publication
-        if published.tail_share:
-            lists = reserve(lists, published.listings.tail, published.tail_share)
-        most = published.rules.max_per_host
-        return cap_hosts(lists, published.catalog, most) if most else lists
 
     def _scores(self, network: RerankerNetwork, placed: Candidates, query: Query) -> np.ndarray:
         published, (check_in, check_out) = self.publication, query.stay

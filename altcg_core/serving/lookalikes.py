@@ -25,7 +25,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import chord
 from altcg_core.publishing.publication import plain_rows
-from altcg_core.serving.answers import Choice, Live, one_list
+from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.queries import Filters
 from altcg_core.sources.lookalike import NEARBY, Lookalike
 
@@ -49,14 +49,14 @@ def read_listing(listing: BaseModel, settings: InputSettings) -> pa.Table:
         return pq.read_table(out / "listings.parquet").drop_columns(["description", "snapshot_date"])
 
 
-def for_new_listing(live: Live, listing: pa.Table, filters: Filters) -> Choice:
+def for_new_listing(live: ServedSystem, listing: pa.Table, filters: Filters) -> Choice:
     """If its id is published already, it is taken for an edit of that listing."""
     own = live.publication.ids.row_of(listing["listing_id"][0].as_py())
     lists = _lookalikes(live, listing, filters, np.array([own]))
     return _choice(live, lists, filters.k)._replace(reference=-1)
 
 
-def refilled(live: Live, choice: Choice, filters: Filters) -> Choice:
+def refilled(live: ServedSystem, choice: Choice, filters: Filters) -> Choice:
     """Look-alikes come after the stored listings, and score below them."""
     listing = plain_rows(live.publication.catalog, np.array([choice.reference]))
     more = _lookalikes(live, listing, filters, np.append(choice.rows, choice.reference))
@@ -66,12 +66,12 @@ def refilled(live: Live, choice: Choice, filters: Filters) -> Choice:
     return _choice(live, lists, filters.k)._replace(order=choice.order)
 
 
-def _choice(live: Live, lists: Candidates, k: int) -> Choice:
-    best = live.with_order_rules(lists).head(k)
+def _choice(live: ServedSystem, lists: Candidates, k: int) -> Choice:
+    best = live.publication.with_order_rules(lists).head(k)
     return Choice(int(best.references[0]), best.rows, best.scores, best.tags, "lookalike", False)
 
 
-def _lookalikes(live: Live, listing: pa.Table, filters: Filters, without: np.ndarray) -> Candidates:
+def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without: np.ndarray) -> Candidates:
     """The source runs on a small catalog of the listing and its surroundings. Its tag follows the system's sources."""
     published = live.publication
     around = _surroundings(published.catalog, Catalog(listing), published.rules.radius_km)

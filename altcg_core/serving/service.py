@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from altcg_core.config.project import Project
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.list_tables import SHOWN
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import distances_km
+from altcg_core.publishing.plans import Invocation
 from altcg_core.publishing.publication import Publication, plain_rows
-from altcg_core.serving.answers import Choice, Live, one_list
+from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.lookalikes import for_new_listing, read_listing, refilled
 from altcg_core.serving.queries import Filters, Query, Search
 from altcg_core.serving.watcher import Watcher
@@ -32,12 +32,14 @@ _UNEXPLAINED = Explanation({}, ["the data that would explain it has been pruned,
 
 
 class Service:
-    def __init__(self, project: Project) -> None:
-        self.watcher, self._project = Watcher(project), project
+    """Everything that the service can answer."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.watcher, self._project = Watcher(invocation), invocation.project()
         self._explainers: WeakKeyDictionary[Publication, Explainer] = WeakKeyDictionary()
         self._explaining = Lock()
 
-    def finish(self, live: Live, choice: Choice, query: Query) -> Reply:
+    def finish(self, live: ServedSystem, choice: Choice, query: Query) -> Reply:
         """The reply with its slower parts: a refill, details and reasons."""
         choice, published = refilled(live, choice, query) if choice.is_drained else choice, live.publication
         reply = plain_reply(published, choice)
@@ -50,7 +52,7 @@ class Service:
 
     def for_new_listing(self, listing: BaseModel, filters: Filters) -> Reply:
         live = self.watcher.of(filters.system)
-        row = read_listing(listing, live.publication.input)
+        row = read_listing(listing, live.input)
         choice = for_new_listing(live, row, filters)
         reply = plain_reply(live.publication, choice) | {"ignored": list(listing.model_extra or ())}
         if filters.details:

@@ -1,79 +1,84 @@
-"""Keeping up with the home's live pointers and the user's files."""
+"""Keeping up with the deployment, the block list and the user's files."""
 
 import logging
-from collections.abc import Hashable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from threading import Event, Thread
 
-from altcg_core.config.project import Project
+from altcg_core.config.edits import blocked_ids
 from altcg_core.config.serving import ServingSettings
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.availability import Availability
+from altcg_core.publishing.deployment import Deployment, Production
+from altcg_core.publishing.following import CatalogFollower
+from altcg_core.publishing.plans import Invocation
 from altcg_core.publishing.publication import Publication
-from altcg_core.publishing.source_files import SourceFiles
-from altcg_core.serving.answers import Live, NotFoundError, UnavailableError
+from altcg_core.publishing.records import ListsRecord
+from altcg_core.serving.answers import NotFoundError, ServedSystem, UnavailableError
 from altcg_core.serving.queries import Query
-from altcg_core.store.artifacts import Artifact
+from altcg_core.store.artifacts import Artifact, UnreadableError
 from altcg_core.store.checksums import Stamps, stamps_of
-from altcg_core.store.home import Built
-from altcg_core.store.pointers import require_sound_pointers
 
 _LOG = logging.getLogger("altcg.serving")
 _FIRST_READ_SECONDS = 3
 
 
+@dataclass(frozen=True)
+class _Opened:
+    """What a served system is made of, and the state of the files that each part was read from."""
+
+    publication: Publication
+    files: Stamps
+    availability: Availability
+    catalog_stamp: str | None
+    blocked: frozenset[str]
+
+
 class Watcher:
-    """Whatever is new is made ready on the side, and then takes the old one's place in a single assignment."""
+    """The systems that are served. What is new is made ready on the side, and swapped in by a single assignment.
 
-    def __init__(self, project: Project) -> None:
-        self._home, self._settings = project.home, project.settings.of(ServingSettings)
-        self.live: dict[str, Live] = {}
+    Whatever fails leaves the last good state in use, and is tried again at the next look.
+    """
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation, self._home, self._project = invocation, invocation.home, invocation.project()
+        self.live: dict[str, ServedSystem] = {}
         self.problems: dict[str, str] = {}
-        self._files: dict[Hashable, SourceFiles] = {}
-        self._tried: dict[str, tuple[Built, Stamps, Stamps, Hashable]] = {}
-        self._opened: dict[str, Stamps] = {}
-        pointers = self._home.live_systems()
-        for built in pointers:
-            with self._noting_problems(built.system):
-                self.live[built.system] = self._open(built)
+        self._opened: dict[str, _Opened] = {}
+        self._damaged: dict[str, tuple[Stamps, Exception]] = {}
+        self._deployment = Production.of(self._home).require_live(self._home)
+        self._follower = CatalogFollower(self._project, self._deployment.declaration)
+        self.default = self._deployment.declaration.default_system
+        self._follow_deployment()
         if not self.live:
-            nothing = f"{self._home.folder} has no published lists. Publish some with `altcg run DATA_DIR`."
-            raise AltcgError(next(iter(self.problems.values()), nothing))
-        self.default = self._home.preferred([built.system for built in pointers])
+            raise AltcgError(next(iter(self.problems.values())))
 
-    def of(self, system: str | None) -> Live:
+    def of(self, system: str | None) -> ServedSystem:
         system = system or self.default
         if live := self.live.get(system):
             return live
         if system in self.problems:
             raise UnavailableError(f"The lists of {system} cannot be read. The service's log says why.")
-        raise NotFoundError(f"No system {system[:100]!r} is published. Choose from {', '.join(self.live)}.")
+        raise NotFoundError(f"No system {system[:100]!r} is published. Choose from {', '.join(sorted(self.live))}.")
 
     def refresh(self) -> None:
-        pointers = {built.system: built for built in self._home.live_systems()}
-        for built in pointers.values():
-            live = self.live.get(built.system)
-            served = self._stamps(live.publication.name) if live else {}
-            state = built, self._stamps(built.artifact), served, live and self._files_of(live.publication).version
-            if self._tried.get(built.system) != state:
-                self._tried[built.system] = state
-                with self._noting_problems(built.system):
-                    self._update(built, live)
-        with self._noting_problems("the pointers"):
-            require_sound_pointers(self._home)  # Otherwise a damaged one would pass for a system that was withdrawn.
-            self._keep_systems(pointers.keys())
-        self._keep_files({state[-1] for state in self._tried.values()})
+        """Publications and blocks go first, since a large catalog takes a while to read."""
+        with self._noting_problems("the deployment"):
+            self._follow_deployment()
+        with self._noting_problems("the catalog"):
+            self._follow_catalog()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Small files are read before the first request. Large ones do not hold up the start."""
+        """Looks for changes in a thread. Small files are read before the first request, and large ones meanwhile."""
         refreshed, stop = Event(), Event()
 
         def watch() -> None:
             while not stop.is_set():
-                with self._noting_problems("the home"):
-                    self.refresh()
+                self.refresh()
                 refreshed.set()
-                stop.wait(self._settings.refresh_seconds)
+                stop.wait(self._project.settings.of(ServingSettings).refresh_seconds)
 
         thread = Thread(target=watch, name="altcg-watcher", daemon=True)
         thread.start()
@@ -83,57 +88,99 @@ class Watcher:
         finally:
             stop.set()
             thread.join(_FIRST_READ_SECONDS)
-            self._keep_files(set())
+            self._follower.close()
 
-    def _update(self, built: Built, live: Live | None) -> None:
-        if live is None or self._opened[built.system] != self._stamps(built.artifact):
-            try:
-                live = self._open(built)
-            except Exception:
-                if live and _is_overwritten(live.publication.artifact):
-                    self.live = {system: other for system, other in self.live.items() if system != built.system}
-                raise
+    def _follow_deployment(self) -> None:
+        production = Production.of(self._home)
+        if (deployment := production.require_live(self._home)).declaration != self._deployment.declaration:
+            self._follower.close()
+            with suppress(AltcgError):  # A faulty config file is noted below.
+                self._project = self._invocation.project()
+            self._follower = CatalogFollower(self._project, deployment.declaration)
+        self._deployment, blocks = deployment, self._blocks(production, deployment)
+        for system, record in deployment.lists.items():
+            with self._noting_problems(system):
+                self._update(record, blocks[system])
+        if deployment.declaration.default_system in self.live or self.default not in deployment.lists:
+            self.default = deployment.declaration.default_system
+        for retired in self._opened.keys() - deployment.lists.keys():
+            self._withdraw(retired)
+            self.problems = {name: problem for name, problem in self.problems.items() if name != retired}
+
+    def _blocks(self, production: Production, deployment: Deployment) -> dict[str, frozenset[str]]:
+        """While the config file cannot be read, every block that is known stays."""
+        with self._noting_problems("the config file"):
+            return {system: self._invocation.blocked(production, system) for system in deployment.lists}
+        known = frozenset().union(*(opened.blocked for opened in self._opened.values()))
+        return {system: known | blocked_ids(deployment.declaration.settings, system) for system in deployment.lists}
+
+    def _update(self, record: ListsRecord, blocked: frozenset[str]) -> None:
+        system, files = record.system, self._stamps(str(record.publication))
+        if (opened := self._opened.get(system)) and opened.blocked != blocked:
+            self._serve(system, replace(opened, blocked=blocked))
+        if opened and opened.files == files:
+            return
         try:
-            live = Live(live.publication, self._files_of(live.publication).availability(live.publication))
-        finally:  # A faulty file must not hold back a new publication.
-            self.live = self.live | {built.system: live}
-
-    def _open(self, built: Built) -> Live:
-        with self._home.store.in_use():
-            stamps, published = self._stamps(built.artifact), Publication(self._home.store.get(built.artifact))
-        live = Live(published, published.availability)
+            publication = self._open(str(record.publication), files)
+        except Exception:
+            if (
+                opened
+                and opened.files != self._stamps(opened.publication.name)
+                and _is_overwritten(opened.publication.artifact)
+            ):
+                self._withdraw(system)
+            raise
+        stamp, availability = self._follower.last_good(record.lists, publication.availability)
         # Kernels load on first use, and no traveller should wait for that.
-        (example,) = published.ids.ids_of([int((published.listings.offsets[1:] > 0).argmax())])
-        live.choose(example, Query(user_id="anyone"))
-        self._opened[built.system] = stamps
-        return live
+        (example,) = publication.ids.ids_of([int((publication.listings.offsets[1:] > 0).argmax())])
+        ServedSystem(publication, availability, self._follower.input).choose(example, Query(user_id="anyone"))
+        self._serve(system, _Opened(publication, files, availability, stamp, blocked))
+
+    def _open(self, name: str, files: Stamps) -> Publication:
+        """Damaged files are not checked again until they change, since that reads them all."""
+        if name in self._damaged and self._damaged[name][0] == files:
+            raise self._damaged[name][1].with_traceback(None)
+        try:
+            with self._home.store.in_use():
+                return Publication(self._home.store.get(name))
+        except UnreadableError as error:
+            self._damaged[name] = files, error
+            raise
+
+    def _follow_catalog(self) -> None:
+        stamp, failure = self._follower.stamp(), None
+        for system, opened in list(self._opened.items()):
+            if opened.catalog_stamp != stamp:
+                own = opened.publication
+                try:
+                    found = self._follower.current(
+                        own.artifact.inputs["lists"], own.catalog, own.rules, own.availability
+                    )
+                    self._serve(system, replace(opened, availability=found, catalog_stamp=stamp))
+                except AltcgError as error:  # Another system may have been published from these files.
+                    failure = error
+        if failure:
+            raise failure
+        self._follower.close()
+
+    def _serve(self, system: str, opened: _Opened) -> None:
+        blocked = opened.publication.catalog.rows_of(sorted(opened.blocked))
+        served = ServedSystem(opened.publication, opened.availability.without(blocked), self._follower.input)
+        self._opened[system], self.live = opened, self.live | {system: served}
+
+    def _withdraw(self, system: str) -> None:
+        del self._opened[system]
+        self.live = {name: served for name, served in self.live.items() if name != system}
 
     def _stamps(self, publication: str) -> Stamps:
         folder = self._home.store.folder / publication
         return stamps_of(folder, (file.name for file in folder.glob("[!.]*")))
 
-    def _keep_systems(self, published: Set[str]) -> None:
-        if choices := [system for system in (*self.live, self.default) if system in published]:
-            self.default = self._home.preferred(choices)
-            for gone in self._tried.keys() - published:
-                del self._tried[gone]
-                self.problems = {name: problem for name, problem in self.problems.items() if name != gone}
-            self.live = {system: live for system, live in self.live.items() if system in published}
-
-    def _files_of(self, published: Publication) -> SourceFiles:
-        """Systems that were built from the same files share one reading of them."""
-        files = SourceFiles(self._settings.data or published.data, published.input)
-        return self._files.setdefault(files.version, files)
-
-    def _keep_files(self, versions: set[Hashable]) -> None:
-        for version in self._files.keys() - versions:
-            self._files.pop(version).close()
-
     @contextmanager
     def _noting_problems(self, subject: str) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # Whatever it is, the last good lists go on being served.
+        except Exception as error:
             if self.problems.get(subject) != str(error):
                 _LOG.warning("Could not refresh %s: %s", subject, error, exc_info=not isinstance(error, AltcgError))
             self.problems = self.problems | {subject: str(error)}

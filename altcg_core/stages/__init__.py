@@ -1,4 +1,5 @@
 """One function for each kind of asset: it loads artifacts, calls the library, and stores one artifact.
 
-They do not call each other. The Dagster asset graph decides what runs, and in which order.
+`cutoff.py` says which stage feeds which. The package may use `config` and all before it, and knows nothing of what
+is live. An artifact's name covers all that its stage's module imports, so each module imports no more than it needs.
 """

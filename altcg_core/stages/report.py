@@ -1,7 +1,7 @@
-"""From findings to the one-file report, with the trend over the other cutoffs of the same data."""
+"""From findings to the one-file report."""
 
 import shutil
-import time
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -9,48 +9,31 @@ from typing import Any
 import pandas as pd
 
 from altcg_core.config.project import Project
-from altcg_core.errors import AltcgError
 from altcg_core.evaluation.findings import stacked
 from altcg_core.evaluation.report import ReportSubject, render
 from altcg_core.stages.study import tables_of
 from altcg_core.store.artifacts import Artifact, BuildResult
-from altcg_core.store.atomic import read_all, replacing, write_json
+from altcg_core.store.atomic import replacing
 
 FILE = "report.html"
 
 
-def remember(project: Project, cutoff: date, found: Artifact, conversion: Artifact | None) -> None:
-    entry = {"cutoff": cutoff, "findings": found.name, "conversion": conversion and conversion.name}
-    entry |= {"data": project.settings.data, "judged": found.result.summary["judged"], "at": time.time()}
-    write_json(project.home.folder / "findings" / f"{cutoff}.json", entry)
-
-
-def report(project: Project, cutoff: date | None = None) -> Artifact:
-    """With no cutoff: the last one that was judged, or else the last one built."""
-    entries = sorted(read_all(project.home.folder.glob("findings/*.json")), key=lambda entry: entry["at"])
-    if cutoff is None and entries:
-        entries = [entry for entry in entries if entry["data"] == entries[-1]["data"]]
-    matches = [entry for entry in entries if cutoff is None or entry["cutoff"] == str(cutoff)]
-    if not matches:
-        held = ", ".join(sorted(entry["cutoff"] for entry in entries)) or "none yet"
-        raise AltcgError(f"There is nothing to report for that cutoff. `altcg run` builds one; the home holds {held}.")
-    chosen, store = max(reversed(matches), key=lambda entry: entry["judged"] > 0), project.home.store
-    judged = sorted((e for e in entries if e["data"] == chosen["data"] and e["judged"]), key=lambda e: e["cutoff"])
-    inputs = {entry["cutoff"]: whole for entry in judged if (whole := store.find(entry["findings"]))}
-    found, conversion = store.get(chosen["findings"]), chosen["conversion"] and store.get(chosen["conversion"])
+def report(
+    project: Project, cutoff: date, found: Artifact, conversion: Artifact | None, trend: Mapping[str, Artifact]
+) -> Artifact:
+    """The report of some findings. `trend` holds the findings of each cutoff to chart."""
 
     def write(folder: Path) -> BuildResult:
         tables = tables_of(found)
         tables["trend"] = stacked(
-            ({"cutoff": day}, pd.read_parquet(a.path / "overall.parquet")) for day, a in inputs.items()
+            ({"cutoff": day}, pd.read_parquet(a.path / "overall.parquet")) for day, a in trend.items()
         )
         tables["conversion"] = pd.DataFrame(conversion.result.preview if conversion else [])
-        (folder / FILE).write_text(render(_subject(found, chosen["cutoff"]), tables), "utf-8")
-        return BuildResult({"cutoff": chosen["cutoff"], "cutoffs_in_trend": len(inputs)})
+        (folder / FILE).write_text(render(_subject(found, str(cutoff)), tables), "utf-8")
+        return BuildResult({"cutoff": str(cutoff), "cutoffs_in_trend": len(trend)})
 
-    return store.build(
-        "report", {}, inputs | {"findings": found} | ({"conversion": conversion} if conversion else {}), write
-    )
+    inputs = {**trend, "findings": found} | ({"conversion": conversion} if conversion else {})
+    return project.home.store.build("report", {}, inputs, write)
 
 
 def copy_to(file: Path, written: Artifact) -> None:

@@ -1,1 +1,4 @@
-"""Immutable, content-keyed files under a home folder."""
+"""Files on disk: the home folder, its immutable artifacts, atomic writes and locks.
+
+It may use `lists` and `runtime`, and knows nothing of what is live.
+"""

@@ -34,7 +34,7 @@ def _groups(stored: pq.ParquetFile) -> Iterable[pa.Table]:
 
 
 def _joined(stored: pq.ParquetFile, parts: Iterable[pa.Table]) -> dict[str, np.ndarray]:
-    """Into NumPy's own memory: Arrow's is read-only, and Numba would compile every kernel again for that."""
+    # Into NumPy's own memory: Arrow's is read-only, and Numba would compile every kernel again for that.
     most, filled = stored.metadata.num_rows, 0
     arrays = {field.name: np.empty(most, field.type.to_pandas_dtype()) for field in stored.schema_arrow}
     for part in parts:

@@ -1,6 +1,7 @@
 """Artifacts: folders that are named by what went into them, written once, and published by an atomic rename."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,15 +12,16 @@ from typing import Any
 
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.code import code_version
-from altcg_core.store.atomic import digest, flush, is_sealed, parsed, read_json, sealed, warn_once, write_json
+from altcg_core.store.atomic import digest, flush, read_json, warn_once, write_json
 from altcg_core.store.checksums import checksums_of, damaged_files
 from altcg_core.store.disk import explaining_full_disk
 from altcg_core.store.locks import locked, reclaim_scratch, renaming_in, scratch_in
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, PRUNED = "manifest.json", "pruned.json"
 INPUT = "input"
 """The kind that holds the user's tables."""
+_NAME = re.compile(r".+-[0-9a-f]{20}")
 
 
 class UnreadableError(AltcgError):
@@ -38,6 +40,8 @@ class BuildResult:
 
 @dataclass(frozen=True)
 class Artifact:
+    """One stored result: a folder of files, and a manifest that says how they were made."""
+
     folder: Path
     """Where it lies, whatever state it is in. Its files are read through `path`."""
     settings: dict[str, Any]
@@ -68,6 +72,7 @@ class Artifact:
         return self.name.rpartition("-")[0]
 
     def input(self, role: str) -> "Artifact":
+        """The artifact that this one was made from, in this role."""
         return open_artifact(self.folder.with_name(self.inputs[role]))
 
     def lineage(self, found: dict[str, "Artifact"] | None = None) -> dict[str, "Artifact"]:
@@ -80,7 +85,7 @@ class Artifact:
         return found
 
     def kept_files(self) -> dict[str, str]:
-        """The checksums of those that have not been pruned."""
+        """The checksums of the files that have not been pruned."""
         pruned = set((read_json(self.folder / PRUNED) or {}).get("files", ()))
         return {name: checksum for name, checksum in self.checksums.items() if name not in pruned}
 
@@ -97,34 +102,35 @@ class Artifact:
         write_json(self.folder / PRUNED, {"files": sorted(pruned)})
 
     def make_durable(self) -> None:
-        """For what must outlast a power cut. Anything else is checked after a restart, and built again if need be."""
+        """Waits until it is on the disk. Other artifacts are built again if a power cut damages them."""
         flush([*(self.path / name for name in [*self.kept_files(), MANIFEST]), self.folder, self.folder.parent])
 
 
 class Store:
+    """A folder of artifacts."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.lock_file = folder, folder / ".use.lock"
-        self._format_file, self._last_input_file = folder / ".format", folder / ".last-input"
-        if self._format_file.exists():
-            _refuse_newer(folder, parsed(self._format_file.read_bytes()))
+        self.folder, self.lock_file, self._format_file = folder, folder / ".use.lock", folder / ".format"
+        _refuse_newer(folder, read_json(self._format_file) or {})
 
     def get(self, name: str) -> Artifact:
         return open_artifact(self.folder / name)
 
     def find(self, name: str) -> Artifact | None:
-        """None unless its files can be read."""
+        """The artifact of this name, or None unless its files can be read."""
         try:
             artifact = self.get(name)
             return artifact if artifact.path else None
         except UnreadableError:
             return None
 
-    def last_input(self) -> str | None:
-        """The name of the tables that were read last."""
-        return (read_json(self._last_input_file) or {}).get("artifact")
-
     def folders(self) -> list[Path]:
-        return sorted(self.folder.glob("[!.]*/"))
+        """The folder of each artifact, whole or not. Any other folder is not altcg's."""
+        return sorted(folder for folder in self.folder.glob("[!.]*/") if _NAME.fullmatch(folder.name))
+
+    def mark_format(self) -> None:
+        """Makes earlier releases of altcg refuse this store."""
+        write_json(self._format_file, {"format": FORMAT})
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -150,10 +156,7 @@ class Store:
         )
         target = self.folder / f"{kind}-{digest([code_version(write, *code), recipe])}"
         with explaining_full_disk(self.folder), self.in_use():
-            artifact = self._complete(target) or self._make(target, kind, recipe, write)
-            if kind == INPUT:
-                write_json(self._last_input_file, {"artifact": artifact.name})
-            return artifact
+            return self._complete(target) or self._make(target, kind, recipe, write)
 
     def _make(
         self, target: Path, kind: str, recipe: Mapping[str, Any], write: Callable[[Path], BuildResult]
@@ -161,7 +164,7 @@ class Store:
         if target.exists() and not (target / PRUNED).exists() and not self.find(target.name):
             warn_once(f"{target} is damaged, so it is built again.")
         reclaim_scratch(self.folder)
-        write_json(self._format_file, {"format": FORMAT})
+        self.mark_format()
         with scratch_in(self.folder) as scratch, explaining_full_disk(self.folder):
             _fill(scratch / kind, recipe, write)
             with renaming_in(self.folder):
@@ -176,15 +179,15 @@ class Store:
 
 
 def open_artifact(folder: Path, reused: bool = True) -> Artifact:
+    """Reads an artifact's manifest. Its files are checked when they are first asked for."""
+    if not folder.exists():
+        raise UnreadableError(f"{folder} is missing from the store. `altcg run` builds it again.")
     try:
-        manifest = parsed((folder / MANIFEST).read_bytes())
-    except FileNotFoundError:
-        raise UnreadableError(f"{folder} is missing from the store. `altcg run` builds it again.") from None
-    _refuse_newer(folder, manifest)
-    if not is_sealed(manifest):
-        raise UnreadableError(f"{folder / MANIFEST} is damaged. `altcg run` builds it again.")
-    settings, inputs, seconds, files = (manifest[name] for name in ("settings", "inputs", "seconds", "files"))
-    return Artifact(folder, settings, inputs, seconds, BuildResult(**manifest["result"]), files, reused)
+        _refuse_newer(folder, manifest := read_json(folder / MANIFEST))
+        settings, inputs, seconds, files = (manifest[name] for name in ("settings", "inputs", "seconds", "files"))
+        return Artifact(folder, settings, inputs, seconds, BuildResult(**manifest["result"]), files, reused)
+    except (AttributeError, KeyError, TypeError):
+        raise UnreadableError(f"{folder / MANIFEST} is damaged. `altcg run` builds it again.") from None
 
 
 def _fill(folder: Path, recipe: Mapping[str, Any], write: Callable[[Path], BuildResult]) -> None:
@@ -192,7 +195,7 @@ def _fill(folder: Path, recipe: Mapping[str, Any], write: Callable[[Path], Build
     start = time.perf_counter()
     result = write(folder)
     manifest = {"format": FORMAT, **recipe, "seconds": time.perf_counter() - start, "result": asdict(result)}
-    (folder / MANIFEST).write_bytes(sealed(manifest | {"files": checksums_of(folder)}))
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"files": checksums_of(folder)}, default=str, indent=1))
 
 
 def _refuse_newer(folder: Path, stated: Mapping[str, Any]) -> None:

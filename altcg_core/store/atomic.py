@@ -6,7 +6,7 @@ import logging
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 from altcg_core.store.disk import explaining_full_disk
 
 UNFINISHED = ".unfinished-"
+ANY_UNFINISHED = UNFINISHED + "[0-9a-f]" * 32
+"""The pattern of the files and folders that are still being written."""
 
 
 @contextmanager
@@ -43,50 +45,23 @@ def flush(paths: Iterable[Path]) -> None:
 
 
 def write_json(target: Path, fields: Mapping[str, Any]) -> None:
-    text = sealed(fields)
-    with suppress(FileNotFoundError):
-        if target.read_bytes() == text:  # A repeated run would wait for the disk hundreds of times.
-            return
-    with replacing(target) as file:
-        file.write_bytes(text)
+    """Replaces the file, unless it holds these fields already."""
+    text = json.dumps(dict(fields), default=str, indent=1).encode()
+    if not target.exists() or target.read_bytes() != text:
+        with replacing(target) as file:
+            file.write_bytes(text)
 
 
 def read_json(file: Path) -> Any:
-    """None where there is no such file, or it is damaged."""
+    """The file's value, or None if it is missing or is not JSON."""
     try:
-        fields = parsed(file.read_bytes())
-    except FileNotFoundError:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
         return None
-    if is_sealed(fields):
-        return {name: value for name, value in fields.items() if name != "checksum"}
-    warn_once(f"{file} is damaged, so it is passed over. The run that wrote it writes it again.")
-    return None
-
-
-def read_all(files: Iterable[Path]) -> list[Any]:
-    """Those that are still there, and not damaged."""
-    return [fields for fields in map(read_json, files) if fields is not None]
-
-
-def sealed(fields: Mapping[str, Any]) -> bytes:
-    """JSON that holds its own checksum."""
-    plain = json.loads(json.dumps(dict(fields), default=str))
-    return json.dumps(plain | {"checksum": digest(plain)}, indent=1).encode()
-
-
-def parsed(text: bytes) -> dict[str, Any]:
-    """Empty for anything but a JSON object."""
-    with suppress(ValueError):
-        if isinstance(fields := json.loads(text), dict):
-            return fields
-    return {}
-
-
-def is_sealed(fields: Mapping[str, Any]) -> bool:
-    return fields.get("checksum") == digest({name: value for name, value in fields.items() if name != "checksum"})
 
 
 def digest(value: Any) -> str:
+    """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 

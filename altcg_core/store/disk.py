@@ -19,7 +19,10 @@ class DiskFullError(AltcgError):
 
 @contextmanager
 def explaining_full_disk(folder: Path) -> Iterator[None]:
-    """Enter it inside any block that cleans up, so that the disk is still full when it looks."""
+    """Turns a failed write on a full disk into a clear error.
+
+    Enter it inside any block that cleans up, so that the disk is still full when it looks.
+    """
     try:
         yield
     except DiskFullError:
@@ -31,6 +34,15 @@ def explaining_full_disk(folder: Path) -> Iterator[None]:
                 "Make room, as `altcg prune` does, and give the same command again."
             ) from error
         raise
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Refuses to start work that is sure to need more than the disk has free."""
+    if (free := free_bytes(folder)) < size:
+        raise AltcgError(
+            f"This run will write at least {in_words(size)}, and the disk of {folder} has {in_words(free)} free. "
+            "Make room with `altcg prune`, name another --home, or go ahead with --set home.check_disk=false."
+        )
 
 
 def free_bytes(folder: Path) -> int:

@@ -20,6 +20,8 @@ _INDEX = "index.parquet"
 
 
 class StoredLists:
+    """The lists of an artifact, read a shard at a time."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         index = load_arrays(folder / _INDEX)
@@ -58,7 +60,7 @@ class StoredLists:
 def write_lists(
     folder: Path, references: np.ndarray, make: ListMaker, workers: Workers, description: str
 ) -> StoredLists:
-    """Each worker makes and stores a shard at a time, so that the lists are never all in memory."""
+    """Makes and stores the references' lists a shard at a time, so that they are never all in memory."""
     parts = shards(references)
     written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description)
     lengths = np.concatenate([np.empty(0, np.int64), *written])
@@ -70,7 +72,7 @@ def write_lists(
 
 
 def _write_shard(folder: Path, make: ListMaker, numbered: tuple[int, np.ndarray]) -> np.ndarray:
-    """A worker that was given up for lost may still be writing the same shard, so each has a file of its own."""
+    # A worker that was given up for lost may still be writing the same shard, so each has a file of its own.
     lists, own = make(numbered[1]), folder / f"{uuid.uuid4().hex}.part"
     save_arrays(own, {"candidate": lists.rows, "score": lists.scores, "tag": lists.tags})
     own.replace(folder / _shard_file(numbered[0]))

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from altcg_core.store.atomic import UNFINISHED
+from altcg_core.store.atomic import ANY_UNFINISHED, UNFINISHED
 
 _OWNER, _GUARD = "owner.lock", ".rename.lock"
 
 
 @contextmanager
 def locked(file: Path, shared: bool = False, wait: bool = True) -> Iterator[None]:
-    """Unless it may wait, it raises `BlockingIOError` where another holds the lock. `filelock` cannot share one."""
+    """Holds a lock on a file. Unless it may wait, it raises `BlockingIOError` where another holds the lock."""
     descriptor = os.open(file, os.O_CREAT | (os.O_RDONLY if shared else os.O_RDWR), 0o666)
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
@@ -44,9 +44,9 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 
 def abandoned_scratch(folder: Path) -> list[Path]:
-    """Of processes that have died. None is ever taken up again."""
+    """The scratch folders of processes that have died."""
     abandoned = []
-    for scratch in folder.glob(f"{UNFINISHED}*/"):
+    for scratch in folder.glob(f"{ANY_UNFINISHED}/"):
         in_use_or_gone = suppress(BlockingIOError, FileNotFoundError)
         with in_use_or_gone, renaming_in(folder), locked(scratch / _OWNER, wait=False):
             abandoned.append(scratch)

@@ -1,92 +1,65 @@
-"""The publish gate, and making a system's lists live."""
+"""The publish gate, and making lists live."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import dagster as dg
 
 from altcg_core.config.settings import Settings
-from altcg_core.errors import AltcgError
-from altcg_core.publishing.gate import CHECKS, Proposal
-from altcg_core.publishing.publication import build_publication, input_of
-from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.stages.folds import keep_snapshot
-from altcg_dagster.assets.checks import failures, list_checks
-from altcg_dagster.assets.factory import AssetFactory, Call, system_key
-from altcg_dagster.assets.reranking import RERANKER, RERANKER_MODEL
-from altcg_dagster.registry import follow_live, register
-from altcg_dagster.tags import BACKFILL, REFRESH
-from altcg_dagster.tracking import Tracker
+from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.gate import CHECKS
+from altcg_core.publishing.publication import build_publication
+from altcg_core.publishing.runs import CutoffRun
+from altcg_core.stages.cutoff import is_reranked
+from altcg_core.store.atomic import digest
+from altcg_dagster.assets.factory import AssetFactory, Outcome, tracker
+from altcg_dagster.assets.keys import LIVE_LISTS, system_key
+from altcg_dagster.tracking.registry import follow_live, register
 
-GATE, PUBLISHED = "gate", "published"
-_AFTER_ALL_ELSE = -2  # A check that fails ends the run.
+_AFTER_ALL_ELSE = -3
 
 
 def add_publication(factory: AssetFactory, settings: Settings, name: str) -> None:
-    lists, gate, reranked = (
-        system_key(name, "lists"),
-        system_key(name, GATE),
-        name in settings.of(RerankerSettings).systems,
-    )
-
-    def proposal(call: Call) -> Proposal:
-        return Proposal(call.project, name, call.cutoff, call.inputs["lists"], REFRESH in call.tags, call.altcg.force)
-
-    def describe(call: Call) -> dict[str, Any]:
-        live = call.project.home.live(name)
-        return {"new": proposal(call).origin, "live": live.origin if live else None}
-
-    def publish(call: Call) -> dict[str, Any]:
-        if BACKFILL in call.tags:
-            call.tell("A backfill publishes nothing. Materialize one partition, or run the refresh.")
-            return {"published": False}
-        new = proposal(call)
-        # Dagster enforces checks only within a run, and this asset may be materialized alone.
-        if reasons := failures([*list_checks(call.project.for_system(name), new.lists), *_gate_checks(call, new)]):
-            raise AltcgError(" ".join(reasons))
-        tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
-        run_id = tracker.record(new.lists, call.inputs["truth"])
-        if not (live := new.outranked_by()):
-            publication = build_publication(call.project, name, new.lists, call.inputs.get(RERANKER))
-            register(call.project, name, publication, run_id)
-            live = new.publish(publication)
-            keep_snapshot(call.project, input_of(new.lists))
-        follow_live(call.project, name)
-        if live.simulated != new.simulated:
-            call.tell(f"The live lists of {name} are from real data, so simulated ones do not replace them.")
-        elif live.cutoff != call.cutoff:
-            hint = " `--force` publishes them." if call.cutoff >= new.end else ""
-            call.tell(
-                f"The live lists of {name} are from {live.cutoff}, so those of {call.cutoff} do not replace them.{hint}"
-            )
-        return {"live_cutoff": str(live.cutoff), "publication": live.artifact, "mlflow_run_id": run_id}
-
     factory.add(
-        gate,
-        "The new lists beside the live ones. A failed check leaves the live ones alone.",
-        {"lists": lists},
-        describe,
-        check=lambda call, _facts: _gate_checks(call, proposal(call)),
-        check_specs=[dg.AssetCheckSpec(n, asset=gate, description=c.__doc__, blocking=True) for n, c in CHECKS.items()],
+        system_key(name, "publication"),
+        "The lists, bundled for the service. Its checks are the publish gate, which holds them against the live ones.",
+        [system_key(name, "lists"), *[system_key(name, "reranker")] * is_reranked(settings, name)],
+        partial(_publication, name),
+        [build_publication],
+        {name: check.__doc__ for name, check in CHECKS.items()},
         priority=_AFTER_ALL_ELSE,
     )
+
+
+def add_live_lists(factory: AssetFactory, systems: Sequence[str]) -> None:
+    about = "Makes the deployment's new lists live, if they pass the gate. An experiment or a backfill changes nothing."
+    publications = [system_key(name, "publication") for name in systems]
     factory.add(
-        system_key(name, PUBLISHED),
-        "Bundles the lists for the service, registers their models, and makes them live unless later ones are.",
-        {"lists": lists, "truth": dg.AssetKey(["present", "truth"])}
-        | ({RERANKER: system_key(name, RERANKER)} if reranked else {}),
-        publish,
-        deps=[gate, system_key(name, RERANKER_MODEL if reranked else "mlflow_run")],
-        priority=_AFTER_ALL_ELSE,
-        kinds={"mlflow"},
+        LIVE_LISTS, about, publications, _publish, priority=_AFTER_ALL_ELSE - 1, output_required=False, kinds={"mlflow"}
     )
 
 
-def _gate_checks(call: Call, new: Proposal) -> list[dg.AssetCheckResult]:
-    faults = {} if BACKFILL in call.tags else new.faults()
-    results = [dg.AssetCheckResult(check_name=name, passed=True) for name in CHECKS if name not in faults]
-    for name, fault in faults.items():
-        severity = dg.AssetCheckSeverity.ERROR if fault.blocks else dg.AssetCheckSeverity.WARN
-        results.append(dg.AssetCheckResult(check_name=name, passed=False, severity=severity, description=fault.reason))
-        if not fault.blocks:
-            call.tell(f"The new lists of {new.system} go live as asked, despite `{name}`. {fault.reason}")
-    return results
+def _publication(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+    """For lists that are not to go live, the checks only say what the gate would."""
+    failures = run.gate_failures(system, Production.of(run.project.home))
+    for name, reason in failures.items() if run.publishes and run.plan.force else ():
+        run.tell(f"The new lists of {system} go live as asked, despite `{name}`. {reason}")
+    return Outcome(run.publication(system), failures=failures, blocks=run.publishes and not run.plan.force)
+
+
+def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> Outcome | None:
+    if failure := context.resources.altcg.failure:
+        raise dg.Failure(f"Nothing is published, because an earlier step failed: {failure}")
+    if not run.publishes:
+        run.tell(
+            f"This run is the experiment {run.plan.experiment}, so the live lists stay. `altcg publish` promotes it."
+        )
+        return None
+
+    def track() -> None:
+        for system in run.plan.systems:
+            register(run.project, system, run.publication(system), tracker(context, system).record()[0])
+
+    publications = run.publish(before_swap=track).publications
+    follow_live(run.project)
+    return Outcome(metadata=publications | {"cutoff": str(run.cutoff)}, version=digest(publications))

@@ -1,118 +1,141 @@
-"""The assets of one system: its pools, ranker, lists, evaluation and MLflow run."""
+"""The assets of one system, from its pool to its evaluation and its MLflow run."""
 
-from typing import Any
+from functools import partial
 
 import dagster as dg
-import pandas as pd
 
 from altcg_core.config.settings import Settings
-from altcg_core.ranking.features import FAMILIES
-from altcg_core.ranking.recipes import Recipe
-from altcg_core.stages import evaluation, ranking, training
+from altcg_core.publishing.backtests import metrics_table
+from altcg_core.publishing.runs import CutoffRun
+from altcg_core.stages import evaluation, pools, ranking, reranking, training
+from altcg_core.stages.cutoff import WITHOUT_TAIL_SHARE, feature_families, history_folds, is_reranked
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.assets.checks import list_check_specs, list_checks
-from altcg_dagster.assets.factory import AssetFactory, Call, system_key
-from altcg_dagster.assets.folds import Fold
-from altcg_dagster.tables import FINISHED, Metrics, metrics_table
-from altcg_dagster.tracking import Tracker
+from altcg_core.store.atomic import digest
+from altcg_dagster.assets.factory import AssetFactory, Outcome, preview, tracker
+from altcg_dagster.assets.keys import FINDINGS, TABLES, TRUTH, system_key
+from altcg_dagster.assets.sources import SourceAssets
+from altcg_dagster.resources import selected_assets
+from altcg_dagster.tables import Metrics, finished_metrics
+from altcg_dagster.tracking.metrics import HEADLINE
 
-UNRESERVED = "without_tail_share"
+LEARNING, TRACKING = 1, -2
+"""Priorities. Earlier folds go first, so that each view is loaded once. MLflow goes last, in case it is down."""
+_LIST_CHECKS = {
+    "well_formed": "No list holds its own listing or a candidate twice, and scores fall down each list.",
+    "rules_hold": "Every stored candidate passes the hard rules.",
+}
 
 
 def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
-    system, present = settings.systems[name], Fold(factory, settings, 0)
-    stages = present.sources(name)
-    inputs = {"pool": present.pool(name) if system.has_pool else stages[system.sources[0]]}
-    stages = {f"sources/{source}": key for source, key in stages.items()} | inputs if system.has_pool else {}
-    steps: dict[str, dg.AssetKey] = {}
-    if system.ranker:
-        recipe = settings.for_system(name).rankers[system.ranker]
-        steps = present.steps(name, [FAMILIES[family] for family in recipe.features])
-        inputs["ranker"] = _add_ranker(factory, settings, name, system.ranker, recipe)
-
-    def finish(call: Call) -> Artifact:
-        project, model = call.project.for_system(name), call.inputs.get("ranker")
-        lists = ranking.finish(project, system, call.inputs["pool"], model, call.among(steps))
-        project.home.record(name, call.cutoff, lists)
-        return lists
-
-    lists = factory.add(
-        system_key(name, "lists"),
-        f"The finished lists of `{name}`: up to {system.k:,} alternatives for each listing.",
-        inputs | steps,
-        finish,
-        check=lambda call, finished: list_checks(call.project.for_system(name), finished),
-        check_specs=list_check_specs(system_key(name, "lists")),
-        kinds={"parquet"},
-    )
-    if system.tail_share:
-        unreserved = system.model_copy(update={"tail_share": 0})
-        stages[UNRESERVED] = factory.add(
-            system_key(name, UNRESERVED),
-            "The lists as they would be with no share kept for the long tail, to measure what that share costs.",
-            inputs | steps,
-            lambda call: ranking.finish(
-                call.project.for_system(name),
-                unreserved,
-                call.inputs["pool"],
-                call.inputs.get("ranker"),
-                call.among(steps),
-            ),
-            kinds={"parquet"},
-        )
-    _add_outcome(factory, name, present.truth, stages | {FINISHED: lists})
-
-
-def _add_ranker(factory: AssetFactory, settings: Settings, name: str, ranker: str, recipe: Recipe) -> dg.AssetKey:
-    folds = [Fold(factory, settings, number) for number in range(1, recipe.folds + 1)]
-    steps = [fold.steps(name, [FAMILIES[family] for family in recipe.features]) for fold in folds]
-    inputs = {
-        f"{fold.name}_{role}": key
-        for fold, needs in zip(folds, steps, strict=True)
-        for role, key in {"pool": fold.pool(name), "labels": fold.truth, **needs}.items()
-    }
-
-    def train(call: Call) -> Artifact:
-        def of(fold: Fold, role: str) -> Artifact:
-            return call.inputs[f"{fold.name}_{role}"]
-
-        history = [
-            training.HistoryFold(of(fold, "pool"), of(fold, "labels"), {step: of(fold, step) for step in steps[0]})
-            for fold in folds
+    system, shared, key = settings.systems[name], SourceAssets(factory, settings, name), partial(system_key, name)
+    parents, families = [shared.source(source) for source in system.sources], feature_families(settings, name)
+    if system.has_pool:
+        about = f"The fused pool: the lists of {', '.join(system.sources)}, merged by {system.fusion}."
+        parents = [
+            factory.add(
+                key("fused_pool"),
+                about,
+                parents,
+                lambda run, _: run.stages.pool(name, 0),
+                [pools.pool],
+                kinds={"numba"},
+            )
         ]
-        project = call.project.for_system(name)
-        return training.ranker(project, project.settings.rankers[ranker], history)
+    if count := history_folds(settings, name):
+        about = f"What the models learn from: pools at {count} earlier cutoff(s), labelled by what happened next."
+        history = [
+            factory.add(
+                key("history_folds"), about, [TABLES], partial(_history, name), priority=LEARNING, kinds={"parquet"}
+            )
+        ]
+    if system.ranker:
+        about = "The LightGBM ranker that orders the pool. A refresh carries a young one over."
+        factory.add(
+            key("ranker"),
+            about,
+            history,
+            lambda run, _: run.stages.ranker(name),
+            [training.ranker, *families],
+            priority=LEARNING,
+            kinds={"lightgbm"},
+        )
+        parents += [key("ranker"), *shared.steps(families, key("ranker").path[1])]
+    if is_reranked(settings, name):
+        about = "The final re-ranker, which orders a list for one traveller and search."
+        factory.add(
+            key("reranker"),
+            about,
+            history,
+            lambda run, _: run.reranker(name),
+            [reranking.reranker],
+            priority=LEARNING,
+            kinds={"pytorch"},
+        )
 
-    description = "LightGBM, trained on earlier pools that are labelled by what happened next."
-    return factory.add(system_key(name, "ranker"), description, inputs, train, kinds={"lightgbm"})
-
-
-def _add_outcome(factory: AssetFactory, name: str, truth: dg.AssetKey, stages: dict[str, dg.AssetKey]) -> None:
-    roles = {stage: stage.replace("/", "_") for stage in stages}
-
-    def evaluate(call: Call) -> pd.DataFrame:
-        judged = {
-            s: evaluation.judge(call.project, call.inputs[role], call.inputs["truth"]) for s, role in roles.items()
-        }
-        if UNRESERVED in judged and (without := judged[UNRESERVED].result.summary["co_session"]):
-            kept = judged[FINISHED].result.summary["co_session"]
-            changes = [f"{m} from {without[m]:.4f} to {kept[m]:.4f}" for m in ("recall@10", "recall@100", "recall@300")]
-            call.tell(f"At {call.cutoff}, the share that {name} keeps for the long tail moves {', '.join(changes)}.")
-        return metrics_table(judged)
-
-    def track(call: Call) -> dict[str, Any]:
-        tracker = Tracker(call.project, name, call.cutoff, call.dagster.run.run_id)
-        run_id = tracker.record(call.inputs["lists"], call.inputs["truth"], call.inputs["metrics"])
-        return {"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(tracker.address(run_id))}
-
-    metrics = factory.add(
-        system_key(name, "evaluation"),
-        "Recall, NDCG, distance and coverage of each source, the pool and the finished lists.",
-        {"truth": truth} | {role: stages[stage] for stage, role in roles.items()},
-        evaluate,
+    about = f"The finished lists of `{name}`: up to {system.k:,} alternatives for each listing."
+    factory.add(key("lists"), about, parents, partial(_lists, name), [ranking.finish], _LIST_CHECKS, kinds={"parquet"})
+    about = "Recall, NDCG and coverage of the finished lists, and of each source and the pool."
+    factory.add(
+        key("evaluation"),
+        about,
+        [key("lists"), TRUTH],
+        partial(_evaluation, name),
+        [evaluation.judge],
         dagster_type=Metrics,
         kinds={"pandas"},
     )
-    inputs = {"lists": stages[FINISHED], "truth": truth, "metrics": metrics}
-    description = "The parameters, metrics, timings and models of this system and cutoff."
-    factory.add(system_key(name, "mlflow_run"), description, inputs, track, kinds={"mlflow"})
+    about = "The settings, metrics, timings and models of this system and cutoff, in MLflow."
+    tracked = [key("evaluation"), *[key("reranker")] * is_reranked(settings, name)]
+    factory.add(key("mlflow_run"), about, tracked, partial(_mlflow_run, name), priority=TRACKING, kinds={"mlflow"})
+
+
+def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+    if not (folds := run.stages.history(system)):
+        return Outcome(metadata={"folds": 0, "note": "The models are carried over, so no fold is needed."})
+    rows = [
+        {
+            "cutoff": fold.labels.settings["cutoff"],
+            "pairs": fold.pool.result.summary["rows"],
+            "labels": fold.labels.result.summary["rows"],
+        }
+        for fold in folds
+    ]
+    return Outcome(
+        metadata={"folds": len(folds), "preview": preview(rows)}, version=digest([f.pool.name for f in folds])
+    )
+
+
+def _lists(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+    coverage = {"coverage": round(run.record(system).facts["coverage"], 4)}
+    return Outcome(run.stages.lists(system), metadata=coverage, failures=run.list_failures(system))
+
+
+def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+    """The headline metrics are numbers, so Dagster plots each over the cutoffs."""
+    judged = run.stages.metrics(system)
+    run.record(system, metrics={stage: artifact.name for stage, artifact in judged.items()})
+    _tell_cost_of_tail_share(system, run, judged)
+    table, stages = metrics_table(judged), sorted(judged, key=lambda stage: stage != evaluation.FINISHED)
+    own = finished_metrics(table)
+    headline = {name: own["co_session"].get(name) for name in (*HEADLINE, "judged")}
+    headline |= {"booked recall@10": own["booked"].get("recall@10"), "coverage": own["lists"].get("coverage")}
+    rows = [
+        {"stage": s} | {name: judged[s].result.summary["co_session"].get(name) for name in HEADLINE} for s in stages
+    ]
+    metadata = {name: round(value, 4) for name, value in headline.items() if value is not None} | {
+        "stages": preview(rows)
+    }
+    return Outcome(table=table, metadata=metadata, version=judged[evaluation.FINISHED].name)
+
+
+def _tell_cost_of_tail_share(system: str, run: CutoffRun, judged: dict[str, Artifact]) -> None:
+    if WITHOUT_TAIL_SHARE in judged and (without := judged[WITHOUT_TAIL_SHARE].result.summary["co_session"]):
+        kept = judged[evaluation.FINISHED].result.summary["co_session"]
+        changes = [f"{name} from {without[name]:.4f} to {kept[name]:.4f}" for name in HEADLINE[:3]]
+        run.tell(f"At {run.cutoff}, the share that {system} keeps for the long tail moves {', '.join(changes)}.")
+
+
+def _mlflow_run(system: str, run: CutoffRun, context: dg.AssetExecutionContext) -> Outcome:
+    is_compared = FINDINGS in selected_assets(context) and system in context.resources.altcg.plan.systems
+    run_id, address = tracker(context, system).record(judged=True, findings=run.findings if is_compared else None)
+    return Outcome(metadata={"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)})

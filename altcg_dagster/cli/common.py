@@ -17,6 +17,7 @@ from altcg_core.runtime.processes import exit_on_terminate
 
 if TYPE_CHECKING:
     from altcg_core.config.project import Project
+    from altcg_core.publishing.plans import Invocation
 
 FOLDER, FILE = click.Path(file_okay=False, path_type=Path), click.Path(dir_okay=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
@@ -30,6 +31,8 @@ class Day(click.ParamType):
 
 
 class Commands(click.Group):
+    """Shows the errors that a user can fix without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
             exit_on_terminate()
@@ -43,14 +46,25 @@ class Commands(click.Group):
 
 @dataclass(frozen=True)
 class Common:
+    """The options that every command takes."""
+
     home: Path
     config: Path | None
     assignments: tuple[str, ...]
 
-    def project(self, data: Path | None = None) -> "Project":
-        from altcg_core.config.project import Project
+    def invocation(self, data: Path | None = None, **days: int | None) -> "Invocation":
+        """`days` are the options that stand for settings of `[windows]`."""
+        from altcg_core.config.settings import merged, read_assignments
+        from altcg_core.publishing.plans import Invocation
 
-        return Project.open(self.home, self.config, self.assignments, data)
+        changes = read_assignments(self.assignments)
+        if folder := data or changes.get("data"):
+            changes["data"] = str(Path(str(folder)).resolve())
+        windows = {name: value for name, value in days.items() if value}
+        return Invocation.of(self.home, self.config, merged(changes, {"windows": windows} if windows else {}))
+
+    def project(self, data: Path | None = None) -> "Project":
+        return self.invocation(data).project()
 
 
 def common_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -66,27 +80,27 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_common
 
 
-def notices(said: list[str] | None = None) -> Callable[[str], None]:
-    """Prints each different notice once, on standard error, and adds it to `said`."""
+def notices() -> Callable[[str], None]:
+    """A function that prints each different notice once, on standard error."""
     from tqdm import tqdm
 
-    said = [] if said is None else said
+    said = set[str]()
 
     def tell(notice: str) -> None:
         if notice not in said:
-            said.append(notice)
+            said.add(notice)
             tqdm.write(printable(notice), file=sys.stderr)
 
     return tell
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """The text without control characters, so that users' text cannot steer the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
 def table(rows: Sequence[dict[str, str]]) -> str:
-    """Without the columns that are empty throughout."""
+    """Rows as aligned text, without the columns that are empty throughout."""
     from tabulate import tabulate
 
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if any(r.get(name) for r in rows)]

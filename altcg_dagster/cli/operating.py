@@ -1,83 +1,107 @@
-"""The commands that keep live lists fresh and sound."""
+"""The commands that change what is live, and the one that shows it."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from altcg_core.errors import AltcgError
-from altcg_dagster.cli.building import publishing_options, require_published
-from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, table
+from altcg_dagster.cli.building import publishing_options, systems_option
+from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, printable
+from altcg_dagster.cli.results import about_experiment
+
+if TYPE_CHECKING:
+    from altcg_core.publishing.plans import Invocation
 
 
 @click.command()
 @click.argument("data_dir", type=FOLDER, required=False)
-@click.option("--system", "systems", multiple=True, metavar="NAME", help="[default: those that are live, or best]")
+@systems_option
 @publishing_options
 @common_options
 def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], retrain: bool, force: bool) -> None:
-    """Build and publish the lists of the end of the data, as the schedule does. Nothing is evaluated."""
-    project = common.project(data_dir)
+    """Build and publish the deployment's lists from the newest data, as the schedule does. Nothing is evaluated."""
+    plan = replace((invocation := common.invocation(data_dir)).plan(systems), retrain=retrain, force=force)
     from altcg_dagster import runs
 
-    names = list(dict.fromkeys(systems)) or project.kept_fresh()
-    refused = runs.refresh(project, names, notices(), retrain, force)
-    for live in project.home.live_systems():
-        if live.system in names:
-            click.echo(f"Live: {live.system} at cutoff {live.cutoff}")
-    require_published(refused)
+    runs.refresh(plan, notices())
+    click.echo(_live_lists(invocation) if plan.is_production else about_experiment(plan))
 
 
 @click.command()
-@click.option("--system", "systems", multiple=True, metavar="NAME", help="[default: those that were published last]")
+@click.argument("experiment", required=False)
+@click.option("--system", "systems", multiple=True, metavar="NAME", help="[default: all of the experiment's]")
+@publishing_options
+@common_options
+def publish(common: Common, experiment: str | None, systems: tuple[str, ...], retrain: bool, force: bool) -> None:
+    """Make an EXPERIMENT the deployment, with lists from the newest data, through the gate.
+
+    By default it is the latest experiment since the deployment last changed, or else all that altcg.toml says.
+    """
+    invocation, tell = common.invocation(), notices()
+    plan = replace(invocation.plan_to_publish(experiment, systems), retrain=retrain, force=force)
+    tell(f"Publishing {plan.name or 'the config file'}: {', '.join(plan.changes) or 'no setting changes'}.")
+    from altcg_dagster import runs
+
+    runs.refresh(plan, tell, is_refresh=False)
+    click.echo(_live_lists(invocation))
+
+
+@click.command()
+@click.option("--system", "systems", multiple=True, metavar="NAME", help="Restore just this system's lists.")
 @common_options
 def rollback(common: Common, systems: tuple[str, ...]) -> None:
-    """Make the previous publication live again. The service and MLflow's alias follow."""
-    from altcg_core.publishing.rollback import roll_back
-    from altcg_dagster.registry import follow_live
+    """Restore the previous lists, with their settings. Blocked listings stay blocked."""
+    from altcg_core.publishing.deployment import Production
 
-    project = common.project()
-    restored = roll_back(project.home, list(dict.fromkeys(systems)))
-    for published in restored:
-        live, gone = published.live, published.withdrawn[0]
-        click.echo(f"Live: {live.system} at cutoff {live.cutoff} ({live.artifact}), in place of that of {gone.cutoff}")
-    try:
-        for published in restored:
-            follow_live(project, published.live.system)
-    except AltcgError as error:
-        raise AltcgError(
-            "The lists are rolled back, but MLflow cannot be reached. Do not roll back again: "
-            "`altcg status` moves the alias once it can."
-        ) from error
+    with Production.changing((invocation := common.invocation()).home) as production:
+        production.roll_back(invocation.home, systems)
+    _announce(invocation)
+
+
+@click.command()
+@click.argument("system")
+@common_options
+def retire(common: Common, system: str) -> None:
+    """Stop serving and refreshing a SYSTEM. `altcg rollback` brings it back."""
+    from altcg_core.publishing.deployment import Production
+
+    with Production.changing((invocation := common.invocation()).home) as production:
+        production.retire(invocation.home, system)
+    _announce(invocation)
 
 
 @click.command()
 @common_options
 def status(common: Common) -> None:
-    """Say what is live, and which judged cutoffs are stale. MLflow's aliases are put right if they lag."""
-    from altcg_core.publishing.backtests import backtests
-    from altcg_core.publishing.versions import in_brief
-    from altcg_core.stages.input import read_tables
-    from altcg_dagster.registry import follow_live
+    """Show the deployment, what the config file says otherwise, the experiments, and the stale cutoffs."""
+    from altcg_dagster.cli.status import status_of
+    from altcg_dagster.tracking.registry import follow_live
 
-    project = common.project()
-    project.home.find()  # Refuses a folder that holds no lists.
-    rows = []
-    for published in project.home.all_publications():
-        live, previous = published.live, ", ".join(str(built.cutoff) for built in published.previous)
-        rows.append({"system": live.system, "live": str(live.cutoff), "publication": live.artifact, "before": previous})
-    click.echo(table(rows) or "Nothing is published.")
-    if judged := backtests(project).values():
-        with project.home.store.in_use():
-            tables = read_tables(project)
-            changes = [backtest.changes(project, tables) for backtest in judged]
-        states = [f"stale: {in_brief(changed)}" if changed else "current" for changed in changes]
-        cutoffs = [
-            {"judged": str(backtest.cutoff), "systems": ", ".join(backtest.work), "input": state}
-            for backtest, state in zip(judged, states, strict=True)
-        ]
-        click.echo("\n" + table(cutoffs))
-    for row in rows:
-        follow_live(project, row["system"])
+    for part in status_of(invocation := common.invocation()):
+        click.echo(f"{printable(part)}\n")
+    follow_live(invocation.project())
 
 
-COMMANDS: list[click.Command] = [refresh, rollback, status]
+def _announce(invocation: "Invocation") -> None:
+    """Says what is live now, and has MLflow's aliases follow."""
+    from altcg_dagster.tracking.registry import follow_live
+
+    click.echo(_live_lists(invocation))
+    try:
+        follow_live(invocation.project())
+    except AltcgError as error:
+        raise AltcgError(
+            f"The live lists have changed, so do not repeat this command. `altcg status` moves MLflow's alias. {error}"
+        ) from error
+
+
+def _live_lists(invocation: "Invocation") -> str:
+    from altcg_core.publishing.deployment import Production
+
+    live = Production.of(invocation.home).require_live(invocation.home)
+    return "\n".join(f"Live: {system} at cutoff {record.cutoff}" for system, record in live.lists.items())
+
+
+COMMANDS: list[click.Command] = [refresh, publish, rollback, retire, status]

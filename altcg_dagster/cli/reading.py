@@ -2,59 +2,66 @@
 
 import json
 import textwrap
-from datetime import date
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from altcg_dagster.cli.common import FILE, POSITIVE, Common, Day, common_options, table
+from altcg_dagster.cli.common import FILE, POSITIVE, Common, Day, common_options, notices, table
 
-system_option = click.option("--system", metavar="NAME", help="[default: best, or else the last one built]")
-cutoff_option = click.option("--cutoff", type=Day(), help="[default: the last one built]")
+if TYPE_CHECKING:
+    from altcg_core.publishing.browse import FinishedLists
+
+
+def lists_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that name other lists than the live ones."""
+    system = click.option("--system", metavar="NAME", help="[default: best, or else the first that is live]")
+    cutoff = click.option("--cutoff", type=Day(), help="The live lists of this date, or else the last built there.")
+    experiment = click.option("--experiment", metavar="NAME", help="An experiment's lists. `altcg status` names them.")
+    return system(cutoff(experiment(command)))
+
+
+def _open(common: Common, which: dict[str, Any]) -> "FinishedLists":
+    from altcg_core.publishing.browse import FinishedLists
+
+    lists = FinishedLists(common.invocation(), **which, tell=(tell := notices()))
+    if not lists.is_live:
+        tell(f"These lists are not live. They are from the experiment {lists.record.experiment}.")
+    return lists
 
 
 @click.command()
 @click.argument("file", type=FILE)
-@system_option
-@cutoff_option
+@lists_options
 @click.option("--k", type=POSITIVE, help="Cut each list to this length.")
 @common_options
-def export(common: Common, file: Path, system: str | None, cutoff: date | None, k: int | None) -> None:
-    """Write every list to a .parquet or .csv FILE."""
-    from altcg_core.publishing.browse import FinishedLists
+def export(common: Common, file: Path, k: int | None, **which: Any) -> None:
+    """Write the live lists to a .parquet or .csv FILE."""
+    from altcg_core.publishing.export import write_tables
 
-    home = common.project().home
-    lists = FinishedLists(home, system, cutoff)
-    rows = lists.export(file, k)
-    click.echo(f"Wrote {rows:,} rows of {lists.built.system} at cutoff {lists.built.cutoff} to {file}", err=True)
-    if not cutoff and (live := home.live(lists.built.system)) and live.origin.get("lists") != lists.artifact.name:
-        click.echo(f"These are the last lists built, and not the live ones, whose cutoff is {live.cutoff}.", err=True)
+    lists = _open(common, which)
+    rows = write_tables(file, lists.tables(k))
+    click.echo(f"Wrote {rows:,} rows of {lists.record.system} at cutoff {lists.record.cutoff} to {file}", err=True)
 
 
 @click.command()
 @click.argument("listing_id")
-@system_option
-@cutoff_option
+@lists_options
 @click.option("--k", type=POSITIVE, default=10, show_default=True, help="How many alternatives.")
 @click.option("--explain", is_flag=True, help="Say why each one is there.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @common_options
-def similar(
-    common: Common, listing_id: str, system: str | None, cutoff: date | None, k: int, explain: bool, as_json: bool
-) -> None:
+def similar(common: Common, listing_id: str, k: int, explain: bool, as_json: bool, **which: Any) -> None:
     """Show one listing's alternatives."""
-    from altcg_core.publishing.browse import FinishedLists
-
-    project = common.project()
-    lists = FinishedLists(project.home, system, cutoff)
+    lists = _open(common, which)
     listing, alternatives = lists.similar(listing_id, k)
     if explain:
         from altcg_core.stages.explain import Explainer
 
-        explanations = Explainer(project, lists.artifact).explain(lists.list_of(listing_id, k))
+        explanations = Explainer(common.project(), lists.artifact).explain(lists.list_of(listing_id, k))
         alternatives = [shown | {"why": vars(why)} for shown, why in zip(alternatives, explanations, strict=True)]
-    about = {"system": lists.built.system, "cutoff": str(lists.built.cutoff)}
+    about = {"system": lists.record.system, "cutoff": str(lists.record.cutoff)}
     if as_json:
         click.echo(json.dumps({"listing_id": listing_id, **about, "listing": listing, "alternatives": alternatives}))
         return

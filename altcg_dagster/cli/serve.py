@@ -21,7 +21,7 @@ def serve(common: Common, port: int, host: str) -> None:
 
     token, name = os.environ.get(TOKEN_VARIABLE), f"[{host}]" if ":" in host else host
     server.check_exposure(host, token)
-    service = Service(common.project())
+    service = Service(common.invocation())
     with server.listen(host, port) as listener:
         click.echo(
             f"Serving {', '.join(service.watcher.live)} at http://{name}:{port}. Press Ctrl-C to stop.", err=True

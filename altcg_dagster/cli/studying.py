@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from altcg_core.errors import AltcgError
-from altcg_dagster.cli.building import comparison, systems_option, window_options, with_windows
+from altcg_dagster.cli.building import name_option, systems_option, window_options
 from altcg_dagster.cli.common import FILE, FOLDER, POSITIVE, Common, Day, common_options, notices
+from altcg_dagster.cli.results import summary
 
 MOST_CUTOFFS = 1_000
 
@@ -15,14 +16,16 @@ MOST_CUTOFFS = 1_000
 @click.command()
 @click.argument("file", metavar="FILE.html", type=FILE)
 @click.option("--cutoff", type=Day(), help="[default: the last one judged]")
+@click.option("--experiment", metavar="NAME", help="[default: the last one judged]")
 @common_options
-def report(common: Common, file: Path, cutoff: date | None) -> None:
+def report(common: Common, file: Path, cutoff: date | None, experiment: str | None) -> None:
     """Write the comparison of the last run's systems as one file that opens offline."""
+    from altcg_core.publishing.backtests import report_on
     from altcg_core.stages import report as stage
 
     if file.suffix.lower() not in (".html", ".htm"):
         raise AltcgError(f"The report is a web page, so end the name {file} with .html.")
-    written = stage.report(common.project(), cutoff)
+    written = report_on(common.project(), cutoff, experiment)
     stage.copy_to(file, written)
     click.echo(f"Wrote the report of {written.result.summary['cutoff']} to {file}", err=True)
 
@@ -38,9 +41,9 @@ def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None,
     from altcg_core.config.studies import with_study
     from altcg_dagster import runs
 
-    project = with_windows(common.project(data_dir), days)
-    settings, systems = with_study(project.settings, name)
-    click.echo(comparison(runs.backtest(project.for_now(settings), systems, [cutoff] if cutoff else [], notices())))
+    plan = common.invocation(data_dir, **days).plan()
+    plan = plan.as_experiment(*with_study(plan.project.settings, name))
+    click.echo(summary(plan, runs.backtest(plan, [cutoff] if cutoff else [], notices())))
 
 
 @click.command()
@@ -48,8 +51,9 @@ def study(common: Common, name: str, data_dir: Path | None, cutoff: date | None,
 @click.option("--from", "first", type=Day(), required=True, help="The first cutoff.")
 @click.option("--to", "last", type=Day(), required=True, help="No cutoff is later than this.")
 @click.option("--every", type=POSITIVE, default=30, show_default=True, metavar="DAYS")
-@click.option("--parallel", type=POSITIVE, metavar="N", help="Cutoffs at once.  [default: 2, or 1 for a large catalog]")
+@click.option("--parallel", type=POSITIVE, default=1, show_default=True, metavar="N", help="Cutoffs at once.")
 @systems_option
+@name_option
 @window_options
 @common_options
 def backfill(
@@ -58,7 +62,8 @@ def backfill(
     first: date,
     last: date,
     every: int,
-    parallel: int | None,
+    parallel: int,
+    name: str | None,
     systems: tuple[str, ...],
     **days: int | None,
 ) -> None:
@@ -68,7 +73,7 @@ def backfill(
         raise AltcgError(f"From {first} to {last} are {len(steps):,} cutoffs. A backfill takes 1 to {MOST_CUTOFFS:,}.")
     from altcg_dagster import runs
 
-    cutoffs, project = [first + timedelta(days=step) for step in steps], with_windows(common.project(data_dir), days)
+    plan = common.invocation(data_dir, **days).plan(systems, name=name).as_experiment()
     click.echo(
-        comparison(runs.backtest(project, list(dict.fromkeys(systems)) or ["best"], cutoffs, notices(), parallel))
+        summary(plan, runs.backtest(plan, [first + timedelta(days=step) for step in steps], notices(), parallel))
     )

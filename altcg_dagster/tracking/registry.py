@@ -1,12 +1,13 @@
-"""Publications in MLflow's model registry. The alias follows the home's live pointer, which alone decides."""
+"""Publications in MLflow's model registry. The alias follows the deployment, which alone decides."""
 
 import re
 from typing import TYPE_CHECKING, Any
 
+from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.project import Project
-from altcg_core.config.settings import TrackingSettings
+from altcg_core.publishing.deployment import Production
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.tracking_store import tracking_store
+from altcg_dagster.tracking.store import tracking_store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -15,7 +16,7 @@ ALIAS = "live"
 
 
 def register(project: Project, system: str, publication: Artifact, run_id: str) -> None:
-    """A system's model is its ranker or, lacking one, the files of its run. A re-ranker that serves is a second."""
+    """Adds a version of the system's model: its ranker, or else its run's files. A serving re-ranker is a second."""
     lists, (main, reranker) = publication.input("lists"), _names(project, system)
     ranked = "ranker" in lists.inputs and lists.input("ranker").result.summary["trees"]
     folders = {main: "/ranker" if ranked else ""} | (
@@ -29,17 +30,24 @@ def register(project: Project, system: str, publication: Artifact, run_id: str) 
             client.create_model_version(name, client.get_run(run_id).info.artifact_uri + folders[name], run_id, tags)
 
 
-def follow_live(project: Project, system: str) -> None:
+def follow_live(project: Project) -> None:
+    """Moves the alias of each system that is or was live to its live publication, or removes it."""
+    production = Production.of(project.home)
+    live = production.live.publications if production.live else {}
+    former = [
+        *(system for old in production.previous for system in old.lists),
+        *(r.system for r in production.withdrawn),
+    ]
     with tracking_store(project) as (client, _):
-        live = project.home.live(system)
-        versions = _versions(client, live.artifact) if live else {}
-        for name in _names(project, system):
-            model = _model(client, name)
-            aliased = str(model.aliases.get(ALIAS, "")) if model else ""
-            if name in versions and aliased != versions[name]:
-                client.set_registered_model_alias(name, ALIAS, versions[name])
-            elif aliased and name not in versions:
-                client.delete_registered_model_alias(name, ALIAS)
+        for system in {*live, *former}:
+            versions = _versions(client, live[system]) if system in live else {}
+            for name in _names(project, system):
+                model = _model(client, name)
+                aliased = str(model.aliases.get(ALIAS, "")) if model else ""
+                if name in versions and aliased != versions[name]:
+                    client.set_registered_model_alias(name, ALIAS, versions[name])
+                elif aliased and name not in versions:
+                    client.delete_registered_model_alias(name, ALIAS)
 
 
 def _names(project: Project, system: str) -> tuple[str, str]:

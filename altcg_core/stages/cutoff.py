@@ -1,0 +1,180 @@
+"""Which stage feeds which, at one cutoff."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from altcg_core.components import Component, Step
+from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
+from altcg_core.errors import AltcgError
+from altcg_core.ranking.features import FAMILIES
+from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.sources import SOURCES
+from altcg_core.stages import candidates, evaluation, folds, pools, ranking, reranking, training
+from altcg_core.stages.input import timeline
+from altcg_core.stages.steps import prepare
+from altcg_core.stages.truth import build_truth
+from altcg_core.store.artifacts import Artifact
+
+Stage = TypeVar("Stage", bound=Callable[..., Artifact])
+WITHOUT_TAIL_SHARE = "without_tail_share"
+
+
+class EmptyWindowError(AltcgError):
+    """A cutoff has no events to learn from, although the log has some."""
+
+
+def _once(stage: Stage) -> Stage:
+    """Remembers a stage's artifact, and passes its notices on."""
+
+    @wraps(stage)
+    def remembered(self: "CutoffStages", *arguments: Any) -> Artifact:
+        if (key := (stage, arguments)) not in self.built:
+            self.built[key] = stage(self, *arguments)
+            for notice in self.built[key].result.notices:
+                self.tell(notice)
+        return self.built[key]
+
+    return cast(Stage, remembered)
+
+
+@dataclass
+class CutoffStages:
+    """The artifacts of one cutoff. Each method gives one, and first whatever it is made from that is not stored yet.
+
+    So an asset never reads another run's result: all that it uses follows from its own run's settings and input.
+    Fold 0 stands at the cutoff, and fold `n` stands `n` label windows earlier.
+    """
+
+    project: Project
+    tables: Artifact
+    cutoff: date
+    tell: Callable[[str], None] = lambda _notice: None
+    carried: Callable[[str], Mapping[str, Artifact]] = lambda _system: {}
+    """A system's models from an earlier cutoff, by kind. They stand in for training."""
+    resources: Mapping[str, Any] = field(default_factory=dict)
+    built: dict[Any, Artifact] = field(default_factory=dict)
+
+    @_once
+    def catalog(self, fold: int) -> Artifact:
+        return folds.catalog(self.project, self.tables, self.cutoff, fold)
+
+    @_once
+    def events(self, fold: int) -> Artifact:
+        events = folds.events(self.project, self.tables, self.catalog(fold), self.cutoff, fold)
+        if not (fold or events.result.summary["rows"]) and self.tables.result.summary["events"]:
+            days = timeline(self.project, self.tables)
+            raise EmptyWindowError(
+                f"There is nothing to learn from at {self.cutoff}: its training window holds no event of a known "
+                f"listing. The log covers {days.first.date()} up to {days.end.date()}. Choose another cutoff, or "
+                "more `windows.train_days`."
+            )
+        return events
+
+    @_once
+    def graph(self, fold: int) -> Artifact:
+        return folds.graph(self.project, self.events(fold))
+
+    @_once
+    def truth(self, fold: int) -> Artifact:
+        return build_truth(self.project, self.tables, self.catalog(fold), self.cutoff, fold)
+
+    @_once
+    def step(self, system: str, step: Step, fold: int) -> Artifact:
+        if not fold and (model := self.carried(system).get(step.name)):
+            return model
+        resources = {name: self.resources[name] for name in step.resources if name in self.resources}
+        return prepare(self._of(system), step, self.graph(fold), self._steps(system, [step], fold), resources)
+
+    @_once
+    def source(self, system: str, name: str, fold: int) -> Artifact:
+        depth, labels = self.project.settings.systems[system].source_depth, self.truth(fold) if fold else None
+        steps = self._steps(system, [SOURCES[name]], fold)
+        return candidates.retrieve(self._of(system), name, depth, self.graph(fold), steps, labels)
+
+    @_once
+    def pool(self, system: str, fold: int) -> Artifact:
+        """The fused lists, or the source's own where a system has just one and no ranker."""
+        definition = self.project.settings.systems[system]
+        sources = {name: self.source(system, name, fold) for name in definition.sources}
+        if not definition.has_pool:
+            return sources[definition.sources[0]]
+        return pools.pool(self._of(system), definition, self.graph(fold), sources)
+
+    def history(self, system: str) -> list[training.HistoryFold]:
+        """The folds that a system's models learn from, the latest first. Each is finished before the next begins."""
+        count = 0 if self.carried(system) else history_folds(self.project.settings, system)
+        return [self._history_fold(system, fold) for fold in range(count, 0, -1)][::-1]
+
+    @_once
+    def ranker(self, system: str) -> Artifact:
+        if model := self.carried(system).get("ranker"):
+            return model
+        recipe = self._of(system).settings.rankers[str(self.project.settings.systems[system].ranker)]
+        return training.ranker(self._of(system), recipe, self.history(system)[: recipe.folds])
+
+    @_once
+    def lists(self, system: str) -> Artifact:
+        return self._finish(system, 0, self._ranker_if_any(system))
+
+    @_once
+    def reranker(self, system: str) -> Artifact:
+        """The final re-ranker, which learns from the lists of fold 1."""
+        if model := self.carried(system).get("reranker"):
+            return model
+        stand_in = None
+        if name := self.project.settings.systems[system].ranker:
+            # The system's own ranker has seen the labels of fold 1, so one from the fold before orders those lists.
+            recipe = self._of(system).settings.rankers[name]
+            one_fold = recipe.model_copy(update={"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)})
+            stand_in = training.ranker(self._of(system), one_fold, [self._history_fold(system, 2)])
+        return reranking.reranker(self.project, self._finish(system, 1, stand_in), self.truth(1))
+
+    def metrics(self, system: str) -> dict[str, Artifact]:
+        """The metrics of a system's sources, pool and finished lists, by stage."""
+        stages, definition = evaluation.stages_of(self.lists(system)), self.project.settings.systems[system]
+        stages = stages if definition.has_pool else {evaluation.FINISHED: self.lists(system)}
+        if definition.tail_share:
+            unreserved = self.project.changed({"systems": {system: {"tail_share": 0}}})
+            stages[WITHOUT_TAIL_SHARE] = replace(self, project=unreserved)._finish(
+                system, 0, self._ranker_if_any(system)
+            )
+        return {stage: evaluation.judge(self.project, lists, self.truth(0)) for stage, lists in stages.items()}
+
+    def _ranker_if_any(self, system: str) -> Artifact | None:
+        return self.ranker(system) if self.project.settings.systems[system].ranker else None
+
+    def _finish(self, system: str, fold: int, model: Artifact | None) -> Artifact:
+        definition, steps = self.project.settings.systems[system], self._feature_steps(system, fold)
+        return ranking.finish(self._of(system), definition, self.pool(system, fold), model, steps)
+
+    def _history_fold(self, system: str, fold: int) -> training.HistoryFold:
+        return training.HistoryFold(self.pool(system, fold), self.truth(fold), self._feature_steps(system, fold))
+
+    def _feature_steps(self, system: str, fold: int) -> dict[str, Artifact]:
+        return self._steps(system, feature_families(self.project.settings, system), fold)
+
+    def _steps(self, system: str, parts: Iterable[type[Component] | Step], fold: int) -> dict[str, Artifact]:
+        return {step.name: self.step(system, step, fold) for part in parts for step in part.needs}
+
+    def _of(self, system: str) -> Project:
+        return self.project.for_system(system)
+
+
+def feature_families(settings: Settings, system: str) -> list[type[Component]]:
+    """The feature families of a system's ranker."""
+    ranker = settings.systems[system].ranker
+    return [FAMILIES[name] for name in settings.for_system(system).rankers[ranker].features] if ranker else []
+
+
+def is_reranked(settings: Settings, system: str) -> bool:
+    return system in settings.of(RerankerSettings).systems
+
+
+def history_folds(settings: Settings, system: str) -> int:
+    """How many history folds a system learns from. A re-ranker needs the first, and a ranker from the second."""
+    ranker, reranked = settings.systems[system].ranker, is_reranked(settings, system)
+    return max(settings.for_system(system).rankers[ranker].folds, 2 * reranked) if ranker else int(reranked)

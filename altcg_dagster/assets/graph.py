@@ -1,0 +1,51 @@
+"""The assets of some systems, and the selections that runs make of them."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from typing import Any
+
+import dagster as dg
+
+from altcg_core.config.settings import Settings
+from altcg_dagster.assets.data import add_data
+from altcg_dagster.assets.factory import IO_MANAGER, AssetFactory
+from altcg_dagster.assets.keys import INPUT_SUMMARY, LIVE_LISTS, REPORT, system_key
+from altcg_dagster.assets.publishing import add_live_lists, add_publication
+from altcg_dagster.assets.study import add_study
+from altcg_dagster.assets.systems import add_system
+from altcg_dagster.llm import LlmServer
+
+
+def cutoff_partitions(first: date, last: date) -> dg.DailyPartitionsDefinition:
+    """A partition for each cutoff from `first` to `last`. Like a log, it gains one each day."""
+    return dg.DailyPartitionsDefinition(str(first), end_offset=(last - datetime.now(UTC).date()).days + 1)
+
+
+def build_assets(
+    settings: Settings, partitions: dg.PartitionsDefinition, systems: Sequence[str], others: Sequence[str] = ()
+) -> list[dg.AssetsDefinition]:
+    """`systems` are compared and published. `others` can be materialized beside them."""
+    everyone = list(dict.fromkeys([*systems, *others]))
+    factory = AssetFactory(partitions, everyone)
+    add_data(factory)
+    for system in everyone:
+        add_system(factory, settings, system)
+        add_publication(factory, settings, system)
+    add_study(factory, systems)
+    add_live_lists(factory, systems)
+    return list(factory.assets.values())
+
+
+def resources(altcg: Any) -> dict[str, Any]:
+    return {"altcg": altcg, "llm": LlmServer(), IO_MANAGER: dg.InMemoryIOManager()}
+
+
+def selection(systems: Sequence[str], judged: bool, published: bool) -> dg.AssetSelection:
+    """The assets that build these systems' lists, and perhaps judge or publish them."""
+    keys = [INPUT_SUMMARY, *(system_key(name, "mlflow_run" if judged else "lists") for name in systems)]
+    return dg.AssetSelection.assets(*keys, *[REPORT] * judged, *[LIVE_LISTS] * published).upstream()
+
+
+def job(name: str, assets: dg.AssetSelection, description: str, **options: Any) -> Any:
+    """Each step uses every core already, and the steps of one process share a loaded view."""
+    return dg.define_asset_job(name, assets, description=description, executor_def=dg.in_process_executor, **options)

@@ -1,0 +1,1 @@
+"""What Dagster does by itself: the jobs, the daily refresh, and the sensor that judges older cutoffs."""

@@ -1,0 +1,75 @@
+"""What `altcg status` prints."""
+
+from collections.abc import Iterator
+
+from altcg_core.config.edits import edits_between, in_words, leaves
+from altcg_core.config.settings import SettingsDict
+from altcg_core.errors import AltcgError
+from altcg_core.publishing.backtests import backtests, changes_since
+from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.plans import Invocation, experiments
+from altcg_core.publishing.records import records_of
+from altcg_core.publishing.versions import in_brief
+from altcg_core.stages.input import read_tables
+from altcg_dagster.cli.common import table
+
+_MOST_EXPERIMENTS = 10
+
+
+def status_of(invocation: Invocation) -> Iterator[str]:
+    """Each part as soon as it is known, since the last one reads the input."""
+    production, records = Production.of(invocation.home), records_of(invocation.home)
+    if not (production.live or records):
+        raise AltcgError(f"{invocation.home.folder} holds no lists yet. Build them with `altcg run DATA_DIR`.")
+    deployed = production.live.declaration.settings if production.live else {}
+    yield from _deployment(invocation, production) if production.live else ["Nothing is published."]
+    rows = [
+        {"experiment": r.experiment, "cutoff": str(r.cutoff), "systems": ", ".join(r.declaration.systems)}
+        | {
+            "differs in": in_brief(
+                _changes(
+                    deployed, r.declaration.settings | ({"data": deployed["data"]} if r.follows_deployment else {})
+                )
+            )
+        }
+        for r in experiments(production, records)[:_MOST_EXPERIMENTS]
+    ]
+    yield from [table(rows)] * bool(rows)
+    if (plan := invocation.plan()).project.has_data and (judged := backtests(plan)):
+        with invocation.home.store.in_use():
+            tables = read_tables(plan.project)
+            changes = {cutoff: changes_since(record, plan.project, tables) for cutoff, record in judged.items()}
+        yield table(
+            [
+                {"judged": str(day), "input": f"stale: {in_brief(own)}" if own else "current"}
+                for day, own in changes.items()
+            ]
+        )
+
+
+def _deployment(invocation: Invocation, production: Production) -> Iterator[str]:
+    live, now = production.require_live(invocation.home), invocation.declared(production)
+    yield table(
+        [
+            {"system": system, "live": str(record.cutoff), "publication": str(record.publication)}
+            | {"before": ", ".join(str(old.lists[system].cutoff) for old in production.previous if system in old.lists)}
+            for system, record in live.lists.items()
+        ]
+    )
+    in_force = leaves(now.settings)
+    overruled = {
+        key: value for key, value in leaves(now.config).items() if in_force.get(key) != value and key[-1] != "blocked"
+    }
+    sections = {
+        "The deployment's settings, where they are not the defaults:": _changes({}, live.declaration.settings),
+        "Edits of the config file, which the next refresh takes through the gate:": _changes(
+            live.declaration.settings, now.settings
+        ),
+        "Edits that a rollback undid. `altcg run --publish` applies them:": in_words(leaves(now.undone)),
+        "In the config file, but overruled when the deployment was published:": in_words(overruled),
+    }
+    yield from ("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def _changes(before: SettingsDict, after: SettingsDict) -> list[str]:
+    return in_words(edits_between(before, after))

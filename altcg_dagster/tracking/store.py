@@ -1,0 +1,84 @@
+"""Reaching MLflow's store."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+from altcg_core.config.operations import TrackingSettings
+from altcg_core.config.project import Project
+from altcg_core.errors import AltcgError
+from altcg_core.store.atomic import warn_once
+from altcg_core.store.locks import locked
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_OPENS_ON_ITS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
+
+
+class TrackingError(AltcgError):
+    """MLflow failed. The library's own message is left out, since it may quote a password."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"Cannot use the MLflow tracking store ({cause}). Check `tracking.uri`, and that its server is up. "
+            "What was computed is stored, and the same command will finish the job."
+        )
+
+
+def tracking_uri(project: Project) -> str:
+    chosen = project.settings.of(TrackingSettings).uri or os.environ.get("MLFLOW_TRACKING_URI")
+    return chosen or f"sqlite:///{project.home.folder / 'mlflow.db'}"
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http", "databricks"))
+
+
+def runs_address(project: Project, experiment_id: str) -> str:
+    """Where a browser finds the experiment's runs."""
+    uri = tracking_uri(project)
+    scheme, _, rest = (uri if uri.startswith("http") else project.settings.of(TrackingSettings).mlflow_url).partition(
+        "//"
+    )
+    return f"{scheme}//{rest.rpartition('@')[2].rstrip('/')}/#/experiments/{experiment_id}/runs"
+
+
+@contextmanager
+def tracking_store(project: Project) -> Iterator[tuple["MlflowClient", str]]:
+    """The client and the experiment's id. A home's runs take turns, so that none repeats what another is writing."""
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+
+    home, uri, name = project.home.folder, tracking_uri(project), project.settings.of(TrackingSettings).experiment
+    try:
+        with locked(home / "mlflow.lock"):
+            found = (client := _client(uri)).get_experiment_by_name(name)
+            if found and found.lifecycle_stage == "deleted":  # MLflow keeps its name taken.
+                client.restore_experiment(found.experiment_id)
+                warn_once(f"The MLflow experiment {name!r} was deleted, and is restored to hold the new runs.")
+            artifacts = None if is_server(uri) else (home / "mlflow-artifacts").as_uri()
+            yield (
+                client,
+                found.experiment_id if found else client.create_experiment(name, artifacts, _OPENS_ON_ITS_RUNS),
+            )
+    except (MlflowException, RequestException) as error:
+        raise TrackingError(getattr(error, "error_code", type(error).__name__)) from error
+
+
+@cache
+def _client(uri: str) -> "MlflowClient":
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # What fails is raised too.
+    if uri.startswith(("postgresql", "mysql", "mssql")):
+        from sqlalchemy import create_engine, exc, pool
+
+        try:  # MLflow itself would try again for minutes.
+            create_engine(uri, poolclass=pool.NullPool).connect().close()
+        except exc.SQLAlchemyError as error:
+            raise TrackingError(type(error).__name__) from error
+    return MlflowClient(uri, uri)
