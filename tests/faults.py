@@ -7,6 +7,7 @@ import sys
 from altcg_core.publishing.publication import Publication
 from altcg_core.store.home import Home
 from altcg_dagster.cli import main
+from tests.serving_world import live_of
 
 # Each process is forked from one that has done the slow imports.
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -26,7 +27,7 @@ def exit_code(process):
 
 def published(home, system):
     """The bytes of the live lists. Opening them checks that they are whole."""
-    live = Publication(Home(home).store.get(Home(home).live(system).artifact))
+    live = Publication(Home(home).store.get(live_of(home, system).publication))
     return tuple(array.tobytes() for array in (live.listings.offsets, *live.pairs))
 
 

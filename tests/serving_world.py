@@ -1,6 +1,7 @@
 """A hand-made street of listings, a simulated home with re-rankers, and servers for them."""
 
 import os
+import shutil
 import sys
 from contextlib import contextmanager
 from functools import cache
@@ -10,12 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi.testclient import TestClient
 
-from altcg_core.config.project import Project
+from altcg_core.config.settings import read_assignments
 from altcg_core.data.simulator import simulate
+from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.plans import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving.app import create_app
 from altcg_core.serving.service import Service
-from altcg_core.store.atomic import read_json
+from altcg_core.stages.cutoff import CutoffStages
 from altcg_core.store.home import Home
 from tests.builders import KM, altcg
 
@@ -53,8 +56,27 @@ def plant_traveller(data):
         pq.write_table(planted, data / name / "traveller.parquet")
 
 
-def output_of(home, asset):
-    return Home(home).store.get(read_json(home / "partitions" / CUTOFF / f"{asset}.json")["artifact"])
+def copy_of(home, folder):
+    """A copy of a home, with the data and the config file beside it, whose deployment names the copies."""
+    shutil.copytree(home.parent, folder, dirs_exist_ok=True)
+    for file in [folder / "home" / "deployment.json", *folder.glob("home/experiments/*/*/*.json")]:
+        file.write_text(file.read_text().replace(str(home.parent), str(folder)))
+    return folder / "home"
+
+
+def live_of(home, system):
+    return live.lists.get(system) if (live := Production.of(Home(home)).live) else None
+
+
+def stages_of(home):
+    """The artifacts of a home's live lists, and of all that was built beside them."""
+    record = next(iter(Production.of(Home(home)).live.lists.values()))
+    return CutoffStages(Invocation.of(home).project(), Home(home).store.get(record.input), record.cutoff)
+
+
+def swap_publication(home, system, publication):
+    with Production.changing(Home(home)) as production:
+        production.live.lists[system].publication = publication
 
 
 def street():
@@ -75,7 +97,7 @@ def street():
 
 
 def client_of(home, *assignments, token=None):
-    service = Service(Project.open(home, assignments=assignments))
+    service = Service(Invocation.of(home, changes=read_assignments(assignments)))
     client = TestClient(create_app(service, token), base_url=f"http://{LOOPBACK}")
     return client, service
 

@@ -61,7 +61,7 @@ def of_work(lists: Artifact, reranker: Artifact | None) -> Curves:
     return metrics
 
 
-def _segment_name(segment: str) -> str:
+def segment_name(segment: str) -> str:
     """MLflow takes letters of any script, but few signs. A name that loses some gets a hash, so that none collide."""
     readable = re.sub(r"(?<=\d)\+$", "_or_more", segment)
     allowed = re.sub(r"[^\w -]+", "_", readable)[:80]

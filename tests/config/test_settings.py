@@ -3,13 +3,14 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from altcg_core.config.project import Project
+from altcg_core.config.edits import edits_between, with_edits
 from altcg_core.config.reference import reference
 from altcg_core.config.settings import Settings, read_assignments
 from altcg_core.errors import AltcgError
 from altcg_core.rules.hard import Rules
-from tests.builders import CUTOFF
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -41,19 +42,14 @@ def test_a_system_can_change_settings_for_itself():
     assert settings.for_system("ibknn").of(Rules).radius_km == 30
 
 
-def test_the_last_runs_settings_hold_until_new_data_or_a_new_config(tmp_path):
-    config, home = tmp_path / "altcg.toml", tmp_path / "home"
-    config.write_text("seed = 3")
-    Project.open(home, config, ("rules.radius_km=7",), tmp_path / "data").remember(["best"], CUTOFF.date())
+TABLES = st.recursive(
+    st.integers(0, 2), lambda inner: st.dictionaries(st.sampled_from(["a", "b.c"]), inner, min_size=1)
+)
 
-    def opened(*arguments):
-        project = Project.open(home, *arguments)
-        return project.data.name, project.settings.seed, project.settings.of(Rules).radius_km
 
-    assert opened() == opened(config) == ("data", 3, 7)
-    assert opened(None, (), tmp_path / "other") == ("other", 0, 40)
-    config.write_text("seed = 4")
-    assert opened(config) == ("data", 4, 40)
+@given(before=st.fixed_dictionaries({"x": TABLES}), after=st.fixed_dictionaries({"x": TABLES}))
+def test_edits_turn_one_file_into_another_and_leave_other_settings(before, after):
+    assert with_edits(before | {"own": 1}, edits_between(before, after)) == after | {"own": 1}
 
 
 def test_the_settings_page_is_current():

@@ -1,10 +1,9 @@
 """Whole runs through the command line, Dagster and MLflow."""
 
 import json
-import shutil
+import re
 import subprocess
 import sys
-from pathlib import Path
 from urllib.request import Request, urlopen
 
 import dagster as dg
@@ -20,11 +19,14 @@ from altcg_core.config.settings import Settings
 from altcg_core.data.schema import MARKETPLACE_TABLES
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.browse import FinishedLists
+from altcg_core.publishing.plans import Invocation
 from altcg_core.runtime.processes import free_port
 from altcg_core.stages import evaluation
 from altcg_core.stages.explain import Explainer
 from altcg_core.store.home import Home
+from altcg_dagster.tracking.metrics import segment_name
 from tests.builders import altcg, exported, run_json, write_data
+from tests.serving_world import live_of
 
 CUTOFF = "2025-09-01"
 CONFIG = """
@@ -116,14 +118,28 @@ def test_mlflow_holds_what_compares_and_links_to_dagster(built):
     assert stages <= set(run.data.metrics)
     assert (run.data.params["rules.min_rating"], run.data.params["ranker.leaves"]) == ("4.0", "127")
     assert (run.data.tags["data"], len(run.data.tags["data_fingerprint"]) > 15) == ("simulated", True)
-    model = mlflow.lightgbm.load_model(client.download_artifacts(run.info.run_id, "ranker", str(home.parent)))
-    assert "ibknn_rank" in model.feature_name()
+    assert next(iter(run.data.metrics)).count("/") == 1 and len(run.data.metrics) < 250
+    assert "k=50" in run.data.tags["mlflow.note.content"] and run.info.run_name.startswith(f"ensemble {CUTOFF} ")
+    logged = client.get_metric_history(run.info.run_id, "co_session/recall_at_10")[0].timestamp
+    assert run.info.start_time + 1_000 * run.data.metrics["seconds/total"] < logged <= run.info.end_time
+
+    model = mlflow.pyfunc.load_model(client.download_artifacts(run.info.run_id, "ranker", str(home.parent)))
+    names = model.metadata.get_input_schema().input_names()
+    pairs = pd.DataFrame(np.random.default_rng(0).lognormal(size=(50, len(names))), columns=names)
+    assert "ibknn_rank" in names and model.predict(pairs).std() > 0
+    np.testing.assert_array_equal(model.predict(pairs[names[::-1]]), model.predict(pairs))
 
     with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
         assert instance.get_run_by_id(run.data.tags["dagster_run_id"]).is_success
         event = instance.get_latest_materialization_event(dg.AssetKey(["systems", "ensemble", "mlflow_run"]))
         assert event.asset_materialization.metadata["mlflow_run"].url.endswith(run.info.run_id)
         assert event.asset_materialization.partition == CUTOFF
+
+
+def test_markets_in_any_script_keep_their_own_metrics():
+    names = [segment_name(market) for market in ("東京", "大阪", "a/b", "a?b", "101+", "x" * 90 + "1", "x" * 90 + "2")]
+    assert len(set(names)) == len(names) and names[:2] + names[4:5] == ["東京", "大阪", "101_or_more"]
+    assert all(re.fullmatch(r"[\w -]+", name) for name in names)
 
 
 def test_export_and_similar_agree(built):
@@ -139,7 +155,7 @@ def test_export_and_similar_agree(built):
 
 
 def test_an_empty_list_has_nothing_to_explain(built):
-    lists = FinishedLists(Home(built[0]), "best")
+    lists = FinishedLists(Invocation.of(built[0]), "best")
     nothing = Candidates.empty(lists.stored.references[:1])
     assert Explainer(Project(Home(built[0]), Settings({})), lists.artifact).explain(nothing) == []
 
@@ -181,7 +197,7 @@ def test_a_bad_file_leaves_the_store_as_it_was(built, tmp_path):
 
 def test_with_no_cutoff_it_evaluates_and_then_publishes_at_the_end(marketplace, tmp_path):
     assert run_json(marketplace, "--system", "ibknn", home=tmp_path)["cutoff"] == "2025-09-01"
-    assert str(Home(tmp_path).live("ibknn").cutoff) == "2025-10-01"
+    assert str(live_of(tmp_path, "ibknn").cutoff) == "2025-10-01"
     assert "ibknn at cutoff 2025-10-01" in altcg("export", tmp_path / "lists.csv", home=tmp_path).stderr
 
 
@@ -190,7 +206,7 @@ def test_a_failed_evaluation_fails_the_mlflow_run_and_publishes_nothing(marketpl
     with pytest.raises(ZeroDivisionError):
         run_json(marketplace, "--system", "ibknn", "--cutoff", CUTOFF, home=tmp_path)
     assert [run.info.status for run in runs_of(tmp_path)[1]] == ["FAILED"]
-    assert Home(tmp_path).live("ibknn") is None
+    assert live_of(tmp_path, "ibknn") is None
 
 
 def test_a_catalog_alone_gets_lists_and_its_ids_stay_text(tmp_path):
@@ -201,7 +217,7 @@ def test_a_catalog_alone_gets_lists_and_its_ids_stay_text(tmp_path):
     assert result.stderr.count("fused order stands") == 1
     pairs = exported(home)[["reference_id", "candidate_id"]].itertuples(index=False, name=None)
     assert set(pairs) == {(a, b) for a in ids for b in ids if a != b}
-    assert "real data" in altcg("demo", home=home, ok=False).stderr
+    assert "your own live lists" in altcg("demo", home=home, ok=False).stderr
     altcg("export", tmp_path / "lists.csv", home=home)
     assert set(pd.read_csv(tmp_path / "lists.csv", dtype=str).candidate_id) == {*ids[:4], "'=1+1"}
 
@@ -218,27 +234,6 @@ def test_a_marketplace_younger_than_its_history_folds_gets_lists(tmp_path):
     )
 
 
-def test_the_checkouts_definitions_materialize_from_an_empty_store(marketplace, tmp_path, monkeypatch):
-    from altcg_dagster.definitions import defs
-    from altcg_dagster.instance import INSTANCE_YAML
-
-    assert (Path(__file__).parents[2] / "dagster.yaml").read_text() == INSTANCE_YAML
-    shutil.copytree(marketplace, tmp_path / "data")
-    (tmp_path / "altcg.toml").write_text('data = "data"')
-    monkeypatch.chdir(tmp_path)
-    definitions = defs()
-    dg.Definitions.validate_loadable(definitions)
-    assert all(spec.description for spec in definitions.resolve_all_asset_specs())
-    wanted = dg.AssetSelection.assets(["systems", "nearest", "published"]).upstream()
-    result = definitions.resolve_implicit_global_asset_job_def().execute_in_process(
-        {"resources": {"altcg": {"config": {"set": ["rules.radius_km=2"]}}}},
-        partition_key=CUTOFF,
-        asset_selection=list(wanted.resolve(definitions.resolve_asset_graph())),
-    )
-    assert [check.passed for check in result.get_asset_check_evaluations()] == [True] * 8
-    assert exported(tmp_path / ".altcg").query("score > 0 and rank == 1").score.median() > 1 / 3
-
-
 def test_ui_starts_both_servers_on_loopback_and_stops_them(built):
     ports = free_port(), free_port()
     options = ["--home", built[0], "--dagster-port", ports[0], "--mlflow-port", ports[1]]
@@ -249,7 +244,11 @@ def test_ui_starts_both_servers_on_loopback_and_stops_them(built):
             query = json.dumps({"query": "{assetNodes {assetKey {path}}}"}).encode()
             assets = json.load(urlopen(Request(f"{dagster}/graphql", query, {"Content-Type": "application/json"})))
             assert {"assetKey": {"path": ["systems", "ensemble", "lists"]}} in assets["data"]["assetNodes"]
-            assert b"altcg" in urlopen(f"{tracking}/api/2.0/mlflow/experiments/get?experiment_id=1").read()
+            assert tracking.endswith("/#/experiments/1/runs?workflowType=machine_learning")
+            assert (
+                b"altcg"
+                in urlopen(f"{tracking.partition('/#')[0]}/api/2.0/mlflow/experiments/get?experiment_id=1").read()
+            )
             children = psutil.Process(ui.pid).children(recursive=True)
             listening = [c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"]
             assert set(listening) == {"127.0.0.1"}

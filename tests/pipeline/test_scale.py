@@ -19,10 +19,10 @@ from altcg_core.errors import AltcgError
 from altcg_core.runtime import workers
 from altcg_core.runtime.processes import free_port, local_server
 from altcg_core.runtime.workers import ClusterSettings, Workers
-from altcg_core.stages.estimate import estimated_bytes
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
 from tests.builders import altcg, exported, run_json
+from tests.serving_world import live_of
 
 CUTOFF = date(2025, 9, 1)
 QUICK = ["rankers.best.trees=10", "rankers.best.folds=1", "reranker.systems=[]"]
@@ -41,7 +41,7 @@ def plain(marketplace, tmp_path_factory):
 
 
 def pool_of(home):
-    return Home(home).store.get(Home(home).find("best").artifact).input("pool")
+    return Home(home).store.get(live_of(home, "best").lists).input("pool")
 
 
 def test_a_budget_of_pairs_shortens_the_pools(plain):
@@ -104,13 +104,6 @@ def test_only_references_get_lists_and_candidates_come_from_all(plain, marketpla
     assert not own.candidate_id.isin(chosen).all()
 
 
-def test_the_disk_estimate_is_near_what_is_written(plain):
-    settings = Settings(Home(plain[0]).last_run()["settings"])
-    folders = [folder for folder in Home(plain[0]).store.folders() if not folder.name.startswith(("input", "report"))]
-    written = sum(file.stat().st_size for folder in folders for file in folder.rglob("*"))
-    assert 1 / 3 < estimated_bytes(settings, ["best", "ibknn"], 300, 9_000, 1) / written < 3
-
-
 def test_a_missing_scheduler_is_named():
     nowhere = ClusterSettings(scheduler=f"tcp://127.0.0.1:{free_port()}", patience_seconds=0.2)
     with pytest.raises(AltcgError, match="No Dask scheduler answers"):
@@ -118,7 +111,7 @@ def test_a_missing_scheduler_is_named():
 
 
 def test_a_worker_with_other_code_refuses():
-    kind, (token, _, recipe) = workers.Prepared(abs).__reduce__()
+    kind, (token, _, recipe) = workers.LazyFunction(abs).__reduce__()
     with pytest.raises(AltcgError, match="another version"):
         kind(token, "other", recipe)(0)
 

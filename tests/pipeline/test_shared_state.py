@@ -16,6 +16,7 @@ from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.store.home import Home
 from altcg_dagster.instance import dagster_home
 from tests.builders import altcg
+from tests.serving_world import live_of
 
 RECIPE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().partition("## Shared state")[2]
 
@@ -57,11 +58,10 @@ def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, m
             monkeypatch.setenv(name, os.path.expandvars(value))
         command = ["run", marketplace, "--system", "ibknn", "--cutoff", "2025-09-01"]
         altcg(*command, home=home)
-        assert "Nothing has changed" in altcg(*command, home=home).stderr
 
         client = mlflow.MlflowClient(*[os.environ["MLFLOW_TRACKING_URI"]] * 2)
         version = client.get_model_version_by_alias("altcg-ibknn", "live")
-        assert version.tags["publication"] == Home(home).live("ibknn").artifact
+        assert version.tags["publication"] == live_of(home, "ibknn").publication
         assert list((tmp_path / "mlflow-files").rglob("report.html"))
     with psycopg2.connect(dbname="altcg_dagster") as db, db.cursor() as cursor:
         cursor.execute("SELECT status FROM runs")

@@ -1,5 +1,6 @@
 """`altcg prune` and `altcg init`."""
 
+import os
 import re
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,11 @@ from pandas.testing import assert_frame_equal
 from altcg_core.config.project import Project
 from altcg_core.config.settings import SECTIONS, Settings
 from altcg_core.data.as_of import Snapshot
+from altcg_core.publishing.plans import Invocation
 from altcg_core.publishing.prune import prune
 from altcg_core.stages.folds import keep_snapshot
 from altcg_core.stages.input import read_tables
+from altcg_core.store.home import Home
 from altcg_core.text.cache import text_cache
 from tests.builders import altcg, exported, write_data
 from tests.serving_world import client_of, ids_of
@@ -35,8 +38,10 @@ def files_of(home):
 @pytest.fixture
 def small(tmp_path):
     """A project whose input has been read."""
-    project = Project.open(tmp_path / "home", data=write_data(tmp_path / "data", listings={"listing_id": ["a"]}))
+    data = write_data(tmp_path / "data", listings={"listing_id": ["a"]})
+    project = Project(Home(tmp_path / "home"), Settings({"data": str(data)}))
     keep_snapshot(project, read_tables(project))
+    prune(project, print)
     return project
 
 
@@ -45,7 +50,7 @@ def test_prune_frees_the_old_and_keeps_what_each_command_needs(marketplace, tmp_
     config.write_text(CONFIG)
 
     def run(cutoff):
-        altcg("run", marketplace, "--system", "ranked", "--cutoff", cutoff, "--config", config, home=home)
+        altcg("run", marketplace, "--system", "ranked", "--cutoff", cutoff, "--force", "--config", config, home=home)
 
     def outputs():
         altcg("report", tmp_path / "report.html", home=home)
@@ -63,15 +68,16 @@ def test_prune_frees_the_old_and_keeps_what_each_command_needs(marketplace, tmp_
     foretold = altcg("prune", "--dry-run", home=home).stdout
     assert files_of(home) == files
     assert altcg("prune", home=home).stdout == foretold.replace("Would free", "Freed")
-    assert all(reason in foretold for reason in ("old cutoffs", "nothing needs", "cut to their manifest"))
+    assert all(reason in foretold for reason in ("nothing needs", "cut to their manifest"))
     assert sum(files_of(home / "artifacts").values()) < 0.75 * sum(
         n for f, n in files.items() if "artifacts" in f.parts
     )
     assert altcg("prune", home=home).stdout == "Nothing to prune.\n"
+    assert len(list(home.glob("artifacts/ranker-*/model.*"))) == 2  # Those of the live and the previous lists.
 
     assert (outputs(), client.get(path).json()) == (before, reply)
     assert_frame_equal(exported(home), lists)
-    assert "holds no" in altcg("export", tmp_path / "old.csv", "--cutoff", OLD, home=home, ok=False).stderr
+    assert "prune" in altcg("export", tmp_path / "old.csv", "--cutoff", OLD, home=home, ok=False).stderr
     kept = files_of(home / "artifacts").keys()
     run(LIVE)
     assert files_of(home / "artifacts").keys() == kept
@@ -87,8 +93,8 @@ def test_costly_caches_go_only_when_named(small):
         with text_cache(cache, kind, "model") as stored:
             stored.put({"text": b"value"})
     (cache / "checkpoints").mkdir()
-    (cache / "checkpoints" / "gnn-1.safetensors").write_text("weights")
-    (small.home.store.folder / ".unfinished-1" / "lists").mkdir(parents=True)
+    (cache / "checkpoints" / f"gnn-{'0' * 20}.safetensors").write_text("weights")
+    (small.home.store.folder / f".unfinished-{'0' * 32}" / "lists").mkdir(parents=True)
     assert set(prune(small, print)) == {"training checkpoints", "unfinished work"}
     assert set(prune(small, print, caches=["vectors"])) == {"cached vectors"}
     assert [file.name[:7] for file in cache.rglob("*.s*")] == ["replies"]
@@ -121,9 +127,19 @@ def test_prune_waits_for_a_run(small):
 
 def test_prune_refuses_what_it_cannot_judge(small, tmp_path):
     assert "holds no store" in altcg("prune", home=tmp_path, ok=False).stderr
-    (small.home.folder / "live").mkdir()
-    (small.home.folder / "live" / "best.json").write_text("{}")
-    assert "best.json is damaged" in altcg("prune", home=small.home.folder, ok=False).stderr
+    (small.home.folder / "deployment.json").write_text("{")
+    assert "deployment.json is damaged" in altcg("prune", home=small.home.folder, ok=False).stderr
+
+
+def test_prune_removes_only_what_altcg_made(small):
+    places = ["artifacts/notes", "artifacts/lists-mine", "artifacts/.unfinished-mine", "snapshots/mine", "simulated/a"]
+    places += ["simulated/b", "experiments/mine/2025-01-01", "cache/checkpoints", "cache/availability", "."]
+    mine = [small.home.folder / place / name for place in places for name in ("manifest.json", ".unfinished-mine.txt")]
+    for file in mine:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("{}")
+        os.utime(file, (0, 0))
+    assert prune(small, print) == {} and all(file.exists() for file in mine)
 
 
 def test_init_writes_every_default_as_a_comment_and_overwrites_nothing(tmp_path, monkeypatch):
@@ -133,7 +149,7 @@ def test_init_writes_every_default_as_a_comment_and_overwrites_nothing(tmp_path,
     assert "Left dagster.yaml" in altcg("init", 'my "exports"', home=tmp_path / "home").stdout
     assert Path("dagster.yaml").read_text() == "mine"
     assert Path("workspace.yaml").read_text() == (checkout / "workspace.yaml").read_text()
-    assert Project.open(tmp_path / "home").data == tmp_path / 'my "exports"'
+    assert Invocation.of(tmp_path / "home").project().data == tmp_path / 'my "exports"'
 
     text = Path("altcg.toml").read_text().partition("NAME]")[0].rpartition("\n")[0]
     given = tomllib.loads(re.sub(r"^# (\w+ = )", r"\1", text, flags=re.MULTILINE))

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -18,9 +17,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from altcg_core.reranking.keys import key_of
-from altcg_core.store.home import Home
 from tests.builders import altcg, exported, write_data
-from tests.serving_world import CUTOFF, MOMENT, NAME, USER, client_of, ids_of, reranked_home
+from tests.serving_world import CUTOFF, MOMENT, NAME, USER, client_of, copy_of, ids_of, live_of, reranked_home
 
 TRACES = {
     "id": USER.encode(),
@@ -71,9 +69,9 @@ def traces(home):
 
 
 def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_path, tmp_path_factory):
-    shutil.copytree(reranked_home(tmp_path_factory.getbasetemp()).parent, tmp_path, dirs_exist_ok=True)
+    copy_of(reranked_home(tmp_path_factory.getbasetemp()), tmp_path)
     data, home = tmp_path / "data", tmp_path / "home"
-    before, previous = exported(home, "--system", "ibknn"), Home(home).live("ibknn").artifact
+    before, previous = exported(home, "--system", "ibknn"), live_of(home, "ibknn").publication
     listing = before.reference_id[0]
     commands = (
         ["check", data],
@@ -106,6 +104,18 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     assert ids_of(client.get(f"/listings/{listing}/alternatives?explain=true")) == stored
 
 
+def test_some_events_of_a_traveller_who_stays_leave_the_previous_publication(tmp_path, tmp_path_factory):
+    home = copy_of(reranked_home(tmp_path_factory.getbasetemp()), tmp_path)
+    for file in tmp_path.glob("data/*/traveller.parquet"):
+        rows = pq.read_table(file).to_pandas()
+        rows.assign(timestamp=rows.timestamp + pd.Timedelta(days=1)).to_parquet(file, schema=pq.read_schema(file))
+    assert "publication" in traces(home)["event"]
+    altcg("retire", "ranked", home=home)
+    altcg("run", "--cutoff", CUTOFF, home=home)
+    altcg("prune", home=home)
+    assert "event" not in traces(home)
+
+
 def test_weights_with_a_vector_for_each_user_stay_out_of_mlflow(marketplace, tmp_path):
     steps = [part for name in ("lightgcn", "hotel2vec") for part in ("--system", name, "--set", f"{name}.max_steps=2")]
     altcg("run", marketplace, "--cutoff", CUTOFF, *steps, home=tmp_path)
@@ -125,5 +135,5 @@ def test_a_default_run_opens_no_connection(tmp_path):
     }
     command = [*isolated, sys.executable, "-c", WATCHED_RUN, "run", data, "--home", tmp_path / "home"]
     sockets, (names, counts) = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
-    assert sockets == [] and Home(tmp_path / "home").live("best")
+    assert sockets == [] and live_of(tmp_path / "home", "best")
     assert not isolated or dict(zip(names.split(), counts.split(), strict=True))["OutNoRoutes"] == "0"

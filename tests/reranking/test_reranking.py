@@ -14,7 +14,6 @@ import pytest
 import torch
 
 from altcg_core.api import open_home
-from altcg_core.config.project import Project
 from altcg_core.data.events import DAY
 from altcg_core.publishing.publication import build_publication
 from altcg_core.reranking.features import inputs_of
@@ -28,7 +27,7 @@ from altcg_core.reranking.split import STORED_ORDER
 from altcg_core.stages.reranking import split_after
 from altcg_core.store.lists import StoredLists
 from tests.builders import altcg, write_data
-from tests.serving_world import CUTOFF, client_of, ids_of, output_of, reranked_home, street
+from tests.serving_world import CUTOFF, client_of, copy_of, ids_of, reranked_home, stages_of, street, swap_publication
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +44,10 @@ def events(home):
 def offline(home):
     """The test window's requests of the day of publication, as the study sees them."""
     lists, network = (
-        output_of(home, "systems/ranked/lists"),
-        RerankerNetwork.load(output_of(home, "systems/ranked/reranker").path),
+        stages_of(home).lists("ranked"),
+        RerankerNetwork.load(stages_of(home).reranker("ranked").path),
     )
-    split = split_after(Project.open(home), lists, output_of(home, "present/truth"))
+    split = split_after(stages_of(home).project, lists, stages_of(home).truth(0))
     moments = from_sessions(split.journeys, split.period)
     moments = moments.take(np.flatnonzero(moments.times // DAY == moments.times.min() // DAY))
     profiles, requests = profiles_of(split.view, network.vocabulary)[0], moments.requests(split.journeys)
@@ -64,7 +63,7 @@ def run_ibknn(home, folder, **tables):
             table.to_parquet(data / f"{name}.parquet", index=False)
     config = ("--config", home.parent / "altcg.toml", "--set", "threads=2")
     altcg("run", data, "--system", "ibknn", "--cutoff", CUTOFF, *config, home=folder / "home")
-    return output_of(folder / "home", "systems/ibknn/reranker")
+    return stages_of(folder / "home").reranker("ibknn")
 
 
 def test_offline_and_served_scores_agree(home, events, offline):
@@ -115,14 +114,14 @@ def test_the_study_scores_every_ranker_on_every_pool_with_the_same_requests(home
     assert set(rows.loc["test"].task) == {"booking"} and (rows.groupby("split").requests.nunique() == 1).all()
     assert ((rows.low < rows["ndcg@5"]) & (rows["ndcg@5"] < rows.high)).all()
     for system in systems:
-        summary = output_of(home, f"systems/{system}/reranker").result.summary
+        summary = stages_of(home).reranker(system).result.summary
         assert rows.loc["validation", system, system]["ndcg@5"] == pytest.approx(summary["ndcg@5"])
         assert set(rows.loc["validation"].task) == {summary["goal"]}
         assert rows.loc["test", system, system].gain_low > 0
 
 
 def test_no_list_that_it_learns_from_has_seen_its_labels(home):
-    model = output_of(home, "systems/ranked/reranker")
+    model = stages_of(home).reranker("ranked")
     first_label = model.input("labels").settings["cutoff"]
     known = [(a.kind, a.settings.get("end", a.settings.get("cutoff"))) for a in model.input("lists").lineage().values()]
     assert "ranker" in model.input("lists").inputs
@@ -137,7 +136,7 @@ def test_the_future_and_the_thread_count_change_no_weight(home, events, tmp_path
     later = changed.timestamp.astype(str) >= CUTOFF
     changed.loc[later, "listing_id"] = rng.permutation(changed.listing_id[later])
     weights = run_ibknn(home, tmp_path, events=changed).path / WEIGHTS_FILE
-    assert weights.read_bytes() == (output_of(home, "systems/ibknn/reranker").path / WEIGHTS_FILE).read_bytes()
+    assert weights.read_bytes() == (stages_of(home).reranker("ibknn").path / WEIGHTS_FILE).read_bytes()
 
 
 def test_with_views_alone_it_learns_clicks_from_sessions(home, events, tmp_path):
@@ -148,32 +147,18 @@ def test_with_views_alone_it_learns_clicks_from_sessions(home, events, tmp_path)
 
 
 def test_one_that_lost_on_validation_is_not_served(home, tmp_path):
-    project = Project.open(shutil.copytree(home, tmp_path / "home"))
-    model, lists = (output_of(project.home.folder, f"systems/ranked/{name}") for name in ("reranker", "lists"))
+    stages = stages_of(copy_of(home, tmp_path))
+    project, model, lists = stages.project, stages.reranker("ranked"), stages.lists("ranked")
     client, service = client_of(project.home.folder)
     address = f"/listings/{client.get('/listings').json()['listings'][0]['listing_id']}/alternatives"
     assert client.get(f"{address}?guests=1").json()["order"] == "stored"
     assert client.get(f"{address}?check_in=2031-01-01&check_out=2031-01-03").json()["order"] == "reranker"
 
     lost = replace(model, result=replace(model.result, summary={"serves": False}))
-    project.home.publish("ranked", date.fromisoformat(CUTOFF), build_publication(project, "ranked", lists, lost))
+    swap_publication(project.home.folder, "ranked", build_publication(project, "ranked", lists, lost).name)
     service.watcher.refresh()
     assert client.get(f"{address}?user_id=u").json()["order"] == "stored"
     assert ids_of(client.get(f"{address}?user_id=u")) == ids_of(client.get(address))
-
-
-def test_simulated_lists_never_stay_live_over_real_ones(home, tmp_path):
-    project = Project.open(shutil.copytree(home, tmp_path / "home"))
-    client, service = client_of(project.home.folder)
-    simulated = project.home.store.get(project.home.live("ibknn").artifact)
-    data = write_data(tmp_path / "data", listings=street())
-    altcg("run", data, "--system", "ibknn", "--cutoff", "2019-01-01", home=project.home.folder)
-    project.home.publish("ibknn", date.fromisoformat(CUTOFF), simulated)
-    service.watcher.refresh()
-    systems = client.get("/health").json()["systems"]
-    assert {name: (about["cutoff"], about["listings"]) for name, about in systems.items()} == {
-        "ibknn": ("2019-01-01", 36)
-    }
 
 
 def test_no_user_id_reaches_a_publication_a_model_or_mlflow(home, events):

@@ -1,12 +1,10 @@
 """`altcg serve` as a process: under load, under generated requests, and in a browser."""
 
 import json
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import date
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.request import urlopen
@@ -14,15 +12,25 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
-from altcg_core.config.project import Project
 from altcg_core.publishing.publication import build_publication
 from tests.builders import exported
-from tests.serving_world import CUTOFF, MARKUP, USER, client_of, ids_of, output_of, reranked_home, served
+from tests.serving_world import (
+    MARKUP,
+    USER,
+    client_of,
+    copy_of,
+    ids_of,
+    live_of,
+    reranked_home,
+    served,
+    stages_of,
+    swap_publication,
+)
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    return shutil.copytree(reranked_home(tmp_path_factory.getbasetemp()), tmp_path_factory.mktemp("served") / "home")
+    return copy_of(reranked_home(tmp_path_factory.getbasetemp()), tmp_path_factory.mktemp("served"))
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +45,9 @@ def references(home):
 
 
 def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, address, references):
-    project, cutoff = Project.open(home), date.fromisoformat(CUTOFF)
-    old = project.home.store.get(project.home.live("ranked").artifact)
-    new = build_publication(project, "ranked", *(output_of(home, f"systems/ibknn/{n}") for n in ("lists", "reranker")))
+    stages = stages_of(home)
+    old = stages.project.home.store.get(live_of(home, "ranked").publication)
+    new = build_publication(stages.project, "ranked", stages.lists("ibknn"), stages.reranker("ibknn"))
     paths = [f"/listings/{name}/alternatives{query}" for name in references[:20] for query in ("", f"?user_id={USER}")]
 
     def traveller(number):
@@ -47,7 +55,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
         with closing(HTTPConnection(address.removeprefix("http://"), timeout=120)) as connection:
             for turn in range(20_000):
                 if (number, turn) == (0, 100):
-                    project.home.publish("ranked", cutoff, new)
+                    swap_publication(home, "ranked", new.name)
                 connection.request("GET", path := paths[(number + turn) % len(paths)])
                 reply = connection.getresponse()
                 assert reply.status == 200
@@ -60,7 +68,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
         travellers = list(pool.map(traveller, range(4)))
     expected = {}
     for publication in (new, old):
-        project.home.publish("ranked", cutoff, publication)
+        swap_publication(home, "ranked", publication.name)
         client, service = client_of(home)
         service.watcher.refresh()
         expected[publication.name] = {path: client.get(path).json() for path in paths}

@@ -1,7 +1,6 @@
 """The service's routes, filters and limits, on a street whose right answers are plain."""
 
 import shutil
-from contextlib import closing
 from urllib.parse import quote
 
 import numpy as np
@@ -9,14 +8,12 @@ import pandas as pd
 import pytest
 
 from altcg_core.api import open_home
-from altcg_core.data.reading import InputSettings
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.source_files import SourceFiles
 from altcg_core.serving.queries import MAX_BODY_BYTES, MAX_IDS, MAX_K, MAX_QUERY_BYTES
 from altcg_core.serving.server import check_exposure
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, write_data
-from tests.serving_world import MARKUP, ODD_IDS, STREET, client_of, ids_of, street
+from tests.serving_world import MARKUP, ODD_IDS, STREET, client_of, copy_of, ids_of, live_of, street, swap_publication
 
 CONFIG = """
 serving.depth = 12
@@ -52,10 +49,10 @@ def test_every_served_list_is_the_exported_one(client, home):
         reply = client.get(f"/listings/{quote(listing_id, safe='')}/alternatives").json()
         expected = own.rename(columns={"candidate_id": "listing_id"})[["listing_id", "score", "source"]]
         assert reply.pop("alternatives") == expected.to_dict("records")
-        live = Home(home).live("nearest")
+        live = live_of(home, "nearest")
         assert reply == {
             "system": "nearest",
-            "publication": live.artifact,
+            "publication": live.publication,
             "cutoff": str(live.cutoff),
             "order": "stored",
         }
@@ -85,6 +82,11 @@ def test_a_drained_list_is_refilled_with_look_alikes_that_pass_the_filters(clien
     assert [a["source"] for a in alternatives] == ["nearest"] * 4 + ["lookalike"] * 3
     assert [a["why"]["stored_rank"] for a in alternatives] == [4, 5, 8, 12, None, None, None]
     assert scores == sorted(scores, reverse=True)
+
+
+def test_a_larger_k_never_gives_fewer(client):
+    counts = [len(ids_of(client.get(f"{H0}?k={k}&guests=3"))) for k in (7, 12, 13, 300)]
+    assert counts == [7, 8, 8, 8]
 
 
 def test_an_id_that_holds_a_comma_can_be_excluded(client):
@@ -157,8 +159,8 @@ def test_mistakes_and_excess_get_a_clear_refusal(client, address, body, status, 
 
 
 def test_the_calendar_and_active_reload_without_a_run(home, tmp_path):
-    data = shutil.copytree(home.parent / "data", tmp_path / "data")
-    client, service = client_of(home, f"serving.data={data}")
+    data = shutil.copytree(home.parent / "data", tmp_path / "elsewhere")
+    client, service = client_of(copy_of(home, tmp_path), f"serving.data={data}")
 
     def after(**tables):
         write_data(data, **tables)
@@ -176,25 +178,28 @@ def test_the_calendar_and_active_reload_without_a_run(home, tmp_path):
     assert after(listings=listings[listings.listing_id != "h3"]) == (["h1", "h4"], "ok")
 
 
-def test_a_damaged_publication_or_pointer_leaves_the_last_good_one_in_use(home, tmp_path):
-    copy = Home(shutil.copytree(home, tmp_path / "home"))
+def test_a_damaged_publication_or_deployment_leaves_the_last_good_one_in_use(home, tmp_path):
+    copy = Home(copy_of(home, tmp_path))
     client, service = client_of(copy.folder)
-    before, other = client.get(H0).json(), copy.live("lookalike")
-    copy.publish("nearest", other.cutoff, copy.store.get(other.artifact))
-    (copy.store.get(other.artifact).path / "ids.keys.npy").unlink()
+    before, other = client.get(H0).json(), live_of(copy.folder, "lookalike").publication
+    swap_publication(copy.folder, "nearest", other)
+    (copy.store.get(other).path / "ids.keys.npy").unlink()
     service.watcher.refresh()
     assert client.get(H0).json() == before
     assert "altcg_refresh_problems 2.0" in client.get("/metrics").text
-    (copy.folder / "live" / "nearest.json").write_text("{")
+    (copy.folder / "deployment.json").write_text("{")
     service.watcher.refresh()
     assert client.get(H0).json() == before
 
 
 def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_again(home, tmp_path):
-    copy = Home(shutil.copytree(home, tmp_path / "home"))
+    copy = Home(copy_of(home, tmp_path))
     client, service = client_of(copy.folder)
     before = client.get(H0).json()
-    for artifact, name in ((before["publication"], "pairs.rows.npy"), (copy.find("nearest").artifact, "index.parquet")):
+    for artifact, name in (
+        (before["publication"], "pairs.rows.npy"),
+        (live_of(copy.folder, "nearest").lists, "index.parquet"),
+    ):
         with (copy.store.folder / artifact / name).open("r+b") as file:
             file.seek(-20, 2)
             file.write(b"\x01\x02\x03\x04")
@@ -210,10 +215,10 @@ def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_aga
 def test_files_reload_from_a_relative_folder_that_has_production_lists(home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     listings = pd.DataFrame(street()).assign(active=lambda table: table.listing_id != "h1")
-    write_data(tmp_path / "data", listings=listings, today={"reference_id": ["h0"], "candidate_id": "h1", "rank": 1})
-    published = client_of(home)[1].watcher.of(None).publication
-    with closing(SourceFiles("data", InputSettings(production={"path": "today.csv"}))) as files:
-        assert np.flatnonzero(~files.availability(published).active).tolist() == [published.ids.row_of("h1")]
+    write_data(tmp_path / "other", listings=listings, production={"reference_id": ["h0"], "rank": "unreadable"})
+    client, service = client_of(copy_of(home, tmp_path), "serving.data=other")
+    service.watcher.refresh()
+    assert ids_of(client.get(f"{H0}?k=1")) == ["h2"]
 
 
 def test_a_token_guards_all_that_holds_data(home):

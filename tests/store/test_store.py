@@ -6,17 +6,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 from threading import Barrier
 
 import pytest
 
-from altcg_core.config.housekeeping import HomeSettings
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.room import require_room
 from altcg_core.store import checksums
 from altcg_core.store.artifacts import BuildResult, Store
-from altcg_core.store.atomic import read_json, write_json
+from altcg_core.store.disk import require_room
 from altcg_core.store.home import Home
 
 STALLED = """
@@ -67,7 +64,7 @@ def test_a_failed_stage_leaves_nothing(tmp_path, error, message):
         ("file", lambda text: text[:3]),
         ("file", bytes.upper),
         ("file", None),
-        ("manifest.json", lambda text: text.replace(b'"rows": 1', b'"rows": 7')),
+        ("manifest.json", lambda text: text.replace(b'"inputs"', b'"outputs"')),
         ("manifest.json", lambda text: b"\xff" + text[1:]),
         ("manifest.json", None),
     ],
@@ -90,30 +87,22 @@ def test_a_damaged_artifact_is_never_read_and_is_built_again(tmp_path, name, cha
     assert f"{built.name} is damaged" in caplog.text
 
 
-def test_files_are_read_again_only_after_a_change_a_copy_or_a_restart(tmp_path, monkeypatch):
+def test_files_are_read_again_only_after_a_change_or_while_a_power_cut_could_lose_them(tmp_path, monkeypatch):
     name, checksum, read = Store(tmp_path / "a").build("a", {}, {}, write).name, checksums._checksum, []
     monkeypatch.setattr(checksums, "_checksum", lambda file: read.append(file) or checksum(file))
 
-    def reads_in(folder):
-        time.sleep(0.02)
+    def reads_in(folder, is_new_process=False):
+        time.sleep(0.03)
         read.clear()
+        if is_new_process:
+            checksums._checked_here.clear()
         assert Store(folder).find(name)
         return len(read)
 
-    reads_in(tmp_path / "a")
-    assert reads_in(tmp_path / "a") == 0
     copy = shutil.copytree(tmp_path / "a", tmp_path / "b")
-    assert [reads_in(copy), reads_in(copy)] == [1, 0]
-    monkeypatch.setattr(checksums, "_boot_time", lambda: 0)
-    assert [reads_in(copy), reads_in(copy)] == [1, 0]
-
-
-def test_a_damaged_pointer_is_passed_over_and_written_again(tmp_path, caplog):
-    write_json(file := tmp_path / "pointer.json", {"cutoff": date(2025, 1, 1)})
-    file.write_text(file.read_text().replace("2025-", "2925-"))
-    assert read_json(file) is None and "pointer.json is damaged" in caplog.text
-    write_json(file, {"cutoff": date(2025, 1, 1)})
-    assert read_json(file) == {"cutoff": "2025-01-01"}
+    assert [reads_in(copy), reads_in(copy), reads_in(copy, is_new_process=True)] == [1, 0, 1]
+    monkeypatch.setattr(checksums, "_FLUSH_SECONDS", 0)
+    assert [reads_in(copy, is_new_process=True), reads_in(copy, is_new_process=True)] == [1, 0]
 
 
 def test_two_writers_of_one_artifact_both_succeed(tmp_path):
@@ -151,22 +140,7 @@ def test_a_newer_format_is_refused_before_anything_is_written(tmp_path):
         Home(tmp_path)
 
 
-def test_a_run_that_cannot_fit_is_refused_unless_it_is_stored_already(tmp_path, monkeypatch):
-    monkeypatch.setattr("altcg_core.publishing.room.free_bytes", lambda _folder: 1_000)
-    store = Store(tmp_path)
-    tables = store.build("input", {}, {}, write)
-    with pytest.raises(AltcgError, match=r"1.0 kB free.*altcg prune"):
-        require_room(store, HomeSettings(), tables, 50_000)
-    require_room(store, HomeSettings(check_disk=False), tables, 50_000)
-    store.build(
-        "lists", {}, {"input": tables}, lambda f: BuildResult({"bytes": (f / "file").write_bytes(bytes(50_000))})
-    )
-    require_room(store, HomeSettings(), tables, 50_000)
-
-
-def test_an_old_cutoff_never_replaces_newer_live_lists(tmp_path):
-    home = Home(tmp_path)
-    new, old = (home.store.build("lists", {"n": n}, {}, write) for n in range(2))
-    home.publish("best", date(2025, 2, 1), new)
-    home.publish("best", date(2025, 1, 1), old)
-    assert home.live("best").artifact == new.name
+def test_work_that_cannot_fit_is_refused(tmp_path):
+    require_room(tmp_path / "new", 1_000)
+    with pytest.raises(AltcgError, match=r"at least .* GB.*altcg prune"):
+        require_room(tmp_path / "new", 10**18)
