@@ -46,12 +46,12 @@ class Receipt:
 
     def watch(self, project: "Project") -> None:
         """Call it before the input is read, so that a change during the run counts as one."""
-        from altcg_core.data.reading import InputSettings
-        from altcg_core.data.reading.files import explained_os_errors, find_files
+        from altcg_core.data.reading import InputSettings, open_input
 
-        with explained_os_errors():
-            sources = find_files(project.data, project.settings.of(InputSettings)).sources
-            data, tables = str(project.data), [str(source.path) for source in sources.values()]
+        settings = project.settings.of(InputSettings)
+        if not settings.has_remote_table:  # No file shows that a database has changed.
+            with open_input(project.data, settings) as opened:
+                data, tables = str(project.data), [location.label for location in opened.locations.values()]
             self._watched = {"data": data, "tables": tables, "files": _input_stamp(data, tables), "day": _today()}
 
     def keep(self, project: "Project", outcome: "Outcome", printed: dict[str, Any]) -> None:
@@ -62,7 +62,7 @@ class Receipt:
         lists = [home.find(name, day).artifact for name in systems for day in (outcome.cutoff, outcome.built)]
         live = [built.artifact for built in home.live_systems() if built.system in systems]
         remembered = digest(home.last_run()["settings"]) == digest(project.settings.given | {"data": project.data})
-        if not (remembered and outcome.artifacts.issuperset([*lists, *live])):
+        if not (self._watched and remembered and outcome.artifacts.issuperset([*lists, *live])):
             return  # Another run shares the home, and has had the last word.
         used = outcome.artifacts.union(*(in_use(home.store.get(own)) for own in lists))
         local = tracking_uri(project) == f"sqlite:///{home.folder / LOCAL_FILE}"

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from altcg_core.data.bots import CRAWLER_LISTINGS as CRAWLER_LISTINGS
+from altcg_core.data.bots import DAY as DAY
+from altcg_core.data.bots import find_bots, shared_ids
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.impressions import encode_impressions
 from altcg_core.data.tables import run_numbers_of
@@ -17,18 +20,17 @@ from altcg_core.lists.sparse import group_by, run_numbers
 from altcg_core.runtime.parallel import together
 from altcg_core.store.arrays import load_arrays, load_between, save_arrays
 
-CRAWLER_LISTINGS = 1000
-DAY = 86_400_000_000
 _LOG, _LOGGED_IDS = "log.parquet", "logged_ids.parquet"
 
 
 @dataclass(frozen=True)
 class Events:
-    """Sorted by user, session and time. Users and sessions are numbers that rise down the arrays."""
+    """One array for each column of the events, sorted by user, session and time. Users and sessions are numbers."""
 
     users: np.ndarray
     sessions: np.ndarray
     rows: np.ndarray
+    """Each event's listing, as its row in the catalog."""
     times: np.ndarray
     """Microseconds since 1970."""
     types: np.ndarray
@@ -49,7 +51,16 @@ class Events:
         return cls(**load_arrays(folder / _LOG))
 
 
+class Travellers(NamedTuple):
+    """Who made each event of a window, once bots and shared ids are told apart from people."""
+
+    numbers: np.ndarray
+    is_human: np.ndarray
+    counts: dict[str, int]
+
+
 def microseconds(moment: datetime) -> int:
+    """A UTC time as `Events.times` holds it."""
     return int(np.datetime64(moment, "us").astype(np.int64))
 
 
@@ -65,7 +76,7 @@ def encode_log(folder: Path, threads: int = 1) -> None:
         coded = pc.dictionary_encode(ids).combine_chunks()
         pq.write_table(pa.table({"listing_id": coded.dictionary}), folder / _LOGGED_IDS, use_dictionary=False)
         of_events, of_impressions = np.split(coded.indices.to_numpy(), [len(ids) - len(shown)])
-        encode_impressions(folder, of_impressions)
+        encode_impressions(folder, of_impressions, column("user_id") if len(shown) else None)
         return of_events
 
     def others() -> dict[str, np.ndarray]:
@@ -89,32 +100,50 @@ def logged_rows(folder: Path, catalog: Catalog) -> np.ndarray:
 
 
 def events_between(
-    folder: Path, rows_of_logged: np.ndarray, start: datetime, stop: datetime
-) -> tuple[Events, dict[str, int]]:
-    """The catalog's events in `[start, stop)` without crawlers, and counts of what was set aside."""
+    folder: Path, rows_of_logged: np.ndarray, catalog_size: int, start: datetime, stop: datetime
+) -> tuple[Events, dict[str, int], np.ndarray]:
+    """The catalog's events in `[start, stop)` without bots, counts of what was set aside, and the bots' numbers."""
     log = Events(**load_between(folder / _LOG, microseconds(start), microseconds(stop)))
-    crawlers, rows = _crawlers(log), rows_of_logged[log.rows]
-    human = ~np.isin(log.users, crawlers)
+    (travellers, human, counts), rows = travellers_of(log, catalog_size), rows_of_logged[log.rows]
     kept = np.flatnonzero(human & (rows >= 0))
     # Users are renumbered by where they first looked, which keeps a region's audiences together in memory.
-    users = run_numbers(log.users[kept])
+    users = run_numbers(travellers[kept])
     first_rows = rows[kept[np.flatnonzero(np.diff(users, prepend=-1))]]
-    events = replace(log, rows=rows).take(kept[group_by(first_rows[users], int(rows.max(initial=0)) + 1).targets])
+    order = kept[group_by(first_rows[users], int(rows.max(initial=0)) + 1).targets]
+    events = replace(log, users=travellers, rows=rows).take(order)
+    events = replace(events, users=run_numbers(events.users), sessions=run_numbers(events.sessions))
+    bots = np.setdiff1d(log.users[~human], log.users[human]) if counts["shared_ids"] else np.unique(log.users[~human])
+    return events, counts | {"events_outside_catalog": int(human.sum()) - len(kept)}, bots
+
+
+def travellers_of(log: Events, catalog_size: int) -> Travellers:
+    """Each session of an id that many visitors share becomes a traveller, and then bots are found."""
+    numbers, shared = log.users, shared_ids(log.users, log.sessions)
+    is_shared = np.isin(log.users, shared)
+    if len(shared):
+        numbers = run_numbers(np.where(is_shared, -1 - log.sessions, log.users))
+    is_bot = find_bots(numbers, log.rows, log.times, catalog_size)
+    is_human = ~is_bot[numbers]
     counts = {
-        "crawlers": len(crawlers),
-        "crawler_events": len(log) - int(human.sum()),
-        "events_outside_catalog": int(human.sum()) - len(kept),
+        "crawlers": int(is_bot.sum()),
+        "crawler_events": len(log) - int(is_human.sum()),
+        "shared_ids": len(shared),
+        "shared_id_events": int(is_shared.sum()),
     }
-    return replace(events, users=run_numbers(events.users), sessions=run_numbers(events.sessions)), counts
+    return Travellers(numbers, is_human, counts)
 
 
-def count_crawlers(folder: Path) -> int:
-    """Over the whole log."""
-    return len(_crawlers(Events.load(folder)))
-
-
-def _crawlers(log: Events) -> np.ndarray:
-    busy = np.bincount(log.users)[log.users] > CRAWLER_LISTINGS
-    pairs = np.unique(log.users[busy].astype(np.int64) << 32 | log.rows[busy])
-    users, listings = np.unique(pairs >> 32, return_counts=True)
-    return users[listings > CRAWLER_LISTINGS]
+def bot_notices(counts: dict[str, int], start: datetime, stop: datetime) -> list[str]:
+    """What `travellers_of` found in a window, in words."""
+    span, notices = f"From {start.date()} to {stop.date()}", []
+    if counts["crawlers"]:
+        notices.append(
+            f"{span}, {counts['crawlers']:,} user(s) were set aside as bots or crawlers, for a reach or a pace far "
+            f"beyond other users' ({counts['crawler_events']:,} events)."
+        )
+    if counts["shared_ids"]:
+        notices.append(
+            f"{span}, {counts['shared_ids']:,} user id(s) had so many sessions that they must be placeholders. Each of "
+            f"their sessions counts as one traveller ({counts['shared_id_events']:,} events)."
+        )
+    return notices

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from altcg_core.config.project import Project
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.reading.database import connect, identifier
-from altcg_core.data.reading.raw import path_literal
+from altcg_core.data.reading.database import connect, identifier, path_literal
 from altcg_core.data.schema import TABLES
 from altcg_core.store.artifacts import BuildResult
 

@@ -4,14 +4,11 @@ import tempfile
 from collections.abc import Hashable
 from pathlib import Path
 
-from altcg_core.data.reading import InputSettings, TableSettings, input_fingerprint, read_input
-from altcg_core.data.reading.columns import COLUMNS
-from altcg_core.data.reading.files import find_files
+from altcg_core.data.reading import InputSettings, input_fingerprint
+from altcg_core.data.reading.watched import read_watched, watched_stamp
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.publication import Publication
-
-_WATCHED = ("listings", "calendar")
 
 
 class SourceFiles:
@@ -44,25 +41,13 @@ class SourceFiles:
 
     def _version(self) -> Hashable:
         try:
-            sources = find_files(self._folder, self._settings).sources if self._folder else {}
-            stats = {part: part.stat() for name in _WATCHED if name in sources for part in sources[name].parts}
-        except (AltcgError, OSError) as error:
+            return watched_stamp(self._folder, self._settings) if self._folder else None
+        except AltcgError as error:
             return self._folder, str(error)
-        files = [(part, stat.st_ino, stat.st_size, stat.st_mtime_ns) for part, stat in stats.items()]
-        return self._settings.model_dump_json(), *files
 
     def _read_tables(self, folder: Path) -> "tempfile.TemporaryDirectory[str]":
-        """The reader is pointed at an empty folder, so it reads just the tables that are named by path."""
-        files = find_files(folder, self._settings)
-        paths = {
-            name: self._settings.table(name).model_copy(update={"path": str(files.sources[name].path)})
-            for name in _WATCHED
-            if name in files.sources
-        }
-        others = {"layout": files.layout} | {name: TableSettings() for name in COLUMNS if name not in _WATCHED}
         read = tempfile.TemporaryDirectory(prefix="altcg-live-")
-        with tempfile.TemporaryDirectory() as empty:
-            read_input(Path(empty), self._settings.model_copy(update=paths | others), Path(read.name), threads=1)
+        read_watched(folder, self._settings, Path(read.name))
         if self._version() != self.version:
             raise AltcgError("The listings or the calendar changed while they were read. They will be read again.")
         return read

@@ -11,9 +11,9 @@ from altcg_core.config.project import Project
 from altcg_core.data import catalog as catalog_file
 from altcg_core.data.as_of import Snapshot, last_change, snapshot_size, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.events import CRAWLER_LISTINGS, Events, events_between, logged_rows, microseconds
+from altcg_core.data.events import Events, bot_notices, events_between, logged_rows, microseconds
 from altcg_core.data.graph import Graph
-from altcg_core.data.impressions import impressions_between
+from altcg_core.data.impressions import Impressions, impressions_between
 from altcg_core.data.production import store_production
 from altcg_core.data.schema import EventType
 from altcg_core.data.windows import midnight
@@ -30,7 +30,7 @@ _LOGGED_ROWS = "logged_rows.parquet"
 
 
 def snapshots_of(project: Project, data: Artifact) -> tuple[Snapshot, ...]:
-    """In order: the input's own, or else those that earlier runs kept and the undated catalog."""
+    """The catalog's snapshots in order: the input's own, or else those that earlier runs kept and the present one."""
     if dated := data.result.summary["snapshots"]:
         return tuple(Snapshot(date.fromisoformat(day), data.path / "listings.parquet") for day in dated)
     present = _undated_snapshot(project, data)
@@ -44,6 +44,7 @@ def keep_snapshot(project: Project, data: Artifact) -> None:
 
 
 def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifact:
+    """The listings as they were known at a fold's cutoff."""
     days, threads = timeline(project, data), project.settings.threads
     moment = days.window(cutoff, fold).cutoff
     # Nothing can leak at the end of the log, and lists for a site must hold today's homes even if the log lags.
@@ -85,6 +86,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
 
 
 def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
+    """The events and impressions of a fold's training window, and the production lists of its cutoff."""
     window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
 
     def write(folder: Path) -> BuildResult:
@@ -96,13 +98,14 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
         summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
         summary["events_are_reviews"] = data.result.summary["events_are_reviews"]
-        return BuildResult(summary, crawler_notices(counts, window.start, window.cutoff), preview)
+        return BuildResult(summary, bot_notices(counts, window.start, window.cutoff), preview)
 
     used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}
     return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
 
 
 def graph(project: Project, history: Artifact) -> Artifact:
+    """Which users and sessions touched which listings, in an `events` artifact."""
     listings = history.input("catalog")
 
     def write(folder: Path) -> BuildResult:
@@ -119,25 +122,15 @@ def graph(project: Project, history: Artifact) -> Artifact:
     return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
 
 
-def between(project: Project, data: Artifact, listings: Artifact, start: datetime, stop: datetime) -> list[Any]:
-    """The events with their counts, and the impressions."""
-    rows = load_arrays(listings.path / _LOGGED_ROWS)["row"]
-    stop = stop if listings.result.summary["rows"] else start
-    return together(
-        project.settings.threads,
-        partial(events_between, data.path, rows, start, stop),
-        partial(impressions_between, data.path, rows, microseconds(start), microseconds(stop)),
-    )
+def between(
+    project: Project, data: Artifact, listings: Artifact, start: datetime, stop: datetime
+) -> tuple[tuple[Events, dict[str, int]], Impressions]:
+    """The events of `[start, stop)` with counts of what was set aside, and the impressions. Bots are in neither."""
+    rows, size = load_arrays(listings.path / _LOGGED_ROWS)["row"], listings.result.summary["rows"]
+    stop = stop if size else start
+    kept, counts, bots = events_between(data.path, rows, size, start, stop)
+    return (kept, counts), impressions_between(data.path, rows, microseconds(start), microseconds(stop), bots)
 
 
 def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:
     return Snapshot(timeline(project, data).end.date(), data.path / "listings.parquet")
-
-
-def crawler_notices(counts: dict[str, int], start: datetime, stop: datetime) -> list[str]:
-    if not counts["crawlers"]:
-        return []
-    return [
-        f"From {start.date()} to {stop.date()}, {counts['crawlers']:,} user(s) with over {CRAWLER_LISTINGS:,} "
-        f"listings were set aside as crawlers ({counts['crawler_events']:,} events)."
-    ]

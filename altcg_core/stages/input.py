@@ -1,23 +1,68 @@
 """From the user's tables to the `input` artifact."""
 
+from datetime import date, timedelta
 from pathlib import Path
 
 from altcg_core.config.project import Project
 from altcg_core.data.as_of import snapshot_sizes
 from altcg_core.data.events import encode_log
-from altcg_core.data.reading import InputReport, InputSettings, input_fingerprint, read_input
-from altcg_core.data.windows import Timeline, WindowSettings
+from altcg_core.data.reading import InputReport, InputSettings, open_input
+from altcg_core.data.windows import Timeline, WindowSettings, midnight
 from altcg_core.runtime.memory import trim_memory
 from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.locks import reclaim_scratch, scratch_in
 
-_REPORT, _DIGESTS = "report.json", "digests.json"
+_REPORT, _HASHES = "report.json", "digests.json"
+_MARGIN = timedelta(weeks=1)  # So that a day without events cannot be taken for the start of the log.
 
 
-def read_tables(project: Project) -> Artifact:
-    settings, threads = project.settings.of(InputSettings), project.settings.threads
+def read_tables(project: Project, since: date | None = None) -> Artifact:
+    """The user's tables, read and checked. The summary's `since` is the first day read, or None for all.
+
+    With `since`, databases and lakes leave out earlier events and impressions. The lists at the end of the data are
+    still those of the whole log: where they need earlier events, the read is repeated from further back.
+    """
+    tables = _read(project, since)
+    for _ in range(2):
+        if not tables.result.summary["since"]:
+            break
+        days = timeline(project, tables)
+        needed = _first_day_used(project, days.end.date())
+        if since and since <= needed and days.first < days.end and days.first.date() <= needed:
+            break
+        since = needed - _MARGIN if since and since > needed else None
+        tables = _read(project, since)
+    return tables
+
+
+def since_for(project: Project, cutoff: date) -> date:
+    """The `since` that lets `read_tables` read just once, if the data ends at or after `cutoff`."""
+    return _first_day_used(project, cutoff) - _MARGIN
+
+
+def data_folder(project: Project) -> Path | None:
+    """The data folder, or None where the settings locate the catalog and name no folder."""
+    return (
+        None if project.settings.data is None and project.settings.of(InputSettings).locates_catalog else project.data
+    )
+
+
+def report_of(data: Artifact) -> InputReport:
+    """What was read and skipped to make an `input` artifact."""
+    return InputReport.model_validate_json((data.path / _REPORT).read_text("utf-8"))
+
+
+def timeline(project: Project, data: Artifact) -> Timeline:
+    """The days that an `input` artifact's events cover."""
+    report = report_of(data)
+    return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
+
+
+def _read(project: Project, since: date | None) -> Artifact:
+    settings, threads, store = project.settings.of(InputSettings), project.settings.threads, project.home.store
 
     def write(folder: Path) -> BuildResult:
-        report = read_input(project.data, settings, folder, threads)
+        report = tables.read(folder, threads)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         trim_memory()
         encode_log(folder, threads)
@@ -25,16 +70,27 @@ def read_tables(project: Project) -> Artifact:
         sizes = snapshot_sizes(folder / "listings.parquet")
         dated = {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
         kinds = {"simulated": report.simulated, "events_are_reviews": report.events_are_reviews}
-        return BuildResult({"rows": sum(rows.values()), **rows, **dated, **kinds}, report.notices)
+        summary = {"rows": sum(rows.values()), **rows, **dated, **kinds, "since": tables.since}
+        return BuildResult(summary, report.notices)
 
-    fingerprint = input_fingerprint(project.data, settings, project.home.cache / _DIGESTS)
-    return project.home.store.build("input", {"fingerprint": fingerprint}, {}, write)
+    # Copies of remote tables hold travellers' ids, so they lie where a killed run's are found and removed.
+    with store.in_use():
+        reclaim_scratch(store.folder)
+        with (
+            scratch_in(store.folder) as scratch,
+            open_input(
+                data_folder(project), settings, scratch, since, hashes_file=project.home.cache / _HASHES
+            ) as tables,
+        ):
+            return store.build("input", {"fingerprint": tables.fingerprint}, {}, write)
 
 
-def report_of(data: Artifact) -> InputReport:
-    return InputReport.model_validate_json((data.path / _REPORT).read_text("utf-8"))
-
-
-def timeline(project: Project, data: Artifact) -> Timeline:
-    report = report_of(data)
-    return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
+def _first_day_used(project: Project, cutoff: date) -> date:
+    """The start of the earliest history fold that any system could learn from at this cutoff, in an endless log."""
+    settings = project.settings
+    rankers = [
+        settings.for_system(name).rankers[system.ranker] for name, system in settings.systems.items() if system.ranker
+    ]
+    folds = max([2, *(ranker.folds for ranker in rankers)])  # A re-ranker uses two.
+    endless = Timeline(midnight(date.min), midnight(cutoff), settings.of(WindowSettings))
+    return endless.window(cutoff, folds).start.date()

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.config.project import Project
+from altcg_core.data.events import bot_notices
 from altcg_core.data.truth import Truth
 from altcg_core.evaluation.metrics import inverse_propensities
 from altcg_core.runtime.workers import Workers
-from altcg_core.stages.folds import between, crawler_notices
+from altcg_core.stages.folds import between
 from altcg_core.stages.input import timeline
 from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.views import load_catalog
@@ -32,7 +33,7 @@ def build_truth(project: Project, data: Artifact, listings: Artifact, cutoff: da
             save_arrays(folder / WEIGHTS, {"weight": inverse_propensities(shown, len(known))})
         result = describe_lists(stored, known, None)
         summary = result.summary | {"from": window.cutoff, "until": window.end, "events": len(later)}
-        return BuildResult(summary, crawler_notices(counts, window.cutoff, window.end), result.preview)
+        return BuildResult(summary, bot_notices(counts, window.cutoff, window.end), result.preview)
 
     used = {"cutoff": window.cutoff, "end": window.end, "judges": not fold}
     return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from altcg_core.data.reading.columns import name_key
 from altcg_core.data.reading.settings import Layout
 
 SIGNATURE = {
@@ -32,22 +33,31 @@ NAMES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
+_HAS_AMENITY = "list_contains(list_transform(amenities, lambda name: lower(trim(name))), '{}')"
+ALLOWS_PETS = _HAS_AMENITY.format("pets allowed")
+
+
 def layout_of(names: Collection[str]) -> Layout:
-    is_airbnb = "id" in names and "listing_id" not in names and len(SIGNATURE.intersection(names)) >= 2
+    """Whose layout a catalog with these column names has."""
+    keys = set(map(name_key, names))
+    is_airbnb = "id" in keys and "listingid" not in keys and len(keys.intersection(map(name_key, SIGNATURE))) >= 2
     return "inside_airbnb" if is_airbnb else "altcg"
 
 
-def derived_listing_columns(found: Collection[str], town_is_finer: bool) -> dict[str, str]:
-    """SQL over the typed catalog, for the columns that this layout holds in another form."""
+def derived_listing_columns(found: Collection[str], town_is_finer: bool, states_pets: bool) -> dict[str, str]:
+    """SQL over the typed catalog, for the columns that this layout holds in another form.
+
+    `states_pets` is whether any listing has the amenity "Pets allowed". Some years' files never give it.
+    """
     derived = {
-        "amenities": "list_filter(amenities, lambda name: NOT starts_with(name, 'translation missing'))",
-        "pets_allowed": """coalesce(
-            pets_allowed, CASE WHEN list_max(amenities) > '' THEN list_contains(amenities, 'Pets allowed') END)""",
+        "amenities": "list_filter(amenities, lambda name: NOT starts_with(lower(name), 'translation missing'))",
+        "pets_allowed": f"""coalesce(
+            pets_allowed, CASE WHEN {states_pets} AND list_max(amenities) > '' THEN {ALLOWS_PETS} END)""",
         # Leaving this box unticked never barred children.
-        "children_allowed": """coalesce(
-            children_allowed, CASE WHEN list_contains(amenities, 'Family/kid friendly') THEN true END)""",
+        "children_allowed": f"""coalesce(
+            children_allowed, CASE WHEN {_HAS_AMENITY.format("family/kid friendly")} THEN true END)""",
         "free_cancellation": """coalesce(
-            free_cancellation, regexp_matches(cancellation_policy, '^(flexible|moderate)'))""",
+            free_cancellation, regexp_matches(cancellation_policy, '(?i)^(flexible|moderate)'))""",
         "rating": "nullif(rating, 0)",
         "price": "nullif(price, 0)",
     }
@@ -59,7 +69,7 @@ def derived_listing_columns(found: Collection[str], town_is_finer: bool) -> dict
     if "room_type" in found:
         # The old layout calls a spare room a "House". This is the new layout's wording.
         derived["property_type"] = """CASE
-            WHEN room_type IN ('private', 'shared') AND NOT regexp_matches(property_type, '(?i)room$|room in ')
+            WHEN room_type IN ('private', 'shared') AND NOT regexp_matches(property_type, '(?i)\\broom\\b')
             THEN upper(room_type[1]) || room_type[2:] || ' room in ' || lower(property_type) ELSE property_type END"""
     if town_is_finer:
         # In the countryside the "neighbourhood" is a whole district, and the "city" is a village inside it.

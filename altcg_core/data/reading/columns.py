@@ -42,6 +42,9 @@ REQUIRED = {
     "references": ("listing_id",),
 }
 
+LOGS = ("events", "impressions")
+"""The tables that grow by a row for each thing that happens."""
+
 # Their values identify people, so no message quotes them.
 PRIVATE = ("user_id", "session_id")
 
@@ -52,5 +55,6 @@ def name_key(name: str) -> str:
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a mistyped name, or nothing."""
     close = get_close_matches(name, list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,5 +1,6 @@
 """The DuckDB connection, SQL quoting, and the way that a query reports a bad value."""
 
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ FENCE = "\x1e"
 
 
 def connect(scratch: Path, threads: int, memory_gb: float) -> Connection:
+    """An in-memory database in UTC that spills to `scratch`, and never downloads an extension."""
     db = duckdb.connect(
         config={
             "threads": threads,
@@ -31,15 +33,27 @@ def connect(scratch: Path, threads: int, memory_gb: float) -> Connection:
 
 
 def literal(text: object) -> str:
+    """Text as a SQL string."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
 def identifier(name: str) -> str:
+    """A column's or table's name as SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
+def path_literal(path: Path) -> str:
+    """A file's path as SQL. DuckDB takes every path that it reads as a glob."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def is_numeric(type_: str) -> bool:
+    """Whether one of DuckDB's types is a number."""
+    return bool(re.fullmatch(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL[^\]]*", type_))
+
+
 def first_row(db: Connection, query: str) -> tuple[Any, ...]:
-    """Empty when the query finds nothing."""
+    """The first row of a query's result, which is empty if there is none."""
     rows = db.execute(query).fetchall()
     return rows[0] if rows else ()
 
@@ -52,8 +66,8 @@ def failure(before: str, example: str, after: str) -> str:
 
 
 @contextmanager
-def explained_errors(path: Path) -> Iterator[None]:
-    """Turns whatever DuckDB raises while reading `path` into a message for the user."""
+def explained_errors(label: str) -> Iterator[None]:
+    """Turns whatever DuckDB raises while reading a table into a message for the user."""
     try:
         yield
     except (duckdb.Error, pa.ArrowException, OSError) as error:
@@ -61,15 +75,15 @@ def explained_errors(path: Path) -> Iterator[None]:
         if FENCE in text:
             raise AltcgError(text.split(FENCE)[1]) from None
         if "No space left" in text or "max_temp_directory_size" in text:
-            raise AltcgError(f"The disk filled up while {path} was read. Free some space in altcg's home.") from None
+            raise AltcgError(f"The disk filled up while {label} was read. Free some space in altcg's home.") from None
         if "Out of Memory" in text:
             raise AltcgError(
-                f"Reading {path} ran out of memory. Raise input.memory_gb, or use fewer threads."
+                f"Reading {label} ran out of memory. Raise input.memory_gb, or use fewer threads."
             ) from None
         if isinstance(error, OSError) and error.errno:
             raise
         line = re.search(r"\bline:? (\d+)", text, re.IGNORECASE)
         raise AltcgError(
-            f"{path} could not be read{f' near line {line[1]}' if line else ''} ({type(error).__name__}). It is "
+            f"{label} could not be read{f' near line {line[1]}' if line else ''} ({type(error).__name__}). It is "
             "damaged, cut short, or not in the format that its extension names. Export it again."
         ) from None

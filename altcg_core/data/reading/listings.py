@@ -11,7 +11,7 @@ from altcg_core.data.reading.database import Connection, first_row, identifier, 
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings, Layout
-from altcg_core.data.reading.values import never_empty, room_type, typed_columns
+from altcg_core.data.reading.values import never_empty, room_type
 from altcg_core.data.reading.writing import absent_columns, batches_of, select_list, write_table
 from altcg_core.data.schema import LISTINGS
 from altcg_core.errors import AltcgError
@@ -23,11 +23,13 @@ _SMALLEST_ROW_GROUP = 5_000
 _CHECKED = "listing_id, snapshot_date, latitude, longitude, rating, currency, coalesce(market, country) AS place"
 
 
-def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: InputSettings, target: Path) -> list[str]:
-    """Writes `target`, and returns notices."""
+def read_listings(
+    db: Connection, raw: RawTable, typed: dict[str, str], layout: Layout, settings: InputSettings, target: Path
+) -> list[str]:
+    """Writes `target`, and returns notices. `typed` holds the SQL for each of the table's columns."""
     if not raw.rows:
-        raise AltcgError(f"{raw.path} has no listings. Export it again, with one row for each listing.")
-    _create_typed(db, raw, settings)
+        raise AltcgError(f"{raw.location.label} has no listings. Export it again, with one row for each listing.")
+    _create_typed(db, raw, dict(typed), settings)
     notices = _drop_duplicates(db, raw)
     _check_snapshots(db, raw)
     _check_currencies(db, raw)
@@ -46,8 +48,10 @@ def read_listings(db: Connection, raw: RawTable, layout: Layout, settings: Input
 
     columns = {name: identifier(name) for name in LISTINGS.names}
     if layout == "inside_airbnb":
-        (town_is_finer,) = first_row(db, "SELECT entropy(city) > entropy(neighborhood) + 1 FROM typed")
-        columns |= airbnb.derived_listing_columns(raw.columns, bool(town_is_finer))
+        town_is_finer, states_pets = first_row(
+            db, f"SELECT entropy(city) > entropy(neighborhood) + 1, bool_or({airbnb.ALLOWS_PETS}) FROM typed"
+        )
+        columns |= airbnb.derived_listing_columns(raw.columns, bool(town_is_finer), bool(states_pets))
     columns |= {name: f"CASE WHEN {has_place} THEN {name} END" for name in ("latitude", "longitude")}
     # Exports often write 0 for a listing that nobody has rated.
     columns["rating"] = (
@@ -82,12 +86,11 @@ def _by_snapshot(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             yield batch
 
 
-def _create_typed(db: Connection, raw: RawTable, settings: InputSettings) -> None:
-    typed = typed_columns(db, raw, settings)
+def _create_typed(db: Connection, raw: RawTable, typed: dict[str, str], settings: InputSettings) -> None:
     ids = raw.columns["listing_id"]
     totals = ids.reject("marks a spreadsheet's row of totals. Remove that row.")
-    typed["listing_id"] = f"""CASE WHEN {ids.sql}::VARCHAR IN ('Total', 'TOTAL', 'Totals', 'Grand Total') THEN {totals}
-        ELSE {never_empty(ids, typed["listing_id"])} END"""
+    is_total = f"lower({ids.sql}::VARCHAR) IN ('total', 'totals', 'grand total')"
+    typed["listing_id"] = f"CASE WHEN {is_total} THEN {totals} ELSE {never_empty(ids, typed['listing_id'])} END"
     if column := raw.columns.get("amenities"):
         snapshot = typed.get("snapshot_date", "NULL::DATE")
         typed["amenities"] = amenities.amenity_list(db, column, snapshot, settings.amenity_separator)
@@ -119,11 +122,12 @@ def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
     if conflict:
         listing, day, header = conflict
         raise AltcgError(
-            f"{raw.path} has conflicting duplicate rows for listing_id {listing!r}{f' on {day}' if day else ''}: they "
-            f"differ in column {header!r}. Keep one row, or give each its own snapshot_date."
+            f"{raw.location.label} has conflicting duplicate rows for listing_id {listing!r}"
+            f"{f' on {day}' if day else ''}: they differ in column {header!r}. Keep one row, or give each its own "
+            "snapshot_date."
         )
     (dropped,) = first_row(db, f"DELETE FROM typed USING repeats WHERE {pairs} AND typed.rowid <> repeats.first_row")
-    return [f"Skipped {counted(dropped, 'exact duplicate')} in {raw.path.name}."]
+    return [f"Skipped {counted(dropped, 'exact duplicate')} in {raw.location.name}."]
 
 
 def _check_snapshots(db: Connection, raw: RawTable) -> None:

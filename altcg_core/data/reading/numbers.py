@@ -2,7 +2,7 @@
 
 import re
 
-from altcg_core.data.reading.database import Connection, first_row, literal
+from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
 
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "position": (0, 10**9)}
@@ -18,12 +18,9 @@ AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
 OTHER_MARK = {".": ",", ",": "."}
 
 
-def is_numeric(column: Column) -> bool:
-    return bool(re.fullmatch(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*", column.type))
-
-
 def number(db: Connection, raw: RawTable, column: Column, decimal_mark: str | None) -> str:
-    if is_numeric(column):
+    """SQL over `cells` for the column as a number. It stops the read at a value that is none, or out of range."""
+    if is_numeric(column.type):
         value = f"{column.sql}::DOUBLE"
     elif column.name in GROUPED:
         value = _grouped(column, decimal_mark or _infer_decimal_mark(db, raw, column))

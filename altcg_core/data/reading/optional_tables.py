@@ -1,4 +1,4 @@
-"""Reads impressions, the calendar and production lists."""
+"""Reads impressions, the calendar, production lists and references. Each reader returns the rows that it wrote."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,32 +8,56 @@ import pyarrow as pa
 
 from altcg_core.data.reading.columns import COLUMNS, REQUIRED
 from altcg_core.data.reading.database import Connection, identifier
+from altcg_core.data.reading.events import traveller
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.repeats import changes, without_repeats
-from altcg_core.data.reading.settings import InputSettings
-from altcg_core.data.reading.times import with_plausible_times
-from altcg_core.data.reading.values import never_empty, typed_columns
+from altcg_core.data.reading.values import never_empty
 from altcg_core.data.reading.writing import batches_of, select_list, write_table
 from altcg_core.errors import AltcgError
 
 
-def read_impressions(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
-    typed = typed_columns(db, raw, settings)
+def read_impressions(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
+    typed = typed | {"user_id": traveller(typed)}
     # Sorted, so that neither the files' order nor the thread count shows in the result.
     order = dict.fromkeys(["user_id", "list_id", "position", "listing_id", *sorted(typed)])
-    columns = select_list({name: typed[name] for name in order})
-    checked = with_plausible_times(columns, "cells", raw.columns["timestamp"], settings)
-    query = f"FROM ({checked}) WHERE {_is_complete(raw)} ORDER BY ALL"
-    write_table("impressions", without_repeats(batches_of(db, query)), target)
+    query = _complete_rows(raw, {name: typed[name] for name in order})
+    return write_table("impressions", without_repeats(batches_of(db, query)), target)
 
 
-def read_calendar(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
-    typed = typed_columns(db, raw, settings)
-    columns = select_list({name: typed[name] for name in COLUMNS["calendar"] if name in typed})
-    query = f"FROM (SELECT {columns} FROM cells) WHERE {_is_complete(raw)} ORDER BY ALL"
-    write_table(
-        "calendar", _without_conflicts(raw, without_repeats(batches_of(db, query), REQUIRED["calendar"])), target
+def read_calendar(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
+    """Of rows that differ only in the price or the limits of a stay, the lowest is kept."""
+    query = _complete_rows(raw, {name: typed[name] for name in COLUMNS["calendar"] if name in typed})
+    days = without_repeats(batches_of(db, query), REQUIRED["calendar"])
+    return write_table("calendar", _without_conflicts(raw, days), target)
+
+
+def read_production(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
+    if "snapshot_date" in typed:
+        typed = typed | {"snapshot_date": never_empty(raw.columns["snapshot_date"], typed["snapshot_date"])}
+    query = f"SELECT * EXCLUDE (rank), min(rank) AS rank FROM ({_complete_rows(raw, typed)}) GROUP BY ALL ORDER BY ALL"
+    return write_table("production", batches_of(db, query), target)
+
+
+def read_references(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
+    if rows := write_table("references", without_repeats(batches_of(db, _complete_rows(raw, typed))), target):
+        return rows
+    raise AltcgError(
+        f"{raw.location.label} names no listing. List those that need lists, or remove it to get lists for all."
     )
+
+
+READERS = {
+    "impressions": read_impressions,
+    "calendar": read_calendar,
+    "production": read_production,
+    "references": read_references,
+}
+
+
+def _complete_rows(raw: RawTable, columns: dict[str, str]) -> str:
+    """A query for the rows that have every required value, sorted by these columns."""
+    is_complete = " AND ".join(f"{identifier(name)} IS NOT NULL" for name in REQUIRED[raw.name])
+    return f"FROM (SELECT {select_list(columns)} FROM cells) WHERE {is_complete} ORDER BY ALL"
 
 
 def _without_conflicts(raw: RawTable, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -48,19 +72,3 @@ def _without_conflicts(raw: RawTable, batches: Iterable[pa.RecordBatch]) -> Iter
                 "Keep one row for each listing and date."
             )
         yield batch
-
-
-def read_production(db: Connection, raw: RawTable, settings: InputSettings, target: Path) -> None:
-    typed = typed_columns(db, raw, settings)
-    if "snapshot_date" in typed:
-        typed["snapshot_date"] = never_empty(raw.columns["snapshot_date"], typed["snapshot_date"])
-    query = f"""SELECT * EXCLUDE (rank), min(rank) AS rank FROM (SELECT {select_list(typed)} FROM cells)
-        WHERE {_is_complete(raw)} GROUP BY ALL ORDER BY ALL"""
-    write_table("production", batches_of(db, query), target)
-
-
-READERS = {"impressions": read_impressions, "calendar": read_calendar, "production": read_production}
-
-
-def _is_complete(raw: RawTable) -> str:
-    return " AND ".join(f"{identifier(name)} IS NOT NULL" for name in REQUIRED[raw.name])

@@ -39,15 +39,21 @@ WITHOUT_TABLE = {
 
 
 class TableReport(BaseModel):
+    """What was read of one table."""
+
     files: list[str] = []
-    """Empty when the folder does not have the table."""
+    """The table's files, or the name of its query. It is empty when there is no such table."""
     rows_read: int = 0
     rows_kept: int = 0
     columns: list[str] = []
     """altcg's names for the columns that hold at least one value."""
+    unread_columns: list[str] = []
+    """The user's names for the columns that are not read."""
 
 
 class InputReport(BaseModel):
+    """What was read of all the tables, and what was set aside."""
+
     layout: Layout
     simulated: bool
     tables: dict[str, TableReport]
@@ -57,9 +63,14 @@ class InputReport(BaseModel):
     """Whether each event is a guest's review of a stay, so that the log says nothing of browsing."""
     duplicate_events: int = 0
     unknown_listing_events: int = 0
+    stray_events: int = 0
+    """Events that were skipped because their times lie far from the rest of the log."""
+    unread_files: list[str] = []
+    """The names in the data folder that look like data, and belong to no table."""
     notices: list[str] = []
 
     def describe(self) -> str:
+        """The report as `altcg check` prints it."""
         lines = [f"Layout: {'Inside Airbnb' if self.layout == 'inside_airbnb' else 'altcg'}"]
         if self.simulated:
             lines[0] += " (simulated data)"
@@ -69,18 +80,31 @@ class InputReport(BaseModel):
                 continue
             files = table.files[0] + (f" and {len(table.files) - 1:,} more" if len(table.files) > 1 else "")
             lines.append(f"{name:<12} {files}: {counted(table.rows_read, 'row')} read, {table.rows_kept:,} kept")
-            lines += textwrap.wrap(", ".join(table.columns), 100, initial_indent=" " * 13, subsequent_indent=" " * 13)
+            lines += _indented(", ".join(table.columns))
+            lines += _indented(f"not read: {', '.join(table.unread_columns)}" if table.unread_columns else "")
+        if self.unread_files:
+            more = f" and {len(self.unread_files) - 50:,} more" if len(self.unread_files) > 50 else ""
+            lines += ["not read", *_indented(", ".join(self.unread_files[:50]) + more)]
         if self.first_event and self.last_event:
             lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
-        notices = [textwrap.fill(notice, 100, initial_indent="- ", subsequent_indent="  ") for notice in self.notices]
+        notices = [
+            textwrap.fill(notice, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+            for notice in self.notices
+        ]
         return "\n".join([*lines, "", *notices]).rstrip()
 
 
+def _indented(text: str) -> list[str]:
+    return textwrap.wrap(text, 100, initial_indent=" " * 13, subsequent_indent=" " * 13, break_on_hyphens=False)
+
+
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def switched_off(tables: dict[str, TableReport]) -> list[str]:
+    """Notices of what cannot be done for lack of a column or a table."""
     notices = []
     for name, groups in SWITCHED_OFF.items():
         table, losses, others = tables[name], [], []

@@ -1,11 +1,7 @@
 """SQL that reads times and dates: ISO, epoch numbers, and the local forms that spreadsheets write."""
 
-from datetime import UTC, datetime, timedelta
-
-from altcg_core.data.reading.database import Connection, first_row, literal
-from altcg_core.data.reading.numbers import is_numeric
+from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
-from altcg_core.data.reading.settings import InputSettings
 from altcg_core.errors import AltcgError
 
 # DuckDB's own cast takes 01/02/24 as the year 1, and ignores "PM", so only text of a known shape is handed to it.
@@ -18,6 +14,10 @@ CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 FORMATS = [date + clock for date in DATES for clock in CLOCKS]
 # Microseconds in an epoch unit, by the size of the number. Each range spans the years 1973 to 2286.
 EPOCH_UNITS = {1e8: 1e6, 1e11: 1e3, 1e14: 1.0, 1e17: 1e-3}
+OPTIONAL = ("listed_at", "check_in", "check_out")
+"""The dates that a row can do without."""
+# What a clock that was never set, or MySQL, writes for no time.
+UNSET = r"(0|-1)(\.0+)?|0000-00-00.*"
 
 
 def time(column: Column, date_order: str | None) -> str:
@@ -28,8 +28,8 @@ def time(column: Column, date_order: str | None) -> str:
     if column.type == "TIMESTAMP WITH TIME ZONE":
         parsed = f"make_timestamp(epoch_us({value}))"
     elif column.type.startswith(("TIMESTAMP", "DATE")):
-        parsed = f"{value}::TIMESTAMP"
-    elif is_numeric(column):
+        parsed = f"CASE WHEN isfinite({value}) THEN {value}::TIMESTAMP ELSE TIMESTAMP '9999-12-31' END"
+    elif is_numeric(column.type):
         parsed = _from_number(f"{value}::DOUBLE")
     else:
         parsed = _from_text(column, date_order, as_written)
@@ -37,20 +37,14 @@ def time(column: Column, date_order: str | None) -> str:
     unreadable = column.reject(
         f"is not a date or time{hint}. Write 2024-03-31, 2024-03-31T14:05:00Z, or epoch seconds or milliseconds."
     )
+    if column.name in (*OPTIONAL, "timestamp"):
+        parsed += f", CASE WHEN regexp_full_match({value}::VARCHAR, '{UNSET}') THEN TIMESTAMP '1970-01-01' END"
     return f"coalesce({parsed}, {unreadable})::{'DATE' if as_written else 'TIMESTAMP'}"
 
 
-def with_plausible_times(columns: str, rows: str, column: Column, settings: InputSettings) -> str:
-    """A query for the typed `columns` of `rows` that checks the time `column`. A stray year moves every window."""
-    first = settings.earliest_event
-    last = settings.latest_event or datetime.now(UTC).date() + timedelta(weeks=1)
-    fix = "Correct or remove such rows, or change input."
-    too_old = column.reject(f"is before {first}. {fix}earliest_event.", "written")
-    too_new = column.reject(f"is in the future, after {last}. {fix}latest_event.", "written")
-    return f"""SELECT * EXCLUDE (written) REPLACE (CASE WHEN {column.sql} < TIMESTAMP '{first}' THEN {too_old}
-            WHEN {column.sql} >= TIMESTAMP '{last}' + INTERVAL 1 DAY THEN {too_new}
-            ELSE {column.sql} END AS {column.sql})
-        FROM (SELECT {column.sql} AS written, {columns} FROM {rows})"""
+def unless_placeholder(moment: str) -> str:
+    """SQL for null in place of a date such as 1970-01-01 or 9999-12-31, which systems write for "never"."""
+    return f"CASE WHEN year({moment}) BETWEEN 1971 AND 2098 THEN {moment} END"
 
 
 def infer_date_order(db: Connection, raw: RawTable) -> str | None:
@@ -71,8 +65,8 @@ def infer_date_order(db: Connection, raw: RawTable) -> str | None:
     )
     if day_first and month_first:
         raise AltcgError(
-            f"{raw.path} has both day-first dates ({day_first[:30]!r}) and month-first dates ({month_first[:30]!r}). "
-            "Export them all as 2024-03-31."
+            f"{raw.location.label} has both day-first dates ({day_first[:30]!r}) and month-first dates "
+            f"({month_first[:30]!r}). Export them all as 2024-03-31."
         )
     return "day_first" if day_first else "month_first" if month_first else None
 

@@ -2,13 +2,17 @@
 
 from altcg_core.data.reading import numbers, times
 from altcg_core.data.reading.database import Connection, literal
+from altcg_core.data.reading.ids import LARGEST_EXACT, IdSpelling, id_text
+from altcg_core.data.reading.placeholders import Placeholders, as_text
 from altcg_core.data.reading.raw import Column, RawTable
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.errors import AltcgError
 
 # "NA" is Namibia and "None" is a cancellation policy, so names and ids have fewer ways of being missing.
 MISSING_NAME = ("", "\\N", "NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>")
-MISSING_VALUE = (*MISSING_NAME, "NA", "na", "None", "none", "Null", "NaT", "-", "\N{EN DASH}", "\N{EM DASH}")
+MISSING_VALUE = (
+    *MISSING_NAME, "NA", "na", "None", "none", "NONE", "Null", "NaT", "undefined", "-", "\N{EN DASH}", "\N{EM DASH}",
+)  # fmt: skip
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
 FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -18,44 +22,49 @@ ROOM_TYPE_PATTERNS = {
     "shared": r"^shared|shared ?room|dorm|bunk|^bed\b",
     "private": r"private|room|suite",
 }
-LARGEST_EXACT = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 def trimmed(text: str) -> str:
-    """Trimming is slow, and few values need it: those with an end outside printable ASCII."""
+    """SQL for the text without blanks at its ends.
+
+    Trimming is slow, so it is done only to values with an end outside printable ASCII.
+    """
     is_tidy = f"{text} >= '!' AND {text} < chr(127) AND ascii({text}[-1]) BETWEEN 33 AND 126"
     return f"CASE WHEN {is_tidy} THEN {text} ELSE trim({text}, {literal(BLANKS)}) END"
 
 
 def with_plain_spaces(text: str) -> str:
-    """Names are compared for equality, and a pasted no-break space would make "Hot tub" a second amenity."""
+    """SQL that replaces no-break spaces, which would make a pasted "Le Havre" a second city."""
     return f"replace({text}, chr(160), ' ')"
 
 
-def create_cells(db: Connection, raw: RawTable) -> None:
+def create_cells(db: Connection, raw: RawTable, placeholders: Placeholders) -> None:
     """The view `cells`: `raw` with its text trimmed, and null for every spelling of a missing value."""
     tidy, nulled = [], []
-    for column in raw.columns.values():
+    for name, column in raw.columns.items():
         _check_type(column)
         value, missing = column.sql, MISSING_NAME if column.kind in ("id", "text") else MISSING_VALUE
-        is_text = column.type == "VARCHAR"
-        tidy.append(f"{trimmed(value) if is_text else value} AS {value}")
-        if is_text:
-            value = f"CASE WHEN {_is_one_of(value, missing)} THEN NULL ELSE {value} END"
+        saved = trimmed(value) if column.type == "VARCHAR" else value
+        if name in placeholders:
+            saved = f"CASE WHEN {_is_one_of(as_text(column), tuple(placeholders[name]))} THEN NULL ELSE {saved} END"
+        tidy.append(f"{saved} AS {value}")
+        if column.type in ("VARCHAR", "JSON"):
+            text = value if column.type == "VARCHAR" else f"trim({as_text(column)})"
+            value = f"CASE WHEN {_is_one_of(text, missing)} THEN NULL ELSE {value} END"
         elif column.type in LARGEST_EXACT:
             value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
         nulled.append(f"{value} AS {column.sql}")
     db.execute(f"CREATE VIEW cells AS SELECT {', '.join(nulled)} FROM (SELECT {', '.join(tidy)} FROM raw)")
 
 
-def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dict[str, str]:
+def typed_columns(db: Connection, raw: RawTable, settings: InputSettings, listing_ids: IdSpelling) -> dict[str, str]:
     """SQL over `cells` for each column that the file has. Lists are left as they are."""
     date_order = settings.date_order or times.infer_date_order(db, raw)
     typed = {}
     for name, column in raw.columns.items():
         match column.kind:
             case "id":
-                sql = _id(column)
+                sql = id_text(column, listing_ids)
             case "flag":
                 sql = _flag(column)
             case "number":
@@ -64,6 +73,8 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dic
                     sql = f"nullif({sql}, 0)"
             case "time" | "date":
                 sql = times.time(column, date_order)
+                if name in times.OPTIONAL:
+                    sql = times.unless_placeholder(sql)
             case "text" if name == "room_type":
                 sql = room_type(column)
             case "text":
@@ -75,6 +86,7 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings) -> dic
 
 
 def never_empty(column: Column, sql: str) -> str:
+    """SQL that stops the read where the value is missing."""
     empty = column.reject("is empty, and every row needs one. Fill it in, or remove the row.", literal(""))
     return f"coalesce({sql}, {empty})"
 
@@ -92,40 +104,8 @@ def _check_type(column: Column) -> None:
         raise AltcgError(f"{column.label} has the nested type {column.type}. Export it as {wanted} in each row.")
 
 
-def _id(column: Column) -> str:
-    value = column.sql
-    damaged = column.reject(
-        "is an id that a spreadsheet or a floating-point column has rounded. Export the ids again as text or integers."
-    )
-
-    def from_float(number: str, largest: int) -> str:
-        is_exact = f"{number} = trunc({number}) AND abs({number}) < {largest}"
-        return f"CASE WHEN {is_exact} THEN {number}::BIGINT::VARCHAR ELSE {damaged} END"
-
-    def from_text(text: str) -> str:
-        # Hexadecimal ids such as 12e34 are real; what a spreadsheet writes has a plus or a point.
-        is_rounded = rf"""(contains({text}, '+') OR contains({text}, '.'))
-            AND regexp_full_match({text}, '-?\d([.,]\d+)?[eE]\+?\d+')"""
-        return f"CASE WHEN {is_rounded} THEN {damaged} ELSE {text} END"
-
-    if column.type == "VARCHAR":
-        return from_text(value)
-    if column.type == "JSON":
-        text = f"trim({value} ->> '$')"
-        fractional = from_float(f"try_cast({text} AS DOUBLE)", LARGEST_EXACT["DOUBLE"])
-        return rf"""CASE WHEN starts_with({value}, '"') THEN
-                CASE WHEN NOT {_is_one_of(text, MISSING_NAME)} THEN {from_text(text)} END
-            WHEN regexp_full_match({value}, '-?\d+') THEN {value}::VARCHAR
-            WHEN {value}::VARCHAR <> 'NaN' THEN {fractional} END"""
-    if column.type in LARGEST_EXACT:
-        return from_float(value, LARGEST_EXACT[column.type])
-    if column.type.startswith("DECIMAL"):
-        return rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
-    return f"{value}::VARCHAR"
-
-
 def room_type(column: Column) -> str:
-    """One of `ROOM_TYPES`, or null for a spelling that names none."""
+    """SQL for one of `schema.ROOM_TYPES`, or null for a spelling that names none."""
     words = f"regexp_replace(lower({column.sql}::VARCHAR), '[^a-z]+', ' ', 'g')"
     cases = [f"WHEN regexp_matches({words}, '{pattern}') THEN '{name}'" for name, pattern in ROOM_TYPE_PATTERNS.items()]
     return f"CASE {' '.join(cases)} END"

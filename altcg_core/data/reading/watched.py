@@ -1,33 +1,67 @@
 """The tables that live lists follow between refreshes: the catalog and the calendar."""
 
-import tempfile
+import threading
+import time
 from pathlib import Path
+from typing import NamedTuple
 
-from altcg_core.data.reading import InputSettings, TableSettings, read_input
-from altcg_core.data.reading.columns import COLUMNS
-from altcg_core.data.reading.files import explained_os_errors, find_files
+from altcg_core.data.reading.input_tables import open_input
+from altcg_core.data.reading.locations.files import file_stamp
+from altcg_core.data.reading.settings import InputSettings
+from altcg_core.errors import AltcgError
 from altcg_core.store.atomic import digest
 
 WATCHED = ("listings", "calendar")
+_REST_PER_SECOND_OF_WORK = 20
 
 
-def watched_stamp(data_dir: Path, settings: InputSettings) -> str:
-    """A short text that changes whenever one of the watched tables may have. It is cheap enough to ask each second."""
-    with explained_os_errors():
-        sources = find_files(data_dir, settings).sources
-        stats = {part: part.stat() for name in WATCHED if name in sources for part in sources[name].parts}
-    files = [(part, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for part, stat in stats.items()]
-    return digest([settings.model_dump(mode="json"), files])
+class _Answer(NamedTuple):
+    """What the servers said when they were last asked."""
+
+    stamp: str
+    failure: str | None
+    holds_until: float
 
 
-def read_watched(data_dir: Path, settings: InputSettings, out: Path) -> None:
-    """As `read_input`, but the other tables are written empty."""
-    files = find_files(data_dir, settings)
-    paths = {
-        name: settings.table(name).model_copy(update={"path": str(files.sources[name].path)})
-        for name in WATCHED
-        if name in files.sources
-    }
-    others = {"layout": files.layout} | {name: TableSettings() for name in COLUMNS if name not in WATCHED}
-    with tempfile.TemporaryDirectory() as empty:
-        read_input(Path(empty), settings.model_copy(update=paths | others), out, threads=1)
+_answers: dict[str, _Answer] = {}
+_asking = threading.Lock()
+
+
+def watched_stamp(data_dir: Path | None, settings: InputSettings) -> str:
+    """A short text that changes whenever one of the watched tables may have. It is cheap enough to ask each second.
+
+    Local files are looked at each time. A server is asked once in `input.poll_seconds`, and for at most a twentieth
+    of the time. In between, its last answer or failure is repeated.
+    """
+    remote = [table for table in WATCHED if settings.table(table).is_remote]
+    local = [table for table in WATCHED if table not in remote]
+    with open_input(data_dir, settings, tables=local) as tables:
+        try:
+            files = [file_stamp(file) for found in tables.locations.values() for file in found.local_files() or ()]
+        except OSError as error:
+            raise AltcgError(f"Reading the input failed: {error}.") from None
+    return digest([settings.model_dump(mode="json"), files, remote and _remote_stamp(data_dir, settings, remote)])
+
+
+def read_watched(data_dir: Path | None, settings: InputSettings, out: Path) -> None:
+    """Reads the watched tables as they stand now into `out`. The other tables are written empty."""
+    with open_input(data_dir, settings, out, tables=WATCHED) as tables:
+        tables.read(out, threads=1)
+
+
+def _remote_stamp(data_dir: Path | None, settings: InputSettings, remote: list[str]) -> str:
+    key = digest([data_dir, settings.model_dump(mode="json")])
+    with _asking:
+        if key not in _answers or time.monotonic() >= _answers[key].holds_until:
+            start, stamp, failure = time.monotonic(), "", None
+            try:
+                with open_input(data_dir, settings, tables=remote) as tables:
+                    stamp = digest([location.version() for location in tables.locations.values()])
+            except AltcgError as error:
+                failure = str(error)
+            work = 0 if failure else time.monotonic() - start
+            rest = max(settings.poll_seconds, _REST_PER_SECOND_OF_WORK * work)
+            _answers[key] = _Answer(stamp, failure, time.monotonic() + rest)
+        if failure := _answers[key].failure:
+            raise AltcgError(failure)
+        return _answers[key].stamp

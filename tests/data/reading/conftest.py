@@ -9,6 +9,7 @@ import pytest
 from altcg_core.data.reading import InputReport, InputSettings, read_input
 from altcg_core.data.schema import TABLES
 from altcg_core.errors import AltcgError
+from tests.servers import postgres, s3  # noqa: F401
 
 Files = dict[str, str | bytes | pa.Table]
 

@@ -71,3 +71,32 @@ def test_every_real_folder_reads(read):
         assert len(set(result["listing_id"])) == result.report.tables["listings"].rows_read
         assert all(0 < rating <= 5 for rating in result["rating"] if rating is not None)
         assert not any("<br" in text for text in result["description"] if text)
+
+
+def test_case_never_matters(read):
+    header, body = OLD.split("\n", 1)
+    shouted = body.replace("Pets allowed", "Pets Allowed").replace("kid friendly", "Kid Friendly")
+    reviews = REVIEWS.replace("reviewer_id", "Reviewer ID")
+    result = read(
+        {"Listings.csv": f"{header.upper()}\n{shouted.replace('flexible', 'Flexible')}", "Reviews.csv": reviews}
+    )
+    plain = read({"listings.csv": OLD})
+    for name in ("pets_allowed", "children_allowed", "free_cancellation", "property_type", "room_type"):
+        assert result[name] == plain[name]
+    assert result.report.events_are_reviews and "reviewer_name" in result.report.describe()
+
+
+def test_a_file_that_never_states_pets_leaves_them_unknown(read):
+    assert read({"listings.csv": NEW.replace("Pets allowed", "Wifi")})["pets_allowed"] == [None] * 3
+
+
+def test_rooms_keep_their_published_types(read):
+    types = ["Room in boutique hotel", "Private room in home", "Shared room"]
+    rows = [f"{number},2,0,{name},Private room,30,1125" for number, name in enumerate(types)]
+    header = "id,accommodates,number_of_reviews,property_type,room_type,minimum_nights,maximum_nights"
+    result = read({"listings.csv": "\n".join([header, *rows])})
+    assert (result["property_type"], result["room_type"], result["minimum_nights"]) == (
+        types,
+        ["private"] * 3,
+        [30] * 3,
+    )

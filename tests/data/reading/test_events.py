@@ -63,13 +63,10 @@ def test_day_and_month_order(read, refused):
 @pytest.mark.parametrize(
     ("text", "fix"),
     [
-        ("1970-01-01", "input.earliest_event"),
-        ("2099-01-01", "input.latest_event"),
-        ("0", "epoch seconds"),
+        ("12345", "epoch seconds"),
         ("1.71E+12", "epoch seconds"),
         ("2024-02-30", "epoch seconds"),
         ("infinity", "epoch seconds"),
-        ("", "every row"),
     ],
 )
 def test_bad_times_are_explained(refused, text, fix):
@@ -105,10 +102,13 @@ def test_skipped_and_unknown_events_are_counted(read):
     assert "1 event of an ignored type" in result.notices and "2 events with no user_id" in result.notices
 
 
-def test_events_that_mostly_match_no_listing(read, refused):
-    files = log("u,A-1,2024-01-01", "u,A-1,2024-01-02", "u,a,2024-01-03")
-    refused(files, "events.csv", "2 of 3", "'A-1'", "'a'", "input.max_unknown_share")
-    assert read(files, max_unknown_share=1).report.unknown_listing_events == 2
+def test_only_ids_that_do_not_correspond_are_refused(read, refused):
+    years = log("u,gone,2021-01-01", "u,gone,2022-01-02", "u,sold,2023-01-02", "u,a,2024-01-03")
+    assert "3 rows of events.csv (75.0%). It has ids such as 'gone', 'sold'" in read(years).notices
+    refused(years, "events.csv", "3 of 4", "'gone'", "input.max_unknown_share", max_unknown_share=0.5)
+    other_ids = log("u,A-1,2024-01-01", "u,B-1,2024-01-02")
+    refused(other_ids, "events.csv", "2 of 2", "'A-1'", "'a'", "input.max_unknown_share")
+    assert read(other_ids, max_unknown_share=1).report.unknown_listing_events == 2
 
 
 def test_a_log_with_only_a_header_is_no_events(read):

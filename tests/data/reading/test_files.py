@@ -1,9 +1,15 @@
 """Finding files, their formats, and the ways that people save them."""
 
+import bz2
 import gzip
+import io
+import json
 import subprocess
 import sys
+import zipfile
+from datetime import datetime
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from pydantic import ValidationError
@@ -19,6 +25,23 @@ JSON_LINES = (
     '{"listing_id": "007", "title": "Café, \\"nice\\"\\nview", "bathrooms": 1.5}\n\n{"listing_id": 7, "title": "Hut"}'
 )
 HEADER, BODY = CLEAN.split("\n", 1)
+
+
+def zipped(files):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return saved.getvalue()
+
+
+def workbook(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
 SAME = {
     "byte-order mark, CRLF": {"listings.csv": "\ufeff" + CLEAN.replace("\n", "\r\n")},
     "mixed line ends": {"listings.csv": CLEAN.replace("\n", "\r\n", 2)},
@@ -36,6 +59,29 @@ SAME = {
         "listings/a[1]*'.parquet": pa.table(ROWS)[:1],
         "listings/b.parquet": pa.table({"title": ["Hut"], "listing_id": [7]}),
         "listings/_SUCCESS": "",
+    },
+    "Spark's escapes": {"listings/part-0-c000.csv": CLEAN.replace('""nice""', r"\"nice\""), "listings/part-1.csv": ""},
+    "empty parts": {
+        "listings/0.parquet": pa.table({"other": pa.array([], pa.int8())}),
+        "listings/1.parquet": pa.table(ROWS),
+        "listings/2.parquet": b"",
+    },
+    "Athena's Parquet": {"listings/20250101_0001_abc": pa.table(ROWS), "listings/abc-manifest.csv": "s3://x"},
+    "Athena's JSON": {"listings/20250101_0001_abc.gz": gzip.compress(JSON_LINES.encode())},
+    "Hive's CSV": {"listings/000000_0": CLEAN, "listings/000001_0.gz": gzip.compress(b"")},
+    "zstd": {"listings.csv.zst": pa.compress(CLEAN.encode(), "zstd", asbytes=True)},
+    "bzip2": {"listings.jsonl.bz2": bz2.compress(JSON_LINES.encode())},
+    "zip": {"listings.zip": zipped({"export/homes.csv": CLEAN, "__MACOSX/._homes.csv": "x"})},
+    "zipped CSV": {"listings.csv.zip": zipped({"listings.csv": CLEAN})},
+    "workbook": {"listings.xlsx": workbook(["Our homes"], list(ROWS), ["007", ROWS["title"][0], 1.5], [7, "Hut"])},
+    "text as bytes": {
+        "listings.parquet": pa.table(ROWS).cast(
+            pa.schema({"listing_id": pa.binary(), "title": pa.binary(), "bathrooms": pa.float64()})
+        )
+    },
+    "parts that spell headers differently": {
+        "listings/a.parquet": pa.table(ROWS)[:1],
+        "listings/b.parquet": pa.table({"Title": ["Hut"], "listingId": [7.0]}),
     },
     "CSV folder": {"listings/a.csv": CLEAN.replace("7,Hut,\n", ""), "listings/b.csv": "title;listing_id\nHut;7\n"},
 }
@@ -65,10 +111,59 @@ def test_paths_and_headers_stay_text(read):
     assert "lat, title" in result.notices
 
 
-def test_partition_folders_give_columns(read):
-    table = pa.table({"listing_id": ["a"]})
-    result = read({f"listings/snapshot_date=2024-0{month}-01/0.parquet": table for month in (1, 2)})
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [("0.parquet", pa.table({"listing_id": ["a"]})), ("0.csv", "listing_id\na"), ("0.json", '{"listing_id": "a"}')],
+)
+def test_only_folders_inside_a_table_give_columns(read, name, part):
+    folders = ["snapshot_date=2024-01-01/City=New%20York", "snapshot_date=2024-02-01/City=__HIVE_DEFAULT_PARTITION__"]
+    files = {f"region=us-east-1/homes/{folder}/{name}": part for folder in folders}
+    result = read(files, listings={"path": "region=us-east-1/homes"})
     assert [day.month for day in result["snapshot_date"]] == [1, 2]
+    assert (result["city"], result["region"]) == (["New York", None], [None, None])
+
+
+def test_a_workbook_keeps_its_numbers_and_times(read, refused):
+    header = ["listing_id", "price", "latitude", "longitude", "listed_at", "active"]
+    result = read({"listings.xlsx": workbook(header, [12, 1.125, -33.123456789, 151, datetime(2024, 3, 4, 5), True])})
+    assert [result[name][0] for name in header] == ["12", 1.125, -33.123456789, 151, datetime(2024, 3, 4, 5), True]
+    refused({"listings.xlsx": workbook(["listing_id"], [1234567890123456789])}, "rounded")
+
+
+TRACKED = [{"who": "u", "timestamp": "2024-01-01", "properties": {"product": {"id": 7}, "guests": 2}}]
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        {"events.jsonl": json.dumps(TRACKED[0])},
+        {"events.parquet": pa.Table.from_pylist(TRACKED)},
+        {"events.parquet": pa.Table.from_pylist([TRACKED[0] | {"properties": json.dumps(TRACKED[0]["properties"])}])},
+        {"events.tsv": f"who\ttimestamp\tproperties\nu\t2024-01-01\t{json.dumps(TRACKED[0]['properties'])}"},
+    ],
+)
+def test_a_dotted_name_maps_a_nested_field(read, events):
+    columns = {"user_id": "who", "listing_id": "Properties.product.id", "guests": "properties.guests"}
+    result = read({"listings.csv": CLEAN} | events, events={"columns": columns})
+    assert (result["events.listing_id"], result["events.guests"]) == (["7"], [2])
+
+
+@pytest.mark.parametrize(
+    "events", [{"events.jsonl": json.dumps(TRACKED[0])}, {"events.parquet": pa.Table.from_pylist(TRACKED)}]
+)
+def test_refusals_offer_nested_fields(refused, events):
+    files = {"listings.csv": CLEAN} | events
+    assert "'properties'" not in refused(files, "'properties.product.id'", events={"columns": {"user_id": "who"}})
+    columns = {"user_id": "who", "listing_id": "properties"}
+    refused(files, "is nested", "'properties.product.id'", events={"columns": columns})
+
+
+def test_files_and_columns_that_are_not_read_are_listed(read):
+    others = {"listings_20250501.csv": CLEAN, "Events (1).csv": "a", "hosts.parquet": b"", "altcg.toml": ""}
+    result = read({"listings.csv": "listing_id,stars\n1,5"} | others)
+    assert result.report.unread_files == ["Events (1).csv", "hosts.parquet", "listings_20250501.csv"]
+    assert "Events (1).csv, listings_20250501.csv" in result.notices
+    assert "not read: stars" in result.report.describe() and "hosts.parquet" in result.report.describe()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +171,9 @@ def test_partition_folders_give_columns(read):
     [
         ({"homes.csv": CLEAN}, ["no listings file", "input.listings.path"]),
         ({"listings.csv": CLEAN, "listings.jsonl": JSON_LINES}, ["listings.csv and listings.jsonl"]),
-        ({"listings.csv": CLEAN, "events.xlsx": b"PK"}, ["events.xlsx", "CSV"]),
+        ({"listings.csv": CLEAN, "events.avro": b"Obj"}, ["events.avro", "CSV"]),
+        ({"listings.xlsx": b"PK"}, ["Cannot read", "listings.xlsx"]),
+        ({"listings/a.csv": CLEAN, "listings/.hoodie/hoodie.properties": ""}, ["Hudi"]),
         ({"listings.csv": "\n"}, ["is empty"]),
         ({"listings.csv": HEADER}, ["has no listings"]),
         ({"listings.csv": "listing,name\n1,a\n"}, ["'listing_id'", "'listing'", "input.listings.columns.listing_id"]),

@@ -1,0 +1,100 @@
+"""A table that is the result of a SQL query."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from altcg_core.data.reading.connections.databases import POSTGRES, SQLITE, open_database, scheme_of
+from altcg_core.data.reading.connections.failures import explained_failures
+from altcg_core.data.reading.connections.urls import redacted_url
+from altcg_core.data.reading.database import connect, first_row, identifier, path_literal
+from altcg_core.data.reading.locations.base import Location, Request
+from altcg_core.data.reading.locations.copies import wanted_columns, write_copy
+from altcg_core.data.reading.locations.pushdown import time_field
+from altcg_core.data.reading.parts import Part
+from altcg_core.errors import AltcgError
+
+_BACKTICKS = ("bigquery", "databricks", "mysql")
+_HASHING_MEMORY_GB = 1
+
+
+class QueryResult(Location):
+    """A database tells no version, so the rows are copied once and the copy is hashed."""
+
+    def __init__(self, table: str, url: str, query: str, folder: Path | None, request: Request) -> None:
+        self._table, self._url, self._folder, self._request = table, url, folder, request
+        # The line break ends a comment on the query's last line.
+        self._rows = f"({query.strip().rstrip(';')}\n) AS altcg_rows"
+        self.label, self.name = f"The query for {table} at {redacted_url(url)}", f"the {table} query"
+
+    def version(self) -> Any:
+        """It does not depend on the order of the rows, which a database may change at any time."""
+        with connect(self._request.scratch, 2, _HASHING_MEMORY_GB) as db:
+            scan = f"read_parquet({path_literal(self._copy)}, hive_partitioning = false)"
+            columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
+            # A hash of several columns is a weak mix of theirs, so it is hashed again before the sum.
+            return columns, first_row(db, f"SELECT count(*), sum(hash(hash(*COLUMNS(*)))) FROM {scan}")
+
+    def parts(self) -> list[Part]:
+        return [Part(self._copy, self.label, self.name)]
+
+    @cached_property
+    def _copy(self) -> Path:
+        with (
+            explained_failures(f"read {self._table} from", self._url),
+            open_database(self._url, self._folder) as connection,
+            connection.cursor() as cursor,
+        ):
+            scheme = scheme_of(self._url)
+            schema = cursor.execute(f"SELECT * FROM {self._rows} WHERE 1 = 0").fetch_arrow_table().schema
+            if repeated := [name for name in schema.names if schema.names.count(name) > 1]:
+                raise AltcgError(f"{self.label} gives more than one column named {repeated[0]!r}. Rename the others.")
+            quote = "`" if scheme in _BACKTICKS else '"'
+            times = time_field(schema, self._request, any_type=scheme == SQLITE)
+            self.left_out_rows = bool(times)
+            rows = self._rows + (f" WHERE {times.sql_filter(quote)}" if times else "")
+            fields = [schema.field(name) for name in wanted_columns(schema, self._request)]
+            if scheme == SQLITE:
+                reader = _read_sqlite(cursor, [identifier(field.name) for field in fields], rows)
+            else:
+                columns = [
+                    _postgres_column(field)
+                    if scheme == POSTGRES
+                    else quote + field.name.replace(quote, 2 * quote) + quote
+                    for field in fields
+                ]
+                reader = cursor.execute(f"SELECT {', '.join(columns)} FROM {rows}").fetch_record_batch()
+            return write_copy(reader, reader.schema, schema.names, self._request)
+
+
+def _postgres_column(field: pa.Field) -> str:
+    """The driver gives a type that Arrow lacks, such as `uuid` or `money`, in PostgreSQL's own binary form."""
+    column = identifier(field.name)
+    type_name = (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode() or getattr(
+        field.type, "type_name", ""
+    )
+    if type_name in ("numeric", "money"):
+        if field.name.lower().endswith("id"):
+            return f"{column}::numeric::text AS {column}"
+        return f"{column}::numeric::float8 AS {column}"
+    return f"{column}::text AS {column}" if type_name else column
+
+
+def _read_sqlite(cursor: Any, columns: list[str], rows: str) -> pa.RecordBatchReader:
+    """Any cell may have any type, and the driver goes by the first rows. So a made-up first row has the widest."""
+    samples = ["NULL", "0", "0.5", "''", "x''"]
+    rank = "CASE typeof({}) WHEN 'null' THEN 0 WHEN 'integer' THEN 1 WHEN 'real' THEN 2 WHEN 'text' THEN 3 ELSE 4 END"
+    ranks = ", ".join(f"coalesce(max({rank.format(column)}), 0)" for column in columns)
+    (widest,) = cursor.execute(f"SELECT {ranks} FROM {rows}").fetchall()
+    first = ", ".join(f"{samples[found or 3]} AS {column}" for found, column in zip(widest, columns, strict=True))
+    cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": "65536"})
+    reader = cursor.execute(f"SELECT {first} UNION ALL SELECT {', '.join(columns)} FROM {rows}").fetch_record_batch()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield reader.read_next_batch()[1:]
+        yield from reader
+
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())

@@ -1,0 +1,1 @@
+from tests.servers import postgres, s3, valkey  # noqa: F401
