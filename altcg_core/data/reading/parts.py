@@ -121,8 +121,8 @@ def _sheet(part: Part, folder: Path) -> Part:
     with needs_extra("excel", f"Reading {part.label}"):
         from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(part.path, load_merged_cells=False) as workbook:
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+    with CalamineWorkbook.from_path(part.path) as workbook:
+        sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names}
     filled = {name: sheet for name, sheet in sheets.items() if sheet.height}
     if len(filled) > 1:
         raise AltcgError(f"{part.label} has the sheets {', '.join(map(repr, filled))}. Keep just the table's sheet.")

@@ -266,8 +266,8 @@ def _load_csv(db: Connection, part: Part, matcher: HeaderMatcher, encoding: str,
             return
         db.rollback()
         problems.append(problem)
-    line, problem = max(problems, key=lambda found: found[0])
-    raise AltcgError(f"{part.label}: row {line + header.line} {problem}.")
+    line, fault = max(problems, key=lambda found: found[0])  # Of the escape that got further.
+    raise AltcgError(f"{part.label}: row {line + header.line} {fault}.")
 
 
 def _append_csv(

@@ -27,7 +27,7 @@ def write_copy(batches: Iterable[pa.RecordBatch], schema: pa.Schema, names: Sequ
         return pa.record_batch([batch[name] if name in types else pa.nulls(len(batch)) for name in names], stored)
 
     with pq.ParquetWriter(file, stored, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
-        waiting, rows, size = [], 0, 0
+        waiting, rows, size = list[pa.RecordBatch](), 0, 0
         for batch in map(plain, batches):
             waiting, rows, size = [*waiting, batch], rows + len(batch), size + batch.nbytes
             if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:

@@ -118,7 +118,7 @@ class StoredObjects(Location):
             return False
         fragment = ds.ParquetFileFormat().make_fragment(self._paths[name], self._store)
         column = time_field(fragment.physical_schema, self._request)
-        return bool(column) and not fragment.subset(column.arrow_filter()).num_row_groups
+        return column is not None and not fragment.subset(column.arrow_filter()).num_row_groups
 
     def _copy(self, number: int, name: str) -> Part:
         from pyarrow.fs import LocalFileSystem, copy_files

@@ -46,14 +46,14 @@ class TimeColumn:
         )
 
     def iceberg_filter(self) -> Any:
-        from pyiceberg.expressions import AlwaysFalse, GreaterThanOrEqual, IsNull, LessThan
+        import pyiceberg.expressions
 
-        name: Any = self.name
+        rows: Any = pyiceberg.expressions  # Its classes' annotations do not match their arguments.
         kept = [
-            GreaterThanOrEqual(name, high) | (LessThan(name, low) if low else AlwaysFalse())
+            rows.GreaterThanOrEqual(self.name, high) | (rows.LessThan(self.name, low) if low else rows.AlwaysFalse())
             for low, high in self.too_old
         ]
-        return IsNull(name) | reduce(and_, kept)
+        return rows.IsNull(self.name) | reduce(and_, kept)
 
 
 def time_field(schema: "pa.Schema", request: Request, any_type: bool = False) -> TimeColumn | None:
