@@ -1,4 +1,8 @@
-"""What sources and feature families share: they declare what they depend on, and are handed only that."""
+"""The base of candidate sources and feature families, which declare what they depend on and are handed only that.
+
+A *fold* is the data as it was known at one cutoff. A `Step` is prepared once for a fold, a `Component` then reads it,
+and a `FoldContext` is what both are handed. It may use `data`, `store`, `runtime` and `sections`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,15 +19,16 @@ SectionT = TypeVar("SectionT", bound=Section)
 
 @dataclass(frozen=True)
 class FoldContext:
-    """One fold, the declared settings, and the folders of the declared steps."""
+    """What a component or step is handed: one fold's data, and the settings and steps that it declared."""
 
     view: AsOfView
+    """The catalog and the events, as known before the fold's cutoff."""
     sections: Mapping[type[Section], Section] = field(default_factory=dict)
     folders: Mapping[str, Path] = field(default_factory=dict)
     seed: int = 0
     threads: int = 1
     cache: Path | None = None
-    """For work that outlives one fold, such as embeddings of text and training checkpoints."""
+    """A folder for what outlives one fold, such as embeddings of text and training checkpoints."""
     device: str = "cpu"
     """As the user set it: `altcg_core.runtime.devices.torch_device` resolves `auto`."""
     resources: Mapping[str, Any] = field(default_factory=dict)
@@ -32,12 +37,15 @@ class FoldContext:
 
     @property
     def workers(self) -> Workers:
+        """The threads or the Dask cluster on which to compute shards."""
         return Workers(self.threads, self.cluster)
 
     def settings(self, section: type[SectionT]) -> SectionT:
+        """The values of one section of the settings. The caller must have declared it in `uses`."""
         return cast(SectionT, self.sections[section])
 
     def folder(self, step: "Step") -> Path:
+        """The folder to which a step wrote its files. The caller must have declared it in `needs`."""
         return self.folders[step.name]
 
 
@@ -47,28 +55,36 @@ class Step:
 
     name: str
     description: str
+    """What the asset is, in its usual words. Dagster's UI shows and searches it."""
     build: Callable[[FoldContext, Path], BuildResult]
+    """Writes the step's files to the empty folder that it is given."""
     uses: tuple[type[Section], ...] = ()
+    """The sections of the settings that `build` reads. The step is built again when one changes."""
     needs: tuple["Step", ...] = ()
+    """The steps whose folders `build` reads."""
     resources: tuple[str, ...] = ()
+    """The names of the Dagster resources that `build` reads."""
     tool: str = "python"
-    """The icon of its asset."""
+    """Its asset's icon. A `pytorch` or `openai` step is also built again on another kind of device."""
     code: tuple[Callable[..., Any], ...] = ()
-    """Functions that `build` is handed rather than imports. Its work is done again when their code changes."""
+    """Functions that `build` is handed rather than imports. The step is built again when their code changes."""
 
 
 class Component:
+    """The base class of candidate sources and feature families. One instance serves one fold."""
+
     name: ClassVar[str]
     uses: ClassVar[tuple[type[Section], ...]] = ()
-    """The settings that it reads. Its work is done again when one changes."""
+    """The sections of the settings that it reads. Its results are computed again when one changes."""
     needs: ClassVar[tuple[Step, ...]] = ()
+    """The steps whose folders it reads."""
 
     def __init__(self, context: FoldContext) -> None:
         self.view = context.view
 
 
 def steps_behind(needs: tuple[Step, ...]) -> list[Step]:
-    """These steps and all that they need, each after its own needs."""
+    """These steps and all that they depend on, each after its own dependencies."""
     return list(dict.fromkeys(found for step in needs for found in (*steps_behind(step.needs), step)))
 
 

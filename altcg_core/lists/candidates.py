@@ -1,4 +1,4 @@
-"""The one type for lists of candidates."""
+"""`Candidates`: the one type for ranked lists of listings, from retrieval to publication."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,10 @@ from altcg_core.runtime.jit import kernel
 
 @dataclass(frozen=True)
 class Candidates:
-    """The list of `references[i]` is `rows[offsets[i]:offsets[i + 1]]`. Listings are catalog rows, not ids."""
+    """A list of scored candidates for each of several reference listings, stored like a CSR matrix.
+
+    The list of `references[i]` is `rows[offsets[i]:offsets[i + 1]]`. Listings are catalog rows, not ids.
+    """
 
     references: np.ndarray
     offsets: np.ndarray
@@ -28,15 +31,18 @@ class Candidates:
 
     @classmethod
     def of(cls, references: np.ndarray, out: OutputBuffer) -> Self:
+        """The lists that a kernel wrote to `out`, without copying."""
         pairs = out.offsets[-1]
         return cls(references, out.offsets, out.rows[:pairs], out.scores[:pairs], np.zeros(pairs, np.uint8))
 
     @classmethod
     def empty(cls, references: np.ndarray) -> Self:
+        """An empty list for each reference."""
         return cls.of(references, output(len(references), 0))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        """The lists of all parts, one part after another. Lists of the same reference are not merged."""
         if len(parts) <= 1:
             return parts[0] if parts else cls.empty(np.empty(0, np.int32))
         references, lengths, rows, scores, tags = (
@@ -47,6 +53,7 @@ class Candidates:
 
     @cached_property
     def lengths(self) -> np.ndarray:
+        """The number of candidates in each list."""
         return np.diff(self.offsets)
 
     @cached_property
@@ -60,15 +67,15 @@ class Candidates:
         return np.arange(len(self.rows)) - self.each(self.offsets[:-1])
 
     def at(self, per_listing: np.ndarray) -> np.ndarray:
-        """The value of each pair's candidate."""
+        """Look up each pair's candidate in an array that has a value for each catalog row."""
         return _gather(per_listing, self.rows)
 
     def each(self, per_list: np.ndarray) -> np.ndarray:
-        """One value per list, repeated for each of its pairs."""
+        """Repeat a value of each list for each of its pairs."""
         return np.repeat(per_list, self.lengths)
 
     def reduce(self, operation: np.ufunc, per_pair: np.ndarray) -> np.ndarray:
-        """One value per list, such as the sum or the maximum. An empty list gets 0."""
+        """Reduce each list's values to one, as with `np.add` or `np.maximum`. An empty list gets 0."""
         filled = self.lengths > 0
         values = operation.reduceat(per_pair, self.offsets[:-1][filled])
         per_list = np.zeros(len(filled), values.dtype)
@@ -76,9 +83,11 @@ class Candidates:
         return per_list
 
     def with_scores(self, scores: np.ndarray) -> Self:
+        """The same pairs with new scores. They are not sorted again: `top` does that."""
         return replace(self, scores=scores.astype(np.float32, copy=False))
 
     def where(self, keep: np.ndarray) -> Self:
+        """The pairs for which `keep` is true. Every list stays, even if it becomes empty."""
         return self._pick(self.references, self.reduce(np.add, keep), keep)
 
     def take(self, lists: np.ndarray) -> Self:
@@ -87,6 +96,7 @@ class Candidates:
         return self._runs(self.references[lists], starts, self.offsets[np.add(lists, 1)] - starts)
 
     def head(self, k: int) -> Self:
+        """The first `k` candidates of each list, in their present order."""
         lengths = np.minimum(self.lengths, k)
         if (lengths == self.lengths).all():
             return self
@@ -97,7 +107,7 @@ class Candidates:
         return self._pick(self.references, self.lengths, pairs)
 
     def top(self, k: int) -> Self:
-        """Each list's best `k`, in order."""
+        """The `k` highest-scoring candidates of each list, best first. The lower row wins a tie."""
         out = output(len(self.references), int(np.minimum(self.lengths, k).sum()))
         _top(self.offsets, self.rows, self.scores, k, own_workspace(int(self.lengths.max(initial=0))), out)
         best = self.of(self.references, out)
@@ -109,13 +119,13 @@ class Candidates:
         return _locate(self.offsets, self.rows, other.offsets, other.rows, zeros(size, np.int64))
 
     def between(self, first: int, stop: int) -> Self:
-        """A run of lists, without copying."""
+        """Lists number `first` up to `stop`, without copying."""
         pairs, offsets = slice(self.offsets[first], self.offsets[stop]), self.offsets[first : stop + 1]
         columns = self.rows[pairs], self.scores[pairs], self.tags[pairs]
         return type(self)(self.references[first:stop], offsets - offsets[0], *columns)
 
     def batches(self, pairs: int) -> Iterator[tuple[int, int]]:
-        """Bounds for `between`, of runs that hold about this many pairs each."""
+        """Split the lists into runs of about this many pairs, as `(first, stop)` bounds for `between`."""
         cuts = np.flatnonzero(np.diff(self.offsets[:-1] // pairs)) + 1
         return pairwise([0, *cuts, len(self.references)])
 
@@ -129,8 +139,8 @@ class Candidates:
 
 
 def look_up(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
-    """`values` at the indexes from `Candidates.locate_in`."""
-    return _found_or(values, found, values.dtype.type(missing))
+    """`values[found]`, with `missing` where an index is -1, as `Candidates.locate_in` gives for an absent pair."""
+    return _gather_or(values, found, values.dtype.type(missing))
 
 
 @kernel
@@ -142,8 +152,8 @@ def _gather(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _found_or(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
-    """Through a padded copy, since whether a pair was found cannot be predicted."""
+def _gather_or(values: np.ndarray, found: np.ndarray, missing: float) -> np.ndarray:
+    """Reads from a padded copy, because a branch on whether a pair was found cannot be predicted."""
     padded, taken = np.empty(len(values) + 1, values.dtype), np.empty(len(found), values.dtype)
     padded[0] = missing
     for i in range(len(values)):
@@ -176,16 +186,16 @@ def _top(
 
 @kernel
 def _locate(
-    offsets: np.ndarray, rows: np.ndarray, other_offsets: np.ndarray, other_rows: np.ndarray, place: np.ndarray
+    offsets: np.ndarray, rows: np.ndarray, other_offsets: np.ndarray, other_rows: np.ndarray, index_of_row: np.ndarray
 ) -> np.ndarray:
     found = np.empty(len(rows), np.int64)
     for index in range(len(offsets) - 1):
         start = other_offsets[index]
         theirs = other_rows[start : other_offsets[index + 1]]
         for i in range(len(theirs)):
-            place[uint32(theirs[i])] = start + i + 1
+            index_of_row[uint32(theirs[i])] = start + i + 1
         for pair in range(uint64(offsets[index]), uint64(offsets[index + 1])):
-            found[pair] = place[uint32(rows[pair])] - 1
+            found[pair] = index_of_row[uint32(rows[pair])] - 1
         for i in range(len(theirs)):
-            place[uint32(theirs[i])] = 0
+            index_of_row[uint32(theirs[i])] = 0
     return found

@@ -1,4 +1,4 @@
-"""Rules that merge the lists of several sources into one pool."""
+"""Rank fusion: merging the lists of several sources into one pool of candidates."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -10,7 +10,7 @@ from altcg_core.runtime.jit import kernel
 
 Fusion = Literal["rank_max", "priority", "min_max", "rrf", "union"]
 Boost = Callable[[Candidates, np.ndarray], np.ndarray]
-"""From a pool, and the number of sources behind each pair, to a factor for each score."""
+"""Takes a pool and the number of sources behind each pair, and gives a factor for each score."""
 
 RRF_K = 60
 
@@ -29,7 +29,7 @@ def fuse(
     `weights` multiply each source's values in the first three.
     """
     if fusion in ("priority", "union"):
-        values = _in_turn(sources)
+        values = _priority_values(sources)
     else:
         values = [{"rank_max": rank_normalized, "min_max": min_max, "rrf": reciprocal_rank}[fusion](s) for s in sources]
         values = [weight * own for own, weight in zip(values, weights or [1] * len(values), strict=True)]
@@ -40,31 +40,39 @@ def fuse(
 
 
 def rank_normalized(lists: Candidates) -> np.ndarray:
-    """`1 - percent_rank`, as in SQL: equal scores share the better rank."""
+    """A value from 1 (best) to 0 for each pair: SQL's `1 - percent_rank`. Equal scores share a rank."""
     return _rank_normalized(lists.offsets, lists.scores)
 
 
 def min_max(lists: Candidates) -> np.ndarray:
+    """Each list's scores, scaled to run from 0 to 1. Where all are equal, they become 1."""
     low, high = (lists.each(lists.reduce(bound, lists.scores)) for bound in (np.minimum, np.maximum))
     return np.divide(lists.scores - low, high - low, out=np.ones_like(low), where=high > low)
 
 
 def reciprocal_rank(lists: Candidates) -> np.ndarray:
+    """`1 / (60 + rank)` for each pair, with ranks counted from 1."""
     return _by_position(lists.offsets, 1 / np.arange(RRF_K + 1, RRF_K + 1 + lists.lengths.max(initial=0), dtype="f4"))
 
 
-def _in_turn(sources: Sequence[Candidates]) -> list[np.ndarray]:
+def _priority_values(sources: Sequence[Candidates]) -> list[np.ndarray]:
+    """Falling values that put all of each source's candidates before those of the next."""
     lengths = np.array([source.lengths for source in sources])
     earlier, total = lengths.cumsum(axis=0) - lengths, lengths.sum(axis=0)
     return [1 - (s.each(before) + s.positions) / s.each(total) for s, before in zip(sources, earlier, strict=True)]
 
 
 def merge(sources: Sequence[Candidates], add: bool) -> tuple[Candidates, np.ndarray]:
-    """Each pair once, unordered, with its scores summed or maximized, and the number of sources that hold it."""
+    """The union of several sources' lists for the same references, and how many sources hold each pair.
+
+    A pair's scores are summed if `add` is true, and else the highest is kept. The lists come out unsorted.
+    """
     stacked = Candidates.join(sources)
     lists = len(sources[0].references)
-    place = np.zeros(int(stacked.rows.max(initial=0)) + 1, np.int64)
-    offsets, rows, scores, tags, support = _merge(stacked.offsets, stacked.rows, stacked.scores, lists, add, place)
+    index_of_row = np.zeros(int(stacked.rows.max(initial=0)) + 1, np.int64)
+    offsets, rows, scores, tags, support = _merge(
+        stacked.offsets, stacked.rows, stacked.scores, lists, add, index_of_row
+    )
     return Candidates(sources[0].references, offsets, rows, scores, tags), support
 
 
@@ -91,7 +99,7 @@ def _rank_normalized(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 @kernel
 def _merge(
-    stacked: np.ndarray, rows: np.ndarray, values: np.ndarray, lists: int, add: bool, place: np.ndarray
+    stacked: np.ndarray, rows: np.ndarray, values: np.ndarray, lists: int, add: bool, index_of_row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     offsets, merged = np.zeros(lists + 1, np.int64), np.empty(len(rows), np.int32)
     totals, highest = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
@@ -101,12 +109,12 @@ def _merge(
         for source in range((len(stacked) - 1) // lists):
             for pair in range(stacked[source * lists + index], stacked[source * lists + index + 1]):
                 row, value = rows[pair], values[pair]
-                at = place[row] - 1
+                at = index_of_row[row] - 1
                 if at < offsets[index]:
                     merged[count], totals[count], highest[count] = row, value, value
                     tags[count], support[count] = source, 1
                     count += 1
-                    place[row] = count
+                    index_of_row[row] = count
                     continue
                 totals[at] += value
                 support[at] += 1

@@ -1,4 +1,4 @@
-"""The one place where a list is ordered and cut: by falling score, and by rising row among equal scores."""
+"""Top-k selection: the one place where a list is sorted and cut, by falling score and then by rising row."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,11 @@ _MAX_BUCKET_BITS = 12
 
 
 class Workspace(NamedTuple):
-    """A kernel writes one reference's candidates to `rows` and `scores`, then calls `keep_best`."""
+    """Scratch arrays for choosing the top of one list.
+
+    A kernel writes one reference's candidates to `rows` and `scores`, then calls `keep_best`. The rule filter uses
+    `marks`, and the rest belongs to the sort.
+    """
 
     rows: np.ndarray
     scores: np.ndarray
@@ -25,12 +29,15 @@ class Workspace(NamedTuple):
 
 
 class OutputBuffer(NamedTuple):
+    """The arrays to which `keep_best` appends finished lists. `Candidates.of` wraps them."""
+
     offsets: np.ndarray
     rows: np.ndarray
     scores: np.ndarray
 
 
 def workspace(most_candidates: int) -> Workspace:
+    """Allocate a `Workspace` for lists of up to this many candidates."""
     size = most_candidates + 1
     return Workspace(
         rows=np.empty(size, np.int32),
@@ -44,6 +51,7 @@ def workspace(most_candidates: int) -> Workspace:
 
 
 def output(lists: int, most_pairs: int) -> OutputBuffer:
+    """Allocate an `OutputBuffer` for this many lists, and this many pairs in all."""
     return OutputBuffer(np.zeros(lists + 1, np.int64), np.empty(most_pairs, np.int32), np.empty(most_pairs, np.float32))
 
 
@@ -72,7 +80,7 @@ def _flip(bits: np.uint32) -> np.uint32:
 
 @inner_kernel
 def _sort_head(space: Workspace, count: int, wanted: int) -> None:
-    """Bucket by leading bits until every bucket is small, leaving out those past `wanted`; then sort by insertion."""
+    """Sort the lowest `wanted` keys: a radix sort down to small buckets, and then an insertion sort."""
     keys, spare, ends, pending = space.keys, space.spare, space.buckets, space.pending
     needed, waiting = count, int(count > _SMALL_BUCKET)
     pending[0, 0], pending[0, 1] = 0, count
@@ -116,7 +124,7 @@ def _sort_head(space: Workspace, count: int, wanted: int) -> None:
 
 @inner_kernel
 def _insertion_sort(keys: np.ndarray) -> None:
-    """The three highest keys so far stay in registers, so a key that is nearly in place costs no branch."""
+    """Sort in place. The three highest keys so far stay in registers, so a near miss costs no branch."""
     a = b = c = placed = uint64(0)
     for i in range(len(keys) + 3):
         key = keys[i] if i < len(keys) else ~uint64(0)

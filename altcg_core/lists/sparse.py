@@ -1,4 +1,4 @@
-"""Ragged arrays."""
+"""Helpers for ragged arrays, in which many short lists lie end to end and `offsets` says where each starts."""
 
 from typing import NamedTuple
 
@@ -10,19 +10,22 @@ from altcg_core.runtime.jit import inner_kernel, kernel
 
 
 class Links(NamedTuple):
-    """Node `i` links to `targets[offsets[i]:offsets[i + 1]]`."""
+    """Adjacency lists in CSR form: node `i` links to `targets[offsets[i]:offsets[i + 1]]`."""
 
     offsets: np.ndarray
     targets: np.ndarray
 
     def of(self, nodes: np.ndarray) -> np.ndarray:
+        """The targets of these nodes, end to end."""
         return self.targets[spans(self.offsets[nodes], self.offsets[nodes + 1] - self.offsets[nodes])]
 
     def degrees(self) -> np.ndarray:
+        """The number of targets of each node."""
         return np.diff(self.offsets)
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each list starts, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
@@ -33,14 +36,14 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def run_numbers(values: np.ndarray) -> np.ndarray:
-    """Numbers the runs of equal values 0, 1, 2 and so on."""
+    """The number of the run of equal values that each value is in: `[7, 7, 3, 7]` gives `[0, 0, 1, 2]`."""
     numbers = np.zeros(len(values), np.int32)
     np.cumsum(values[1:] != values[:-1], out=numbers[1:])
     return numbers
 
 
 def dense_ranks(values: np.ndarray) -> np.ndarray:
-    """Each value's place among the distinct values. Quick where equal ones tend to lie together."""
+    """Each value's rank among the distinct values, from 0. It is quick where equal ones lie together."""
     runs = run_numbers(values)
     return np.unique(values[np.flatnonzero(np.diff(runs, prepend=-1))], return_inverse=True)[1][runs]
 
@@ -48,11 +51,11 @@ def dense_ranks(values: np.ndarray) -> np.ndarray:
 def group_by(codes: np.ndarray, groups: int) -> Links:
     """For each code, the indexes that hold it, in order. Negative codes are left out."""
     offsets = offsets_of(np.bincount(codes + 1, minlength=groups + 1)[1:])
-    return Links(offsets, _distribute(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
+    return Links(offsets, _counting_sort(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
 
 
 @kernel
-def _distribute(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+def _counting_sort(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) -> np.ndarray:
     for index, code in enumerate(codes):
         if code >= 0:
             indexes[cursors[code]] = index

@@ -1,4 +1,4 @@
-"""How work runs: compiled kernels, threads, devices, memory, child processes and Dask.
+"""How computations run: compiled kernels, threads, devices, memory, child processes, Dask and code versions.
 
-It knows nothing of listings, and uses no other package.
+It knows nothing of listings, and may use only `sections` and `errors`.
 """

@@ -1,4 +1,4 @@
-"""Choosing where the work runs."""
+"""Resolving the `device` setting (`auto`, `cpu`, `cuda` or `cuda:N`) to the CPU or a GPU."""
 
 import ctypes
 from functools import cache
@@ -11,15 +11,16 @@ if TYPE_CHECKING:
 
 
 def device_kind(setting: str) -> Literal["cpu", "cuda"]:
-    """What the `device` setting comes to on this machine."""
-    if setting == "cpu" or (setting == "auto" and not _gpus()):
+    """Whether the `device` setting means the CPU or a GPU on this machine. An absent GPU is refused."""
+    if setting == "cpu" or (setting == "auto" and not _gpu_count()):
         return "cpu"
-    if int(setting.partition(":")[2] or 0) >= _gpus():
-        raise AltcgError(f"`device` is {setting!r}, but torch finds {_gpus()} CUDA GPUs. Set it to 'auto' or 'cpu'.")
+    if int(setting.partition(":")[2] or 0) >= (found := _gpu_count()):
+        raise AltcgError(f"`device` is {setting!r}, but torch finds {found} CUDA GPUs. Set it to 'auto' or 'cpu'.")
     return "cuda"
 
 
 def torch_device(setting: str, threads: int | None = None) -> "torch.device":
+    """The torch device that the `device` setting names. `threads`, if given, sets torch's thread count."""
     import torch
 
     if threads:
@@ -30,8 +31,8 @@ def torch_device(setting: str, threads: int | None = None) -> "torch.device":
 
 
 @cache
-def _gpus() -> int:
-    """Without NVIDIA's driver there are none, which saves the seconds that importing torch takes."""
+def _gpu_count() -> int:
+    """How many CUDA GPUs there are. Without NVIDIA's driver, this skips the slow import of torch."""
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:

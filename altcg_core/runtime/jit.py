@@ -1,4 +1,4 @@
-"""The decorator for compiled kernels."""
+"""Decorators that compile Python functions to machine code with Numba. Such a function is called a kernel."""
 
 import hashlib
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 _config: Any = numba.config
 _PACKAGE = Path(__file__).parents[1]
 # Numba notices a change to a kernel's own file, but not to the files of kernels that it calls.
-_SHARED_KERNELS = ("lists/*.py", "rules/filter.py", "data/amenities.py", "sources/walk/algebra.py")
+_SHARED_KERNELS = ("lists/*.py", "rules/filter.py", "data/amenities.py", "search/vectors.py", "sources/walk/algebra.py")
 _VERSION = hashlib.sha256(b"".join(f.read_bytes() for name in _SHARED_KERNELS for f in sorted(_PACKAGE.glob(name))))
 _CACHE = Path(_config.CACHE_DIR or user_cache_path("altcg")) / f"kernels-{_VERSION.hexdigest()[:12]}"
 
@@ -28,5 +28,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
-    """For one that runs once a list and makes no arrays. It skips Numba's costly counting of references."""
+    """`kernel`, for a function that other kernels call once for each list, and that allocates no array.
+
+    It skips Numba's costly reference counting.
+    """
     return kernel(function, _nrt=False)

@@ -17,10 +17,13 @@ _LOADED: dict[Callable[..., Any], tuple[Path, Any]] = {}
 
 
 def cache_last(load: Callable[[Path], Value]) -> Callable[[Path], Value]:
-    """Remembers the last folder's contents. Unlike `lru_cache`, it lets them go before it loads the next."""
+    """Decorate a loader so that it keeps the last folder's contents.
+
+    Unlike `lru_cache`, it frees them before it loads the next, so two are never in memory at once.
+    """
 
     @wraps(load)
-    def remembered(folder: Path) -> Value:
+    def cached(folder: Path) -> Value:
         with _LOADING:
             if _LOADED.get(load, (None,))[0] != folder:
                 _LOADED.pop(load, None)
@@ -28,18 +31,18 @@ def cache_last(load: Callable[[Path], Value]) -> Callable[[Path], Value]:
                 _LOADED[load] = folder, load(folder)
             return _LOADED[load][1]
 
-    return remembered
+    return cached
 
 
 def unload_all() -> None:
-    """For when work moves on to another fold."""
+    """Free what every `cache_last` loader holds, as when a run moves on to another fold."""
     with _LOADING:
         _LOADED.clear()
     trim_memory()
 
 
 def trim_memory() -> None:
-    """Allocators keep freed memory for themselves, so each stage's peak would add to the last one's."""
+    """Return freed memory to the system. Otherwise each stage's peak would add to the last one's."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

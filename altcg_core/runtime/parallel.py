@@ -1,4 +1,4 @@
-"""Work on shards of listings, side by side."""
+"""Running functions on a pool of threads, with a progress bar."""
 
 import os
 from collections import deque
@@ -16,28 +16,32 @@ MAX_SHARD = 2048
 
 
 def available_threads() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def shards(references: np.ndarray) -> list[np.ndarray]:
-    """Runs of neighbouring rows: short enough to bound memory, and enough of them to keep threads busy."""
+    """Split references into shards: runs short enough to bound memory, and enough of them to keep threads busy."""
     size = int(np.clip(-(-len(references) // 8), 128, MAX_SHARD))
     return [references[start : start + size] for start in range(0, len(references), size)]
 
 
 def progress(description: str, total: int, unit: str) -> tqdm:
-    """A bar on standard error, shown in a terminal once the work has taken a second."""
+    """A progress bar on standard error. It appears only in a terminal, and only after a second."""
     return tqdm(total=total, desc=description, unit=unit, delay=1, leave=False, disable=None)
 
 
 def in_parallel(
-    context: Callable[[Item], Value], items: Sequence[Item], threads: int, description: str
+    function: Callable[[Item], Value], items: Sequence[Item], threads: int, description: str
 ) -> Iterator[Value]:
-    """Results in order. Only a few are in flight at once, so a slow consumer bounds memory."""
+    """Yield `function(item)` for each item, in order, computed on a pool of threads.
+
+    Only a few items are in flight at once, so a slow consumer bounds memory.
+    """
     with ThreadPoolExecutor(threads) as pool, progress(description, len(items), "shard") as bar:
         running: deque[Future[Value]] = deque()
         for item in items:
-            running.append(pool.submit(context, item))
+            running.append(pool.submit(function, item))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
                 bar.update()
@@ -47,6 +51,6 @@ def in_parallel(
 
 
 def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
-    """The results of unlike jobs, done side by side."""
+    """Call several functions at once on a pool of threads, and return their results in order."""
     with ThreadPoolExecutor(threads) as pool:
         return [future.result() for future in [pool.submit(job) for job in jobs]]

@@ -1,4 +1,4 @@
-"""Processes that altcg starts, and always stops again. Servers stay on loopback."""
+"""Starting child processes and local servers so that they are always stopped again."""
 
 import ctypes
 import os
@@ -23,13 +23,16 @@ _PR_SET_PDEATHSIG = 1
 def local_server(
     name: str, command: Sequence[str], port: int, log: Path, environment: Mapping[str, str], patience: float = 180
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Waits until the port answers. On leaving, stops the server and all that it started."""
-    if _answers(port):
+    """Run a server for the length of a `with` block, which starts once its loopback port answers.
+
+    `patience` is the most seconds to wait for that. On leaving, the server and all that it started are stopped.
+    """
+    if _is_listening(port):
         raise AltcgError(f"Port {port} is in use, so {name} cannot start. Choose another port.")
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("wb") as output, child(command, stdout=output, stderr=subprocess.STDOUT, env=environment) as process:
         deadline = time.monotonic() + patience
-        while not _answers(port):
+        while not _is_listening(port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise AltcgError(f"{name} did not start. Its log is {log}.")
             time.sleep(0.2)
@@ -38,9 +41,9 @@ def local_server(
 
 @contextmanager
 def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """On leaving, interrupts the process, and then ends all that it started."""
+    """Run a command for the length of a `with` block. On leaving, interrupt it, and then kill its process group."""
     options = {"stdin": subprocess.DEVNULL} | options
-    process = subprocess.Popen(command, start_new_session=True, preexec_fn=_obey_interrupts, **options)
+    process = subprocess.Popen(command, start_new_session=True, preexec_fn=_restore_sigint, **options)
     try:
         yield process
     finally:
@@ -55,24 +58,25 @@ def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[b
 
 
 def free_port() -> int:
+    """A loopback port that nothing listens on just now."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         return int(probe.getsockname()[1])
 
 
 def exit_on_terminate() -> None:
-    """Lets `finally` blocks run when the process is told to stop or loses its terminal."""
+    """Turn SIGTERM and SIGHUP into a normal exit, so that `finally` blocks run."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, it is not.
             signal.signal(number, lambda received, _frame: sys.exit(128 + received))
 
 
-def _obey_interrupts() -> None:
-    """A shell makes background jobs ignore SIGINT, which is the signal that these servers stop on."""
+def _restore_sigint() -> None:
+    """Restore SIGINT in a child. These servers stop on it, and a shell makes background jobs ignore it."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "linux":  # The kernel sends it if altcg itself is killed.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGINT)
 
 
-def _answers(port: int) -> bool:
+def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((LOOPBACK, port)) == 0

@@ -1,4 +1,4 @@
-"""Who works on shards: this process's threads, or the workers of a Dask cluster."""
+"""Mapping a function over shards, on this process's threads or on the workers of a Dask cluster."""
 
 import pickle
 import threading
@@ -31,53 +31,65 @@ class ClusterSettings(Section):
 
 
 class LazyFunction(Generic[Item, Value]):
-    """The function `prepare(*arguments)`, made once in each process that calls it. Only the arguments travel."""
+    """A function that `prepare(*arguments)` builds at its first call, once in each process.
+
+    Only `prepare` and the arguments are pickled, so a Dask worker loads large data itself instead of being sent it.
+    """
 
     def __init__(self, prepare: Callable[..., Callable[[Item], Value]], *arguments: Any) -> None:
         self._recipe, self._token = (prepare, arguments), uuid.uuid4().hex
-        self._work: Callable[[Item], Value] | None = None
+        self._function: Callable[[Item], Value] | None = None
 
     def __call__(self, item: Item) -> Value:
         with _PREPARING:
-            self._work = self._work or self._recipe[0](*self._recipe[1])
-        return self._work(item)
+            self._function = self._function or self._recipe[0](*self._recipe[1])
+        return self._function(item)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Sent, (self._token, installed_version(), pickle.dumps(self._recipe))
+        return _PickledFunction, (self._token, installed_version(), pickle.dumps(self._recipe))
 
 
 @dataclass(frozen=True)
-class _Sent:
+class _PickledFunction:
+    """What a `LazyFunction` becomes on a Dask worker."""
+
     token: str
     code: str
     recipe: bytes
 
     def __call__(self, item: Any) -> Any:
         with _PREPARING:
-            work = _received(self)
-        return work(item)
+            function = _unpickled(self)
+        return function(item)
 
 
 @lru_cache(maxsize=1)
-def _received(sent: _Sent) -> Callable[[Any], Any]:
-    if sent.code != installed_version():
+def _unpickled(pickled: _PickledFunction) -> Callable[[Any], Any]:
+    if pickled.code != installed_version():
         raise AltcgError("A Dask worker has another version of altcg. Install the same one, and restart the workers.")
-    prepare, arguments = pickle.loads(sent.recipe)
+    prepare, arguments = pickle.loads(pickled.recipe)
     return prepare(*arguments)
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Where shards are computed: on `threads` local threads, or on the cluster if one is set."""
+
     threads: int = 1
     cluster: ClusterSettings = ClusterSettings()  # noqa: RUF009
 
-    def map(self, work: Callable[[Item], Value], items: Sequence[Item], description: str) -> Iterator[Value]:
-        """Results in order. On a cluster, `work` is pickled, and an item is done again if its worker is lost."""
-        if self.cluster.scheduler and items:
-            return self._on_cluster(work, items, description)
-        return in_parallel(work, items, self.threads, description)
+    def map(self, function: Callable[[Item], Value], items: Sequence[Item], description: str) -> Iterator[Value]:
+        """Yield `function(item)` for each item, in order.
 
-    def _on_cluster(self, work: Callable[[Item], Value], items: Sequence[Item], description: str) -> Iterator[Value]:
+        On a cluster, `function` is pickled, and an item is computed again if its worker is lost.
+        """
+        if self.cluster.scheduler and items:
+            return self._on_cluster(function, items, description)
+        return in_parallel(function, items, self.threads, description)
+
+    def _on_cluster(
+        self, function: Callable[[Item], Value], items: Sequence[Item], description: str
+    ) -> Iterator[Value]:
         from distributed import Client, KilledWorker
         from distributed.exceptions import WorkerStartTimeoutError
 
@@ -92,7 +104,7 @@ class Workers:
             try:
                 client.wait_for_workers(1, patience)
                 # Each result is let go once it is here, so that losing its worker repeats nothing.
-                waiting = deque(client.map(work, items, key=f"{description}-{uuid.uuid4().hex}"))
+                waiting = deque(client.map(function, items, key=f"{description}-{uuid.uuid4().hex}"))
                 while waiting:
                     yield waiting.popleft().result()
                     bar.update()

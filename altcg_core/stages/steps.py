@@ -12,7 +12,7 @@ from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
 
 Artifacts = Mapping[str, Artifact]
-
+"""Artifacts by the name of their step or source."""
 
 _DEPEND_ON_THE_DEVICE = ("pytorch", "openai")
 
@@ -20,6 +20,7 @@ _DEPEND_ON_THE_DEVICE = ("pytorch", "openai")
 def context_for(
     project: Project, parts: Iterable[type[Component] | Step], graph: Artifact, steps: Artifacts
 ) -> FoldContext:
+    """The context to hand to these components or steps, on the fold whose as-of view `graph` stores."""
     settings = project.settings
     sections = {section: settings.of(section) for part in parts for section in part.uses}
     folders = {name: artifact.path for name, artifact in steps.items()}
@@ -28,6 +29,8 @@ def context_for(
 
 
 def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
+    """Build a step's artifact for one fold, unless the store has it. `steps` holds the artifacts that it needs."""
+
     def write(folder: Path) -> BuildResult:
         if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
             return BuildResult({"rows": 0})
