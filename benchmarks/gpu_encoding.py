@@ -14,7 +14,7 @@ from sentence_transformers import SentenceTransformer
 from tokenizers import BertWordPieceTokenizer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from altcg_core.text.encoder import encoder
+from altcg_core.text.encoder import open_encoder
 from altcg_core.text.listing import CHUNK, listing_text, listings_of
 from altcg_core.text.settings import EncoderSettings
 from benchmarks.marketplace import simulated_folder, view_of
@@ -51,10 +51,10 @@ def _compared(texts: list[str], tokenizer: BertTokenizer, width: int, layers: in
         expected = stock.encode(texts, prompt="passage: ", normalize_embeddings=True)
         peer = time.perf_counter() - start
 
-        with encoder(EncoderSettings(model=model), "passage", Path(cache), "cuda", THREADS) as ours:
-            ours.vectors(warm_up)
+        with open_encoder(EncoderSettings(model=model), "passage", Path(cache), "cuda", THREADS) as ours:
+            ours.encode(warm_up)
             start = time.perf_counter()
-            vectors = np.concatenate([ours.vectors(texts[at : at + CHUNK]) for at in range(0, len(texts), CHUNK)])
+            vectors = np.concatenate([ours.encode(texts[at : at + CHUNK]) for at in range(0, len(texts), CHUNK)])
             own = time.perf_counter() - start
     cosines = (vectors * expected).sum(axis=1) / np.linalg.norm(vectors.astype(np.float32), axis=1)
     assert cosines.min() > LEAST_COSINE

@@ -36,7 +36,7 @@ def run(listings: int = 10_000, concurrency: int = 64) -> dict:
     ours.send("stop")
     server.join()
     assert [[query.text for query in own] for own in queries] == [good_queries(listing_text(one)) for one in catalog]
-    calls = writer.tally["llm_calls"] - 1
+    calls = writer.counts["llm_calls"] - 1
     return {
         "listings_per_second": calls / seconds,
         "listings_per_client_cpu_second": calls / cpu_seconds,

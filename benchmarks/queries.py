@@ -26,10 +26,10 @@ from altcg_core.lists.geo import EARTH_KM
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.sources.queries import QUERY_EMBEDDINGS, SEARCH_QUERIES, Queries
-from altcg_core.text.encoder import Role, encoder
+from altcg_core.text.encoder import Role, open_encoder
 from altcg_core.text.listing import listing_text, listings_of
 from altcg_core.text.model import TextModel
-from altcg_core.text.query_table import FILE, QueryVectors
+from altcg_core.text.query_table import QUERIES_FILE, QueryVectors
 from altcg_core.text.settings import EncoderSettings, QuerySettings
 from altcg_core.text.steps import TEXT_EMBEDDINGS, stored_vectors
 from benchmarks.marketplace import simulated_folder, view_of
@@ -72,12 +72,10 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
         search, lists = _timed(threads, list, parts)
 
         texts = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
-        asked = pq.read_table(context.folder(SEARCH_QUERIES) / FILE)["query"].to_pylist()
-        vectors, asking = (
-            np.float32(stored_vectors(context.folder(TEXT_EMBEDDINGS))[:]),
-            context.folder(QUERY_EMBEDDINGS),
-        )
-        probes = np.float32(QueryVectors(asking, stored_vectors(asking)).of(everyone))
+        asked = pq.read_table(context.folder(SEARCH_QUERIES) / QUERIES_FILE)["query"].to_pylist()
+        vectors = np.float32(stored_vectors(context.folder(TEXT_EMBEDDINGS))[:])
+        asking = context.folder(QUERY_EMBEDDINGS)
+        probes = np.float32(QueryVectors(asking, stored_vectors(asking)).of_references(everyone))
         check(Candidates.join(lists), context, vectors, probes)
         faiss.omp_set_num_threads(threads)
         with threadpool_limits(threads, "blas"):
@@ -117,9 +115,12 @@ def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encodi
     sample = [text for group in samples for text in group]
     stock = SentenceTransformer(EncoderSettings().model, device="cpu", local_files_only=True)
     unpadded = TextModel(EncoderSettings(precision="float32"), CPU)
-    with tempfile.TemporaryDirectory() as cache, encoder(EncoderSettings(), role, Path(cache), "cpu", threads) as ours:
-        ours.vectors(["warm up"]), stock.encode(["warm up"])
-        own, reduced = _timed(threads, ours.vectors, sample)
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        open_encoder(EncoderSettings(), role, Path(cache), "cpu", threads) as ours,
+    ):
+        ours.encode(["warm up"]), stock.encode(["warm up"])
+        own, reduced = _timed(threads, ours.encode, sample)
     float32, _ = _timed(threads, list, unpadded.batches(sample, role, threads))
     options = {"prompt": f"{role}: ", "batch_size": BATCH, "normalize_embeddings": True}
     peer, exact = _timed(threads, lambda: np.concatenate([stock.encode(group, **options) for group in samples]))
@@ -129,10 +130,10 @@ def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encodi
     return Encoding(peer * scale, float32 * scale, own * scale, agreement)
 
 
-def _timed(threads: int, context: Callable, *arguments: object) -> tuple[float, Any]:
+def _timed(threads: int, function: Callable, *arguments: object) -> tuple[float, Any]:
     """One thread is timed by its CPU time, which other work on the machine disturbs less."""
     clock = time.process_time if threads == 1 else time.perf_counter
-    start, value = clock(), context(*arguments)
+    start, value = clock(), function(*arguments)
     return clock() - start, value
 
 

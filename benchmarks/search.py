@@ -60,10 +60,10 @@ def stand_ins(catalog: Catalog, dimensions: int) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def rate(context: Callable[[], object], queries: int) -> dict[str, float]:
+def rate(function: Callable[[], object], queries: int) -> dict[str, float]:
     """Queries a second, by the clock and by the processor time of all threads."""
     start = time.process_time()
-    return {"wall": queries / best_time(context, 1), "cpu": queries / (time.process_time() - start)}
+    return {"wall": queries / best_time(function, 1), "cpu": queries / (time.process_time() - start)}
 
 
 def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]:
@@ -94,10 +94,8 @@ def check(search: VectorSearch, catalog: Catalog, vectors: np.ndarray, rule_filt
     lists, markets = search.search(rows, vectors[rows], rule_filter, k), catalog.codes("market")
     for index, row in enumerate(rows):
         cosines = catalog.points @ catalog.points[row]
-        allowed = (
-            np.where(np.isnan(cosines), markets == markets[row], cosines >= np.cos(40 / EARTH_KM))
-            & rule_filter.eligible
-        )
+        near = np.where(np.isnan(cosines), markets == markets[row], cosines >= np.cos(40 / EARTH_KM))
+        allowed = near & rule_filter.eligible
         allowed[row] = False
         found = lists.between(index, index + 1)
         assert allowed[found.rows].all()

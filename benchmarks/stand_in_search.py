@@ -34,10 +34,8 @@ def _vectors(listings: int):
 
 
 def _search(project: Project, view: AsOfView, index: Path, folder: Path) -> BuildResult:
-    search, rule_filter = (
-        VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}), index),
-        Rules().filter_for(view.catalog),
-    )
+    search = VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}), index)
+    rule_filter = Rules().filter_for(view.catalog)
     vectors, workers = open_index(index, len(view.catalog)), project.settings.workers
     stored = write_lists(
         folder,

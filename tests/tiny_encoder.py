@@ -1,6 +1,13 @@
 """A small random encoder, for tests that need vectors but not their meaning."""
 
+import platform
 import string
+
+import pytest
+
+needs_int8 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="int8 needs an x86 CPU")
+PRECISIONS = ["float32", "bfloat16", "float16", pytest.param("int8", marks=needs_int8)]
+"""`auto` picks one by the hardware, so a test that hangs on the vectors' last bits names each."""
 
 
 def tiny_encoder(folder, seed=0):

@@ -17,7 +17,7 @@ import triton.language as tl
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.rules.filter import RuleFilter
-from altcg_core.search.exact import admitted_best
+from altcg_core.search.exact import filtered_top_k
 from altcg_core.search.vectors import BLOCK_VALUES, StoredVectors, chunks_of
 
 _BATCH_SCORES, _BATCH_RESULTS, _RESIDENT_BLOCK = 2**27, 2**22, 2**18
@@ -27,13 +27,13 @@ _CHORD_SLACK = 1e-6  # Six metres, which is far more than float32 moves a point.
 
 
 class DeviceIndex:
-    """The vectors stay on the device if they fit. Otherwise each block is sent when it is needed."""
+    """An index on a GPU. The vectors stay there if they fit, and else each block is sent when it is needed."""
 
     def __init__(self, stored: StoredVectors, points: np.ndarray, device: torch.device) -> None:
         self.device, self._stored, self._vectors = device, stored, None
         self.points = torch.from_numpy(points.astype(np.float32)).to(device)
-        self.turn = threading.Lock()
-        """Threads queue their work one at a time, so that they reuse one buffer of scores."""
+        self.lock = threading.Lock()
+        """Threads take turns on the device, so that they reuse one buffer of scores."""
         if stored.nbytes < _SHARE_OF_MEMORY * free_bytes(device):
             self._vectors = torch.empty(stored.shape, dtype=getattr(torch, stored.dtype.name), device=device)
             for part, chunk in zip(
@@ -43,43 +43,48 @@ class DeviceIndex:
         self.block_rows = BLOCK_VALUES // stored.shape[1] if self._vectors is None else _RESIDENT_BLOCK
 
     def block(self, rows: np.ndarray) -> "DeviceBlock":
-        sent = torch.from_numpy(rows).to(self.device)
+        """These catalog rows, ready to be searched."""
+        on_device = torch.from_numpy(rows).to(self.device)
         if self._vectors is not None:
-            return DeviceBlock(self, rows, sent, self._vectors, sent)
+            return DeviceBlock(self, rows, on_device, self._vectors, on_device)
         vectors = torch.from_numpy(self._stored[rows]).to(self.device)
-        return DeviceBlock(self, rows, sent, vectors, torch.arange(len(rows), dtype=sent.dtype, device=self.device))
+        indexes = torch.arange(len(rows), dtype=on_device.dtype, device=self.device)
+        return DeviceBlock(self, rows, on_device, vectors, indexes)
 
 
 @dataclass(frozen=True)
 class DeviceBlock:
+    """A `VectorBlock` that is searched on a GPU."""
+
     index: DeviceIndex
     rows: np.ndarray
-    sent_rows: torch.Tensor
+    device_rows: torch.Tensor
     vectors: torch.Tensor
-    places: torch.Tensor
+    indexes: torch.Tensor
     """Where each row is in `vectors`."""
 
-    def batch_size(self, fetch: int) -> int:
-        return max(1, min(_BATCH_SCORES // len(self.rows), _BATCH_RESULTS // min(fetch, len(self.rows))))
+    def batch_size(self, shortlist_size: int) -> int:
+        return max(1, min(_BATCH_SCORES // len(self.rows), _BATCH_RESULTS // min(shortlist_size, len(self.rows))))
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, shortlist_size: int
     ) -> tuple[Candidates, np.ndarray]:
         device, count, size = self.index.device, len(queries), len(self.rows)
-        sent = [torch.from_numpy(values).to(device) for values in (queries, references.astype(np.int32))]
+        on_device = [torch.from_numpy(values).to(device) for values in (queries, references.astype(np.int32))]
         grid = triton.cdiv(count, _TILE["QUERIES"]), triton.cdiv(size, _TILE["ROWS"])
         farthest = float(np.sqrt(rule_filter.max_squared_chord) + _CHORD_SLACK) ** 2
-        with self.index.turn, torch.cuda.device_of(self.vectors):
+        with self.index.lock, torch.cuda.device_of(self.vectors):
             scores = torch.empty((count, size), device=device)
-            stored = self.vectors, self.places, self.sent_rows, self.index.points
-            _scores[grid](*sent, *stored, scores, count, size, farthest, queries.shape[1], **_TILE, num_warps=8)
-            best, columns = scores.topk(min(fetch, size), sorted=False)
+            stored = self.vectors, self.indexes, self.device_rows, self.index.points
+            _scores[grid](*on_device, *stored, scores, count, size, farthest, queries.shape[1], **_TILE, num_warps=8)
+            best, columns = scores.topk(min(shortlist_size, size), sorted=False)
             del scores
         rows = self.rows[columns.cpu().numpy()]
-        return admitted_best(references, rows, best.cpu().numpy(), fetch >= size, rule_filter, k)
+        return filtered_top_k(references, rows, best.cpu().numpy(), shortlist_size >= size, rule_filter, k)
 
 
 def free_bytes(device: torch.device) -> int:
+    """The GPU's free memory, after torch has given back its cache."""
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info(device)[0]
 
@@ -89,7 +94,7 @@ def _scores(
     queries,
     references,
     vectors,
-    places,
+    indexes,
     rows,
     points,
     scores,
@@ -101,17 +106,20 @@ def _scores(
     ROWS: tl.constexpr,
     DEPTH: tl.constexpr,
 ):
-    """A tile that hangs over an edge repeats the last query or row, and stores nothing for those."""
+    """Write one tile of the products of queries and rows, with -inf for rows that are too far away.
+
+    A tile that hangs over an edge repeats the last query or row, and stores nothing for those.
+    """
     query = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
     column = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
     inside = (query < count)[:, None] & (column < size)[None, :]
     query, column = tl.minimum(query, count - 1).to(tl.int64), tl.minimum(column, size - 1)
-    place = tl.load(places + column).to(tl.int64)
+    vector = tl.load(indexes + column).to(tl.int64)
     products = tl.zeros((QUERIES, ROWS), tl.float32)
     for start in range(0, WIDTH, DEPTH):
         at = start + tl.arange(0, DEPTH)
         left = tl.load(queries + query[:, None] * WIDTH + at[None, :], at[None, :] < WIDTH, 0.0)
-        right = tl.load(vectors + place[None, :] * WIDTH + at[:, None], at[:, None] < WIDTH, 0.0)
+        right = tl.load(vectors + vector[None, :] * WIDTH + at[:, None], at[:, None] < WIDTH, 0.0)
         if left.dtype == tl.float16 and right.dtype == tl.float16:
             products = tl.dot(left, right, products)
         else:

@@ -1,7 +1,7 @@
-"""From approximate products to exact lists.
+"""Exact top-k search on the CPU, within one block of vectors.
 
 A matrix library's products vary in their last bits with the shape of the batch. Here they only choose which
-listings are worth scoring again, by one routine that always gives the same answer.
+listings are worth scoring again by `dot`, which always gives the same answer.
 """
 
 from dataclasses import dataclass
@@ -25,43 +25,47 @@ _BATCH_SCORES, _FEWEST_QUERIES = 2**22, 32
 
 @dataclass(frozen=True)
 class HostBlock:
-    """Some catalog rows and their float32 vectors."""
+    """A `VectorBlock` that is searched on the CPU: some catalog rows and their float32 vectors."""
 
     rows: np.ndarray
     vectors: np.ndarray
     shortlist: Shortlist | None
 
     @cached_property
-    def rounding(self) -> float:
+    def error_bound(self) -> float:
         """Two ways of summing a product differ by at most this, times the length of the query."""
-        return self.vectors.shape[1] * float(np.finfo(np.float32).eps) * _longest(self.vectors)
+        return self.vectors.shape[1] * float(np.finfo(np.float32).eps) * _largest_norm(self.vectors)
 
-    def batch_size(self, fetch: int) -> int:
-        return max(_FEWEST_QUERIES, _BATCH_SCORES // (min(fetch, len(self.rows)) if self.shortlist else len(self.rows)))
+    def batch_size(self, shortlist_size: int) -> int:
+        products_per_query = min(shortlist_size, len(self.rows)) if self.shortlist else len(self.rows)
+        return max(_FEWEST_QUERIES, _BATCH_SCORES // products_per_query)
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, shortlist_size: int
     ) -> tuple[Candidates, np.ndarray]:
-        queries, shortlist = as_float32(queries), self.shortlist if fetch < len(self.rows) else None
-        scored = shortlist(queries, self.vectors, fetch) if shortlist else all_products(queries, self.vectors)
-        width, block = scored[0].shape[1], (self.rows, self.vectors, self.rounding)
-        out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
-        _exact_lists(references, queries, *scored, *block, rule_filter, k, workspace(width), out, certain)
-        return Candidates.of(references, out), certain
+        queries, shortlist = as_float32(queries), self.shortlist if shortlist_size < len(self.rows) else None
+        scored = shortlist(queries, self.vectors, shortlist_size) if shortlist else all_products(queries, self.vectors)
+        width, block = scored[0].shape[1], (self.rows, self.vectors, self.error_bound)
+        out, is_exact = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+        _exact_lists(references, queries, *scored, *block, rule_filter, k, workspace(width), out, is_exact)
+        return Candidates.of(references, out), is_exact
 
 
-def admitted_best(
+def filtered_top_k(
     references: np.ndarray, rows: np.ndarray, scores: np.ndarray, complete: bool, rule_filter: RuleFilter, k: int
 ) -> tuple[Candidates, np.ndarray]:
-    """Lists from shortlists whose scores are final, and which lists are certain. A score of -inf is out of reach."""
+    """The best `k` of each shortlist that pass the rules, and whether each list is sure to be exact.
+
+    The scores are final, and -inf means too far away. `complete` says that the shortlists hold every row of the block.
+    """
     width = rows.shape[1]
-    out, certain = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
-    _admitted_best(references, rows, scores, rule_filter, k, workspace(width), out, certain)
-    return Candidates.of(references, out), certain | complete
+    out, is_exact = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+    _filtered_top_k(references, rows, scores, rule_filter, k, workspace(width), out, is_exact)
+    return Candidates.of(references, out), is_exact | complete
 
 
 @kernel
-def _admitted_best(
+def _filtered_top_k(
     references: np.ndarray,
     rows: np.ndarray,
     scores: np.ndarray,
@@ -69,13 +73,13 @@ def _admitted_best(
     k: int,
     space: Workspace,
     out: OutputBuffer,
-    certain: np.ndarray,
+    is_exact: np.ndarray,
 ) -> None:
     for index, reference in enumerate(references):
         for i in range(rows.shape[1]):
             space.rows[i], space.scores[i] = rows[index, i], scores[index, i]
         lowest, count = scores[index].min(), admit(rule_filter, reference, space, np.int64(0), rows.shape[1])
-        certain[index] = lowest == -np.inf or _count_above(space.scores[:count], lowest) >= k
+        is_exact[index] = lowest == -np.inf or _count_above(space.scores[:count], lowest) >= k
         keep_best(space, count, k, out, index)
 
 
@@ -84,24 +88,24 @@ def _exact_lists(
     references: np.ndarray,
     queries: np.ndarray,
     products: np.ndarray,
-    places: np.ndarray,
+    indexes: np.ndarray,
     block_rows: np.ndarray,
     vectors: np.ndarray,
-    rounding: float,
+    error_bound: float,
     rule_filter: RuleFilter,
     k: int,
     space: Workspace,
     out: OutputBuffer,
-    certain: np.ndarray,
+    is_exact: np.ndarray,
 ) -> None:
     """Lower a floor until `k` admitted listings lie so far above it that none below it can overtake them."""
     rows, scores = space.rows, space.scores
     above, found = np.empty(_BINS, np.int64), np.empty(products.shape[1] + 1, np.uint32)
     tried_per_kept = 1.0  # Carried from query to query. It affects speed alone.
     for index, reference in enumerate(references):
-        query, rough, own_places = queries[index], products[index], places[index % len(places)]
-        slack = rounding * np.sqrt(dot(query, query))
-        lowest, step = _tally(rough, above)
+        query, approximate, own_indexes = queries[index], products[index], indexes[index % len(indexes)]
+        slack = error_bound * np.sqrt(dot(query, query))
+        lowest, step = _histogram(approximate, above)
         level, ceiling, tried, count, safe = _BINS, np.float32(np.inf), 0, 0, 0
         while level > 0 and safe < k:
             wanted = _MARGIN * (k - safe + 2 * _SAMPLE_STRIDE) * tried_per_kept
@@ -110,21 +114,22 @@ def _exact_lists(
             while level > 0 and above[level] < wanted:
                 level -= 1
             floor = np.float32(lowest + level * step if level else -np.inf)
-            fresh = _between(rough, floor, ceiling, found)
+            fresh = _between(approximate, floor, ceiling, found)
             for i in range(fresh):
-                place = uint32(own_places[found[i]])
-                rows[count + i], scores[count + i] = block_rows[place], place  # The gate carries scores along.
+                at = uint32(own_indexes[found[i]])
+                rows[count + i], scores[count + i] = block_rows[at], at  # `admit` carries scores along.
             start, count = count, admit(rule_filter, reference, space, count, count + fresh)
             for i in range(start, count):
                 scores[i] = dot(query, vectors[uint32(scores[i])])
             ceiling, tried, safe = floor, tried + fresh, _count_above(scores[:count], floor + slack)
             tried_per_kept = (tried + 1) / (count + 1)
-        certain[index] = len(rough) == len(vectors) or _count_above(scores[:count], rough.min() + slack) >= k
+        complete = len(approximate) == len(vectors)
+        is_exact[index] = complete or _count_above(scores[:count], approximate.min() + slack) >= k
         keep_best(space, int64(count), k, out, index)
 
 
 @kernel
-def _tally(values: np.ndarray, above: np.ndarray) -> tuple[float, float]:
+def _histogram(values: np.ndarray, above: np.ndarray) -> tuple[float, float]:
     """Estimate how many values reach each of evenly spaced levels. Returns the lowest level and the spacing."""
     low = high = values[0]
     for i in range(0, len(values), _SAMPLE_STRIDE):
@@ -142,6 +147,7 @@ def _tally(values: np.ndarray, above: np.ndarray) -> tuple[float, float]:
 
 @kernel
 def _between(values: np.ndarray, floor: float, ceiling: float, found: np.ndarray) -> int:
+    """Write the indexes of the values in `[floor, ceiling)` to `found`, and return their number."""
     count = uint64(0)
     for i in range(len(values)):
         found[count] = i
@@ -158,7 +164,7 @@ def _count_above(values: np.ndarray, limit: float) -> int:
 
 
 @kernel
-def _longest(vectors: np.ndarray) -> float:
+def _largest_norm(vectors: np.ndarray) -> float:
     squared = 0.0
     for i in range(len(vectors)):
         squared = max(squared, dot(vectors[i], vectors[i]))

@@ -1,7 +1,7 @@
-"""The stored index: a flat FAISS file with one vector for each catalog row.
+"""Writing and opening `index.faiss`: a flat FAISS index with one vector for each catalog row.
 
-Such a file is a header, the length of its codes, and the vectors as they are. So it is written and read here a part
-at a time, where FAISS would hold all of it.
+Such a file is a header, the length of its codes, and the vectors as they are. FAISS makes the header and checks the
+file, but it can write only an index that is wholly in memory, so the vectors are appended here a chunk at a time.
 """
 
 import struct
@@ -12,20 +12,23 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.errors import AltcgError
-from altcg_core.search.vectors import StoredVectors, checked, chunks_of
+from altcg_core.search.vectors import StoredVectors, chunks_of, validated
 from altcg_core.store.artifacts import BuildResult
 
-FILE = "index.faiss"
+INDEX_FILE = "index.faiss"
 _LENGTH = struct.Struct("<Q")
 
 
 def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.ndarray]) -> BuildResult:
-    """From all the vectors, or from chunks of them in row order. float16 is kept, and all else becomes float32."""
+    """Write the index, from all the vectors or from chunks of them in row order.
+
+    float16 is kept, and all else becomes float32.
+    """
     given = chunks_of(vectors) if isinstance(vectors, np.ndarray | StoredVectors) else vectors
-    chunks, rows = (checked(chunk, "listing vector") for chunk in given), 0
+    chunks, rows = (validated(chunk, "listing vector") for chunk in given), 0
     first = next(chunks)
     width, dtype = first.shape[1], first.dtype
-    with (folder / FILE).open("wb") as file:
+    with (folder / INDEX_FILE).open("wb") as file:
         file.write(_header(0, width, dtype))
         for chunk in chain([first], chunks):
             if (chunk.shape[1], chunk.dtype) != (width, dtype):
@@ -38,15 +41,17 @@ def save_index(folder: Path, vectors: np.ndarray | StoredVectors | Iterable[np.n
 
 
 def open_index(folder: Path, listings: int) -> StoredVectors:
+    """Map the index's vectors into memory. An index of another number of listings is refused."""
     import faiss
 
-    index = faiss.read_index(str(folder / FILE), faiss.IO_FLAG_MMAP_IFC)
+    index = faiss.read_index(str(folder / INDEX_FILE), faiss.IO_FLAG_MMAP_IFC)
     if index.ntotal != listings:
         raise AltcgError(f"The index in {folder} holds {index.ntotal} listings, but the catalog has {listings}.")
-    return StoredVectors(folder / FILE, (listings, index.d), np.dtype(f"f{index.sa_code_size() // index.d}"))
+    return StoredVectors(folder / INDEX_FILE, (listings, index.d), np.dtype(f"f{index.sa_code_size() // index.d}"))
 
 
 def _header(rows: int, width: int, dtype: np.dtype) -> bytes:
+    """FAISS's bytes for an empty index, changed to announce `rows` vectors."""
     import faiss
 
     index: faiss.Index

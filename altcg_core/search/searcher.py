@@ -1,4 +1,4 @@
-"""Searching a stored index a region at a time, so that the rules come before the cut."""
+"""Searching a stored index a region at a time, so that the hard rules apply before a list is cut to K."""
 
 from functools import reduce
 from pathlib import Path
@@ -17,7 +17,7 @@ from altcg_core.runtime.devices import device_kind, torch_device
 from altcg_core.search.exact import HostBlock
 from altcg_core.search.index import open_index
 from altcg_core.search.shortlists import Shortlist, faiss_gpu_shortlist, faiss_shortlist
-from altcg_core.search.vectors import BLOCK_VALUES, as_float32, checked
+from altcg_core.search.vectors import BLOCK_VALUES, as_float32, validated
 from altcg_core.sections import Section
 
 if TYPE_CHECKING:
@@ -27,15 +27,19 @@ _SHORTLIST_GROWTH = 4
 _GPU_QUERIES, _GPU_REACH = 2**11, 2**19
 
 
-class Block(Protocol):
-    """Some catalog rows, ready to be searched."""
+class VectorBlock(Protocol):
+    """The vectors of some catalog rows, ready to be searched on the CPU or a GPU."""
 
-    def batch_size(self, fetch: int, /) -> int: ...
+    def batch_size(self, shortlist_size: int, /) -> int:
+        """How many queries to give `lists` at once."""
 
     def lists(
-        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
+        self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, shortlist_size: int
     ) -> tuple[Candidates, np.ndarray]:
-        """The lists, and which of them are certain. A shortlist of `fetch` rows can be too short to make one so."""
+        """Each query's best `k` that pass the rules, and whether each list is sure to be exact.
+
+        Only the `shortlist_size` highest products may be looked at, and the rules can leave too few of those.
+        """
 
 
 class SearchSettings(Section):
@@ -68,22 +72,23 @@ class VectorSearch:
         threadpool_limits(1, "blas")  # The shards are what runs side by side.
 
     def search(self, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
-        """List `i` is for `queries[i]`, under the rules of `references[i]`. References never fall, but may repeat."""
+        """The `k` listings that have the highest inner product with each query, and pass the rules.
+
+        List `i` is for `queries[i]`, under the rules of `references[i]`. References must be sorted, and may repeat.
+        """
         listings, width = self._index.shape
         if queries.shape != (len(references), width):
             raise AltcgError(f"Expected {len(references)} queries of {width} values, not {queries.shape}.")
-        queries = checked(queries, "query vector")
+        queries = validated(queries, "query vector")
         if not self._regional:
-            return admitted(
-                self._among(np.arange(listings, dtype=np.int32), references, queries, _open(rule_filter), k),
-                rule_filter,
-            )
+            rows = np.arange(listings, dtype=np.int32)
+            return admitted(self._search_rows(rows, references, queries, _without_rules(rule_filter), k), rule_filter)
 
         waiting: list[Region] = []
         located = np.count_nonzero(self._view.catalog.located[references])  # These come first.
 
         def in_region(region: Region) -> Candidates:
-            """One region is too little work for a GPU, so there it waits for the next few."""
+            """Search one region. That would leave a GPU idle, so there it is put off and joined to the next few."""
             waiting.append(region)
             own = slice(
                 references.searchsorted(waiting[0].references[0]),
@@ -94,37 +99,45 @@ class VectorSearch:
                 return Candidates.empty(references[:0])
             reach = _union([each.reach for each in waiting])
             waiting.clear()
-            return self._among(reach[rule_filter.eligible[reach]], references[own], queries[own], rule_filter, k)
+            return self._search_rows(reach[rule_filter.eligible[reach]], references[own], queries[own], rule_filter, k)
 
         return self._view.regions.each(references, rule_filter.radius_km, in_region)
 
-    def _among(
+    def _search_rows(
         self, rows: np.ndarray, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int
     ) -> Candidates:
-        """A block at a time, so that memory does not grow with a market, or with a catalog that has no places."""
+        """Search among `rows`, a block at a time, so that memory does not grow with their number."""
         if not (len(rows) and len(references)):
             return Candidates.empty(references)
         size = self.on_device.block_rows if self.on_device else BLOCK_VALUES // self._index.shape[1]
         blocks = (self._block(rows[start : start + size]) for start in range(0, len(rows), size))
-        lists = (_in_block(block, references, queries, rule_filter, k, 2 * k + 32) for block in blocks)
+        lists = (_search_block(block, references, queries, rule_filter, k, 2 * k + 32) for block in blocks)
         return reduce(lambda first, second: _merged(first, second, k), lists)
 
-    def _block(self, rows: np.ndarray) -> Block:
+    def _block(self, rows: np.ndarray) -> VectorBlock:
         if self.on_device:
             return self.on_device.block(rows)
         return HostBlock(rows, as_float32(self._index[rows]), self.shortlist)
 
 
-def _in_block(
-    block: Block, references: np.ndarray, queries: np.ndarray, rule_filter: RuleFilter, k: int, fetch: int
+def _search_block(
+    block: VectorBlock,
+    references: np.ndarray,
+    queries: np.ndarray,
+    rule_filter: RuleFilter,
+    k: int,
+    shortlist_size: int,
 ) -> Candidates:
-    size, parts = block.batch_size(fetch), []
+    """Search one block in batches. A list that may not be exact is made again from a longer shortlist."""
+    size, parts = block.batch_size(shortlist_size), []
     for start in range(0, len(references), size):
         owners, batch = references[start : start + size], queries[start : start + size]
-        lists, certain = block.lists(owners, batch, rule_filter, k, fetch)
-        if not certain.all():
-            again = _in_block(block, owners[~certain], batch[~certain], rule_filter, k, fetch * _SHORTLIST_GROWTH)
-            chosen = np.where(certain, np.arange(len(owners)), len(owners) + np.cumsum(~certain) - 1)
+        lists, is_exact = block.lists(owners, batch, rule_filter, k, shortlist_size)
+        if not is_exact.all():
+            again = _search_block(
+                block, owners[~is_exact], batch[~is_exact], rule_filter, k, shortlist_size * _SHORTLIST_GROWTH
+            )
+            chosen = np.where(is_exact, np.arange(len(owners)), len(owners) + np.cumsum(~is_exact) - 1)
             lists = Candidates.join([lists, again]).take(chosen)
         parts.append(lists)
     return Candidates.join(parts)
@@ -137,8 +150,8 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
     return rows[np.append(True, rows[1:] != rows[:-1])]
 
 
-def _open(rule_filter: RuleFilter) -> RuleFilter:
-    """A gate that refuses only the listing itself."""
+def _without_rules(rule_filter: RuleFilter) -> RuleFilter:
+    """A rule filter that refuses only the reference itself."""
     return rule_filter._replace(
         max_squared_chord=np.inf,
         points=np.zeros(rule_filter.points.shape),
@@ -149,5 +162,6 @@ def _open(rule_filter: RuleFilter) -> RuleFilter:
 
 
 def _merged(first: Candidates, second: Candidates, k: int) -> Candidates:
+    """The best `k` of two blocks' lists for the same queries."""
     both = Candidates.join([first, second]).take(np.arange(2 * len(first.references)).reshape(2, -1).T.ravel())
     return Candidates(first.references, both.offsets[::2].copy(), both.rows, both.scores, both.tags).top(k)

@@ -17,7 +17,10 @@ _HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 class StoredVectors:
-    """The array that ends a file. Indexing copies rows out, and the pages behind them do not stay in the process."""
+    """A read-only matrix that is memory-mapped from the end of a file, such as a `.npy` file or an index.
+
+    Indexing copies rows out, and the pages behind them do not stay in the process.
+    """
 
     def __init__(self, file: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape, self.dtype, self.nbytes = shape, dtype, int(np.prod(shape)) * dtype.itemsize
@@ -48,14 +51,17 @@ class StoredVectors:
 
 
 def chunks_of(vectors: np.ndarray | StoredVectors) -> Iterator[np.ndarray]:
-    """At least one, even of no rows."""
+    """The rows in order, about 64 MB at a time. An empty matrix gives one empty chunk."""
     size = BLOCK_VALUES // vectors.shape[1]
     return (vectors[start : start + size] for start in range(0, max(len(vectors), 1), size))
 
 
 @contextmanager
 def npy_writer(file: Path) -> Iterator[Callable[[np.ndarray], None]]:
-    """Gives a function that appends rows. It maps nothing, because a full disk kills a process that writes to a map."""
+    """Open a `.npy` file of unknown length, and yield a function that appends rows to it.
+
+    It maps nothing, because a full disk kills a process that writes to a map.
+    """
     header: dict[str, Any] = {}
     with file.open("wb") as opened:
 
@@ -71,8 +77,8 @@ def npy_writer(file: Path) -> Iterator[Callable[[np.ndarray], None]]:
         np.lib.format.write_array_header_1_0(opened, header)
 
 
-def checked(vectors: np.ndarray, kind: str) -> np.ndarray:
-    """Contiguous, in float16 if that is what they are, and else in float32."""
+def validated(vectors: np.ndarray, kind: str) -> np.ndarray:
+    """The vectors as a contiguous array of float16 or else float32. NaN and infinity are refused."""
     half = vectors.dtype == np.float16
     vectors = np.require(vectors, np.float16 if half else np.float32, ["C", "W"])
     # A half's exponent is all ones only in NaN and infinity. NumPy's own test of halves is many times slower.
@@ -82,6 +88,7 @@ def checked(vectors: np.ndarray, kind: str) -> np.ndarray:
 
 
 def as_float32(vectors: np.ndarray) -> np.ndarray:
+    """Widen float16 vectors by table look-up, which is faster than NumPy's cast. Others pass unchanged."""
     if vectors.dtype != np.float16:
         return vectors
     widened = np.empty(vectors.shape, np.float32)
@@ -95,9 +102,23 @@ def _look_up(table: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
         out[i] = table[codes[i]]
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc"})
 def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
+    """The inner product of two float32 vectors: the score of every search on the CPU.
+
+    The order of a sum depends on the width of the CPU's registers, so it is taken in float64 and rounded once. For
+    unit vectors that were stored in float16, that sum is exact.
+    """
+    total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
-    return total
+    return np.float32(total)
+
+
+@kernel
+def pair_products(vectors: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`dot` of rows `a[i]` and `b[i]`, without the copies of both that NumPy would make."""
+    products = np.empty(len(a), np.float32)
+    for i in range(len(a)):
+        products[i] = dot(vectors[a[i]], vectors[b[i]])
+    return products

@@ -1,4 +1,8 @@
-"""Candidate sources. To add one, write its module and name its class here."""
+"""Candidate sources: each is one way to retrieve alternatives for a listing.
+
+To add one, write its module and name its class here. It may use `text`, `search`, `components`, `rules`, `data` and
+the packages below those. Importing it loads neither torch nor FAISS.
+"""
 
 from altcg_core.sources.base import Source
 from altcg_core.sources.gnn import Gnn

@@ -11,14 +11,17 @@ from altcg_core.rules.filter import RuleFilter
 
 
 class Source(Component, ABC):
-    """The first line of a source's docstring describes its assets. Several threads call one instance at once."""
+    """The base class of candidate sources. A subclass sets `name` and implements `retrieve`.
+
+    The first line of its docstring describes its assets in Dagster. Several threads call one instance at once.
+    """
 
     on_request: ClassVar[bool] = False
     """Left out of the demo and of Dagster's default graph, until a run names it."""
 
     @abstractmethod
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
-        """The best `k` candidates that pass the gate, in order, for rows given in rising order.
+        """Each reference's best `k` candidates that pass the rule filter, best first.
 
-        A list must not depend on which other references are asked for.
+        `references` are catalog rows in rising order. A list must not depend on which other references are asked for.
         """

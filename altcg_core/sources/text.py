@@ -11,7 +11,7 @@ from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, stored_vectors
 
 
 class Text(Source):
-    """Listings whose text is most like this one's."""
+    """Candidates by text similarity: the listings whose text embedding is nearest to this one's."""
 
     name = "text"
     uses = (SearchSettings,)

@@ -39,18 +39,18 @@ _ROUTINE = re.compile(
     r"|kettle|toaster|blender|\block(box)?\b|keypad|check-in|stays allowed|dropoff|shades"
 )
 _DETAIL = re.compile("\\s[-\N{EN DASH}]\\s.*|:.*|\\s*\\(.*")  # As in "Private pool - open all year, heated".
-ORDINARY = len(_SOUGHT)
+ORDINARY_RANK = len(_SOUGHT)
 _LONGEST = 40
 
 
-def ranked(amenities: Iterable[str]) -> list[tuple[int, str]]:
-    """Each distinct amenity in lower case, after its rank. Amenities of one sought-after kind share a rank."""
-    return sorted(entry for entry in set(map(_entry, amenities)) if entry[1])
+def ranked_amenities(amenities: Iterable[str]) -> list[tuple[int, str]]:
+    """`(rank, name)` for each amenity worth naming, best first. Amenities of one kind share a rank."""
+    return sorted(entry for entry in set(map(_rank_and_name, amenities)) if entry[1])
 
 
 @lru_cache(maxsize=65_536)
-def _entry(amenity: str) -> tuple[int, str]:
+def _rank_and_name(amenity: str) -> tuple[int, str]:
     name = " ".join(_DETAIL.sub("", amenity).lower().split())
     if _ROUTINE.search(name) or len(name) > _LONGEST:
-        return ORDINARY, ""
-    return next((rank for rank, sought in enumerate(_SOUGHT) if sought.search(name)), ORDINARY), name
+        return ORDINARY_RANK, ""
+    return next((rank for rank, sought in enumerate(_SOUGHT) if sought.search(name)), ORDINARY_RANK), name

@@ -14,13 +14,15 @@ from altcg_core.errors import AltcgError
 from altcg_core.runtime.processes import LOOPBACK
 from altcg_core.text.servers import Endpoint
 from altcg_core.text.settings import LlmSettings
-from altcg_core.text.validation import Reply
+from altcg_core.text.validation import Completion
 
 _CONCURRENCY = 64
 _SHOWN_CHARACTERS = 300
 
 
 class LlmClient:
+    """Sends prompts to a chat completions endpoint, with limited concurrency and rate, and with retries."""
+
     def __init__(self, endpoint: Endpoint, settings: LlmSettings) -> None:
         self._endpoint, self._settings = endpoint, settings
         self._concurrency = settings.concurrency or (1 if settings.server == "transformers" else _CONCURRENCY)
@@ -28,7 +30,7 @@ class LlmClient:
         self._request[settings.max_tokens_field] = settings.max_tokens
         if settings.server == "transformers":  # Unless told to sample, it ignores the temperature.
             self._request.setdefault("generation_config", '{"do_sample": true}')
-        self._next_turn, self._turns, self._stopped = 0.0, threading.Lock(), threading.Event()
+        self._next_slot, self._rate_lock, self._stopped = 0.0, threading.Lock(), threading.Event()
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise AltcgError(f"${settings.key_variable} holds a character that no key has. Copy the key again.")
         is_local = urlsplit(endpoint.url).hostname in (LOOPBACK, "localhost")
@@ -38,16 +40,21 @@ class LlmClient:
             timeout=settings.timeout_seconds,
             max_retries=settings.retries,
             # The hook sees retries too. A proxy could not reach this machine's loopback.
-            http_client=openai.DefaultHttpxClient(event_hooks={"request": [self._wait_turn]}, trust_env=not is_local),
+            http_client=openai.DefaultHttpxClient(
+                event_hooks={"request": [self._wait_for_slot]}, trust_env=not is_local
+            ),
         )
 
     def close(self) -> None:
         self._client.close()
 
-    def replies(self, prompts: Iterable[str]) -> Iterator[dict[str, Reply]]:
-        """Replies by prompt, as they arrive. After a failure, those in flight are still yielded before it is raised."""
+    def replies(self, prompts: Iterable[str]) -> Iterator[dict[str, Completion]]:
+        """Send the prompts, and yield the replies by prompt as they arrive.
+
+        After a failure, the replies that were in flight are still yielded before it is raised.
+        """
         waiting, failure = iter(prompts), None
-        running: dict[Future[Reply], str] = {}
+        running: dict[Future[Completion], str] = {}
         self._stopped.clear()
         with ThreadPoolExecutor(self._concurrency) as pool:
             try:
@@ -64,21 +71,21 @@ class LlmClient:
             finally:
                 self._stopped.set()
         if isinstance(failure, openai.OpenAIError):
-            raise self._explained(failure) from None  # The library's error may quote the key.
+            raise self._as_user_error(failure) from None  # The library's error may quote the key.
         if failure:
             raise failure
 
-    def _ask(self, prompt: str) -> Reply:
+    def _ask(self, prompt: str) -> Completion:
         request = self._request | {"messages": [{"role": "user", "content": prompt}]}
         try:
             answer: Any = self._client.post("/chat/completions", body=request, cast_to=object)
             choice = answer["choices"][0]
             text = (choice.get("message") or {}).get("content") or ""
             # A reply can end in half of a character.
-            reply = Reply(text.encode(errors="ignore").decode(), choice.get("finish_reason") == "length")
+            reply = Completion(text.encode(errors="ignore").decode(), choice.get("finish_reason") == "length")
         except openai.BadRequestError as error:
             if error.code == "content_filter":  # Azure's verdict on this one listing, which a retry would repeat.
-                return Reply("", False)
+                return Completion("", False)
             raise
         except (LookupError, TypeError, AttributeError, ValueError):
             raise openai.OpenAIError("its answer is not a chat completion") from None
@@ -86,17 +93,17 @@ class LlmClient:
             raise openai.OpenAIError("it gave up in the middle of a reply")
         return reply
 
-    def _wait_turn(self, _request: object) -> None:
-        with self._turns:
+    def _wait_for_slot(self, _request: object) -> None:
+        with self._rate_lock:
             now = time.monotonic()
-            turn = max(now, self._next_turn)
-            self._next_turn = turn + 60 / (self._settings.requests_per_minute or float("inf"))
-        if self._stopped.wait(turn - now):
+            slot = max(now, self._next_slot)
+            self._next_slot = slot + 60 / (self._settings.requests_per_minute or float("inf"))
+        if self._stopped.wait(slot - now):
             raise openai.OpenAIError("the run is stopping")
 
-    def _explained(self, error: openai.OpenAIError) -> AltcgError:
+    def _as_user_error(self, error: openai.OpenAIError) -> AltcgError:
         settings, key = self._settings, self._endpoint.key
-        said = (str(error).replace(key, "[key]") if key else str(error))[:_SHOWN_CHARACTERS]
+        message = (str(error).replace(key, "[key]") if key else str(error))[:_SHOWN_CHARACTERS]
         if isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError):
             cause = f"refused the key. Put a valid one in ${settings.key_variable}"
         elif isinstance(error, openai.APITimeoutError):
@@ -106,7 +113,7 @@ class LlmClient:
         elif isinstance(error, openai.RateLimitError):
             cause = "kept answering 429, too many requests. Set `llm.requests_per_minute` below its limit"
         else:
-            cause = f"failed: {said}. Check `llm.url`, `llm.model` and the server's log"
+            cause = f"failed: {message}. Check `llm.url`, `llm.model` and the server's log"
         return AltcgError(
             f"The LLM server at {self._endpoint.url} {cause}. The replies so far are kept, "
             "and the same command goes on from there."

@@ -1,4 +1,4 @@
-"""Vectors for texts. Each text is encoded once, and the model is loaded only when one is new."""
+"""Turning texts into vectors, through a cache. The model is loaded only when a text is not in it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,16 +12,18 @@ from altcg_core.text.cache import TextCache, text_cache
 from altcg_core.text.settings import EncoderSettings
 
 Role = Literal["query", "passage"]
-_NOT_IN_A_VECTOR = ("enabled", "max_listings", "rating_line")
+_NOT_IN_CACHE_KEY = ("enabled", "max_listings", "rating_line")
 
 
 class Encoder:
+    """Encodes texts in one role, as queries or as passages (listings), and caches each vector."""
+
     def __init__(self, settings: EncoderSettings, role: Role, cache: TextCache, device: str, threads: int) -> None:
         self._settings, self._role, self._cache, self._device, self._threads = settings, role, cache, device, threads
         self.encoded = 0
         """How many texts the model has been run on."""
 
-    def vectors(self, texts: Sequence[str]) -> np.ndarray:
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
         """A float16 unit vector for each of one or more texts."""
         stored = self._cache.get(texts)
         missing = [text for text in dict.fromkeys(texts) if text not in stored]
@@ -37,11 +39,14 @@ class Encoder:
 
 
 @contextmanager
-def encoder(
+def open_encoder(
     settings: EncoderSettings, role: Role, cache: Path | None, device: str = "cpu", threads: int = 1
 ) -> Iterator[Encoder]:
-    """The hardware is no part of the cache's key, so vectors made on a GPU serve a later run without one."""
-    unused = (*_NOT_IN_A_VECTOR, "passage_prefix" if role == "query" else "query_prefix")
+    """Open an `Encoder` with its cache in the folder `cache`, or in memory if that is None.
+
+    The hardware is no part of the cache's key, so vectors made on a GPU serve a later run without one.
+    """
+    unused = (*_NOT_IN_CACHE_KEY, "passage_prefix" if role == "query" else "query_prefix")
     model = {name: value for name, value in settings.identity().items() if name not in unused}
     with text_cache(cache, f"{role}-vectors", model) as stored:
         yield Encoder(settings, role, stored, device, threads)

@@ -1,4 +1,4 @@
-"""Each listing's queries: the LLM's valid ones, padded with ones made from metadata."""
+"""Writing each listing's search queries: the LLM's valid ones, padded with ones made from metadata."""
 
 import json
 from collections import Counter
@@ -9,47 +9,54 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from altcg_core.runtime.parallel import progress
 from altcg_core.text.cache import TextCache, text_cache
-from altcg_core.text.listing import Listing, listing_text
+from altcg_core.text.listing import ListingRecord, listing_text
 from altcg_core.text.metadata_queries import metadata_queries
 from altcg_core.text.prompt import prompt_for
 from altcg_core.text.servers import Endpoint
 from altcg_core.text.settings import LlmSettings, QuerySettings
-from altcg_core.text.validation import FAULTS, Reply, usable_queries
+from altcg_core.text.validation import DROP_REASONS, Completion, usable_queries
 
 if TYPE_CHECKING:
     from altcg_core.text.client import LlmClient
 
 MODEL, METADATA = "model", "metadata"
-_COUNTED = ("llm_calls", "cut_off_replies", "empty_replies", *(f"dropped_{fault}" for fault in FAULTS))
+_COUNTED = ("llm_calls", "cut_off_replies", "empty_replies", *(f"dropped_{reason}" for reason in DROP_REASONS))
 
 
-class Query(NamedTuple):
+class SearchQuery(NamedTuple):
+    """A search that a traveller might type to find a listing, and what wrote it."""
+
     text: str
     origin: str
     """`model` or `metadata`."""
 
 
 class QueryWriter:
-    """Works on any listings, in the catalog or not. `connect` is called at the first reply that is not cached."""
+    """Writes search queries for any listings, in the catalog or not. `counts` holds calls and dropped lines.
+
+    `connect` opens the LLM's client at the first reply that is not cached. If it is None, no LLM is asked.
+    """
 
     def __init__(
         self, settings: QuerySettings, rating_line: bool, cache: TextCache, connect: "Callable[[], LlmClient] | None"
     ) -> None:
         self._settings, self._rating_line, self._cache, self._connect = settings, rating_line, cache, connect
         self._client: LlmClient | None = None
-        self.tally = Counter(dict.fromkeys(_COUNTED if connect else (), 0))
+        self.counts = Counter(dict.fromkeys(_COUNTED if connect else (), 0))
 
-    def write(self, listings: Sequence[Listing], for_model: Sequence[bool] | None = None) -> list[list[Query]]:
-        """Exactly `count` queries each. The LLM is asked only about listings that `for_model` marks."""
+    def write(
+        self, listings: Sequence[ListingRecord], ask_llm: Sequence[bool] | None = None
+    ) -> list[list[SearchQuery]]:
+        """Exactly `queries.count` queries for each listing. `ask_llm` limits which ones the LLM is asked about."""
         settings, prompts = self._settings, {}
         for index, listing in enumerate(listings if self._connect else ()):
-            if (for_model is None or for_model[index]) and (text := listing_text(listing, self._rating_line)):
+            if (ask_llm is None or ask_llm[index]) and (text := listing_text(listing, self._rating_line)):
                 prompts[index] = prompt_for(settings.prompt, text, settings.count)
         replies = self._replies(list(dict.fromkeys(prompts.values())))
-        written = {i: usable_queries(replies[p], listings[i], settings.count, self.tally) for i, p in prompts.items()}
+        written = {i: usable_queries(replies[p], listings[i], settings.count, self.counts) for i, p in prompts.items()}
         return [self._padded(written.get(index, []), listing) for index, listing in enumerate(listings)]
 
-    def _replies(self, prompts: list[str]) -> dict[str, Reply]:
+    def _replies(self, prompts: list[str]) -> dict[str, Completion]:
         stored = self._cache.get(prompts)
         missing = [prompt for prompt in prompts if prompt not in stored]
         if missing and self._connect:
@@ -58,15 +65,15 @@ class QueryWriter:
                 for arrived in self._client.replies(missing):
                     self._cache.put({prompt: json.dumps(reply).encode() for prompt, reply in arrived.items()})
                     bar.update(len(arrived))
-            self.tally["llm_calls"] += len(missing)
+            self.counts["llm_calls"] += len(missing)
             stored |= self._cache.get(missing)  # Where another run answered first, both use its answer.
-        return {prompt: Reply(*json.loads(value)) for prompt, value in stored.items()}
+        return {prompt: Completion(*json.loads(value)) for prompt, value in stored.items()}
 
-    def _padded(self, written: list[str], listing: Listing) -> list[Query]:
-        queries, padding = {text.lower(): Query(text, MODEL) for text in written}, metadata_queries(listing)
+    def _padded(self, written: list[str], listing: ListingRecord) -> list[SearchQuery]:
+        queries, padding = {text.lower(): SearchQuery(text, MODEL) for text in written}, metadata_queries(listing)
         while len(queries) < self._settings.count:
             text = next(padding)
-            queries.setdefault(text, Query(text, METADATA))
+            queries.setdefault(text, SearchQuery(text, METADATA))
         return list(queries.values())
 
 
@@ -78,7 +85,10 @@ def query_writer(
     cache: Path | None,
     rating_line: bool = False,
 ) -> Iterator[QueryWriter]:
-    """Replies are cached as they came, so a change to the validator costs no call. A started server ends here."""
+    """Open a `QueryWriter`, and on leaving stop any server that it started.
+
+    Replies are cached as they came, so a change to the validator costs no call.
+    """
     with ExitStack() as stack:
 
         def connect() -> "LlmClient":

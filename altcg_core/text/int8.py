@@ -1,7 +1,7 @@
-"""Linear layers that multiply in 8-bit integers, by oneDNN, for x86 CPUs that have VNNI but lack bfloat16.
+"""Dynamic int8 quantization of linear layers, multiplied by oneDNN, for x86 CPUs that lack bfloat16.
 
-torch's dynamic quantization takes one scale for a whole batch, so a text's vector would depend on the texts beside
-it. Here each token has its own scale, and sums of integers are exact.
+The dynamic quantization of torch and of ONNX Runtime takes one scale for a whole batch, so a text's vector would
+depend on the texts beside it. Here each token has its own scale, and sums of integers are exact.
 """
 
 import numpy as np
@@ -9,14 +9,24 @@ import torch
 
 from altcg_core.runtime.jit import kernel
 
-WEIGHT_LIMIT = 63  # AVX2 adds pairs of products in 16 bits, and 2 * 255 * 63 is the most that fits.
+_WEIGHT_LIMIT = 63  # AVX2 adds pairs of products in 16 bits, and 2 * 255 * 63 is the most that fits.
+
+
+def quantize_linear_layers(model: torch.nn.Module) -> None:
+    """Replace each of the model's linear layers by an `Int8Linear`."""
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if type(child) is torch.nn.Linear:
+                setattr(parent, name, Int8Linear(child))
 
 
 class Int8Linear(torch.nn.Module):
+    """A linear layer for inference, with a scale for each output's weights and for each token's inputs."""
+
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
         weight = layer.weight.detach().float()
-        self._scales = weight.abs().amax(dim=1).clamp(min=1e-12) / WEIGHT_LIMIT
+        self._scales = weight.abs().amax(dim=1).clamp(min=1e-12) / _WEIGHT_LIMIT
         steps = (weight / self._scales[:, None]).round()
         self._packed = torch.ops.onednn.qlinear_prepack(steps.to(torch.int8), None)
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
@@ -30,7 +40,7 @@ class Int8Linear(torch.nn.Module):
         products = torch.ops.onednn.qlinear_pointwise(
             codes, 1.0, 0, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        _restore(products.numpy(), lows, steps, self._sums, self._bias)
+        _dequantize(products.numpy(), lows, steps, self._sums, self._bias)
         return products.reshape(*values.shape[:-1], -1)
 
 
@@ -52,7 +62,7 @@ def _quantize(tokens: np.ndarray, codes: np.ndarray, lows: np.ndarray, steps: np
 
 
 @kernel
-def _restore(products: np.ndarray, lows: np.ndarray, steps: np.ndarray, sums: np.ndarray, bias: np.ndarray) -> None:
+def _dequantize(products: np.ndarray, lows: np.ndarray, steps: np.ndarray, sums: np.ndarray, bias: np.ndarray) -> None:
     for token in range(len(products)):
         low, step = lows[token], steps[token]
         for i in range(products.shape[1]):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
-from altcg_core.text.amenities import ORDINARY
-from altcg_core.text.listing import Listing, amenities_of, field
+from altcg_core.text.amenities import ORDINARY_RANK
+from altcg_core.text.listing import ListingRecord, amenities_of, text_field
 
 # For listings that say too little. There are more pairs of these than a listing can have queries.
 _PLAIN_ADJECTIVES = ("", "comfortable", "well located", "quiet", "popular", "welcoming", "convenient", "relaxing")
@@ -12,16 +12,16 @@ _PLAIN_NOUNS = ("rental", "accommodation", "holiday stay", "lodging")
 _LOCAL_AMENITIES = 2
 
 
-def metadata_queries(listing: Listing) -> Iterator[str]:
-    """The most telling first, in lower case. Some may repeat."""
+def metadata_queries(listing: ListingRecord) -> Iterator[str]:
+    """Yield search queries made from a listing's attributes, best first, in lower case. Some may repeat."""
     for parts in _parts(listing):
         yield " ".join(filter(None, parts)).lower()
 
 
-def _parts(listing: Listing) -> Iterator[tuple[str, ...]]:
+def _parts(listing: ListingRecord) -> Iterator[tuple[str, ...]]:
     """Most details go with the town. With the neighborhood, they would be nearly unique and each cost an encoding."""
-    town = next(filter(None, (field(listing, level) for level in ("city", "market", "region", "country"))), "")
-    place, kind = field(listing, "neighborhood") or town, field(listing, "property_type")
+    town = next(filter(None, (text_field(listing, level) for level in ("city", "market", "region", "country"))), "")
+    place, kind = text_field(listing, "neighborhood") or town, text_field(listing, "property_type")
     town, noun = town or place, kind or "rental"
     bedrooms, bathrooms, sleeps = map(listing.get, ("bedrooms", "bathrooms", "sleeps"))
     size = "" if bedrooms is None else f"{bedrooms:g} bedroom" if bedrooms else "studio"
@@ -43,8 +43,8 @@ def _parts(listing: Listing) -> Iterator[tuple[str, ...]]:
         yield place, adjective, kind, plain
 
 
-def _varied(listing: Listing) -> list[str]:
+def _varied(listing: ListingRecord) -> list[str]:
     """One amenity of each sought-after kind, so that five sorts of view do not take five queries; then the others."""
     amenities = amenities_of(listing)
-    first_of_kind = {rank: name for rank, name in reversed(amenities) if rank < ORDINARY}
+    first_of_kind = {rank: name for rank, name in reversed(amenities) if rank < ORDINARY_RANK}
     return list(dict.fromkeys([*reversed(first_of_kind.values()), *(name for _, name in amenities)]))

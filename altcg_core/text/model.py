@@ -1,4 +1,7 @@
-"""A sentence-transformers model, run without padding and at the precision that suits the hardware."""
+"""Running a sentence-transformers model in batches of equal length, at the precision that suits the hardware.
+
+Importing this module loads torch.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
@@ -13,12 +16,11 @@ from transformers.utils import logging as transformers_logging
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.devices import torch_device
 from altcg_core.runtime.parallel import in_parallel
-from altcg_core.text.int8 import Int8Linear
-from altcg_core.text.int8_avx2 import Avx2Linear
+from altcg_core.text.int8 import quantize_linear_layers
 from altcg_core.text.settings import EncoderSettings, Precision
 
 # On a CPU, a batch's activations should stay in cache. A GPU needs large batches, so it pads to fill them.
-_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 768, 65_536, 16
+_CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 384, 65_536, 16
 # Other architectures read their layers' weights directly, or have outliers that 8 bits cannot hold.
 _INT8_MODELS = ("bert", "roberta", "xlm-roberta")
 _TEXTS_TOKENIZED = 4_096
@@ -26,17 +28,19 @@ _AS_ARRAYS: Any = {"common": {"return_tensors": "np"}}
 
 
 class TextModel:
+    """A loaded encoder, with its precision and its prefixes for queries and passages."""
+
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
         self._name, self._device = settings.model, device
         self._model = _load(settings, device).eval()
         config = getattr(self._model.transformers_model, "config", None)
-        self.precision = _precision(settings.precision, device, getattr(config, "model_type", ""))
+        self.precision = _resolve_precision(settings.precision, device, getattr(config, "model_type", ""))
         if self.precision == "int8":
-            _use_int8(self._model)
+            quantize_linear_layers(self._model)
         else:
             self._model.to(getattr(torch, self.precision))
-        own = self._model.prompts
-        query, passage = own.get("query") or "", own.get("document") or own.get("passage") or ""
+        prompts = self._model.prompts
+        query, passage = prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or ""
         if not (query or passage):
             query, passage = "query: ", "passage: "  # E5 needs these, but does not declare them.
         self._prefixes = {
@@ -45,27 +49,36 @@ class TextModel:
         }
 
     def batches(self, texts: Sequence[str], role: str, threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Indexes into `texts`, and their unit vectors in half precision."""
+        """Encode texts, and yield each batch as its indexes into `texts` and its float16 unit vectors.
+
+        On a CPU, a vector does not depend on the other texts, nor on how many there are.
+        """
         on_cpu = self._device.type == "cpu"
 
         def tokenize(start: int) -> tuple[int, int, dict[str, Any]]:
-            some = list(texts[start : start + _TEXTS_TOKENIZED])
+            part = list(texts[start : start + _TEXTS_TOKENIZED])
             # Token lists become NumPy arrays several times faster than they become tensors.
-            tokens = self._model.preprocess(some, prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
+            tokens = self._model.preprocess(part, prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
             tensors = {name: torch.from_numpy(v) for name, v in tokens.items() if isinstance(v, np.ndarray)}
-            return start, len(some), {**tokens, **tensors}
+            return start, len(part), {**tokens, **tensors}
 
         def encode(features: dict[str, Any], batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             torch.set_num_threads(1)  # A batch to each thread scales better than all threads on one batch.
-            return batch, self._forward(_select(features, batch) if "attention_mask" in features else features)
+            if "attention_mask" not in features:
+                return batch, self._forward(features)
+            filled = batch
+            if on_cpu and self.precision != "int8":
+                # A floating-point product rounds differently in a batch of another size, so repeats fill a short one.
+                filled = np.resize(batch, _batch_size(int(features["attention_mask"][batch[0]].sum()), on_cpu))
+            return batch, self._forward(_select(features, filled))[: len(batch)]
 
         try:
             # One thread tokenizes ahead, so that a GPU does not wait for it.
             for start, count, features in in_parallel(tokenize, range(0, len(texts), _TEXTS_TOKENIZED), 1, "tokens"):
                 mask = features.get("attention_mask")
                 groups = [np.arange(count)] if mask is None else _by_length(mask.numpy().sum(axis=1), on_cpu)
-                work, workers = partial(encode, features), threads if on_cpu else 1
-                for batch, vectors in in_parallel(work, groups, workers, f"{role} embeddings"):
+                workers = threads if on_cpu else 1
+                for batch, vectors in in_parallel(partial(encode, features), groups, workers, f"{role} embeddings"):
                     yield start + batch, vectors
         finally:
             torch.set_num_threads(threads)
@@ -83,13 +96,13 @@ class TextModel:
 
 @lru_cache(maxsize=1)
 def text_model(settings: EncoderSettings, device: str, _version: str) -> TextModel:
-    """The steps and folds of one process share a loaded model, until its files change."""
+    """Load a `TextModel`, or reuse the last one. `_version` changes with the model's files, to force a reload."""
     return TextModel(settings, torch_device(device))
 
 
-def _precision(chosen: Precision, device: torch.device, model_type: str) -> Precision:
-    abilities = torch.cpu.get_capabilities()
-    has_int8 = device.type == "cpu" and abilities.get("avx2") and torch.backends.mkldnn.is_available()
+def _resolve_precision(chosen: Precision, device: torch.device, model_type: str) -> Precision:
+    capabilities = torch.cpu.get_capabilities()
+    has_int8 = device.type == "cpu" and capabilities.get("avx2") and torch.backends.mkldnn.is_available()
     has_int8 = has_int8 and model_type in _INT8_MODELS
     if chosen == "int8" and not has_int8:
         raise AltcgError(
@@ -99,22 +112,13 @@ def _precision(chosen: Precision, device: torch.device, model_type: str) -> Prec
         return chosen
     if device.type == "cuda":
         return "float16"
-    if abilities.get("avx512_bf16") or abilities.get("amx_bf16"):
+    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
         return "bfloat16"
     return "int8" if has_int8 else "float32"
 
 
-def _use_int8(model: torch.nn.Module) -> None:
-    abilities = torch.cpu.get_capabilities()
-    linear = Int8Linear if abilities.get("avx512_vnni") or abilities.get("avx_vnni") else Avx2Linear
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if type(child) is torch.nn.Linear:
-                setattr(parent, name, linear(child))
-
-
 def _load(settings: EncoderSettings, device: torch.device) -> SentenceTransformer:
-    """From the disk if it is there, so that only a first use contacts the hub."""
+    """Load the model from the disk if it is there, so that only a first use contacts the hub."""
     transformers_logging.disable_progress_bar()
     folder = Path(settings.model).expanduser()
     name = str(folder) if folder.is_dir() else settings.model
@@ -133,13 +137,18 @@ def _load(settings: EncoderSettings, device: torch.device) -> SentenceTransforme
 
 
 def _by_length(lengths: np.ndarray, on_cpu: bool) -> list[np.ndarray]:
-    """Batches of one length in tokens each, the longest first."""
-    step, tokens = (1, _CPU_TOKENS) if on_cpu else (_GPU_LENGTH_STEP, _GPU_TOKENS)
+    """Group the texts' indexes into batches of one length in tokens each, the longest first."""
+    step = 1 if on_cpu else _GPU_LENGTH_STEP
     lengths, batches = -(-lengths // step) * step, []
     for length in np.unique(lengths)[::-1]:
-        members = np.flatnonzero(lengths == length)
-        batches += np.array_split(members, min(len(members), max(1, -(-len(members) * length // tokens))))
+        members, size = np.flatnonzero(lengths == length), _batch_size(length, on_cpu)
+        batches += np.split(members, range(size, len(members), size))
     return batches
+
+
+def _batch_size(length: int, on_cpu: bool) -> int:
+    """How many texts of this many tokens make a full batch."""
+    return -(-(_CPU_TOKENS if on_cpu else _GPU_TOKENS) // max(length, 1))
 
 
 def _select(features: dict[str, Any], batch: np.ndarray) -> dict[str, Any]:

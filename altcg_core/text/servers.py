@@ -1,4 +1,4 @@
-"""Where the LLM answers: at a running endpoint, or at a server that is started for the purpose."""
+"""Finding the LLM's endpoint: one that is running already, or a local server that is started for the purpose."""
 
 import json
 import os
@@ -30,13 +30,15 @@ _NO_OUTSIDE_CALLS = {
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The base URL of an OpenAI-compatible API, and its key."""
+
     url: str
     key: str = field(default="", repr=False)
 
 
 @contextmanager
 def llm_endpoint(settings: LlmSettings, logs: Path, device: str = "auto", threads: int = 1) -> Iterator[Endpoint]:
-    """A server that this starts is stopped on leaving."""
+    """Yield the endpoint that the settings name. A server that has to be started is stopped on leaving."""
     if settings.server == "endpoint":
         if not settings.url:
             raise AltcgError("`llm.model` is set, but not where it runs. Set `llm.url`, or `llm.server` to start one.")
@@ -52,6 +54,7 @@ def llm_endpoint(settings: LlmSettings, logs: Path, device: str = "auto", thread
 
 
 def server_command(settings: LlmSettings, port: int, device: str, threads: int) -> list[str]:
+    """The command line that starts `vllm serve` or `transformers serve` on this loopback port."""
     folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     wanted = str(Path(settings.program or settings.server).expanduser())
     program = shutil.which(wanted, path=folders)
@@ -69,7 +72,7 @@ def server_command(settings: LlmSettings, port: int, device: str, threads: int) 
 
 
 def _is_downloaded(model: str) -> bool:
-    """Only a whole download counts, so that one that was interrupted can go on."""
+    """Whether all of the model's files are on disk. An interrupted download must be allowed to go on."""
     from huggingface_hub import snapshot_download
 
     try:

@@ -39,7 +39,7 @@ class EncoderSettings(Section):
     encoding and an LLM call."""
 
     def identity(self) -> dict[str, Any]:
-        """A folder's files count too, so that a model trained again in place is not taken for the old one."""
+        """The settings and, for a model in a folder, its files, which change when it is trained again."""
         folder = Path(self.model).expanduser()
         if not folder.is_dir():
             return super().identity()
@@ -68,9 +68,9 @@ class LlmSettings(Section):
     start_seconds: float = Field(1_800, gt=0)
     """How long a server may take to download its model and start."""
     temperature: float = Field(0.4, ge=0, le=2)
-    """Of sampling."""
+    """The sampling temperature."""
     max_tokens: int = Field(300, ge=1)
-    """The longest reply."""
+    """The most tokens in a reply."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """The request field for that limit. OpenAI's reasoning models take only the second."""
     extra: dict[str, Any] = Field(default_factory=dict)
@@ -78,11 +78,12 @@ class LlmSettings(Section):
     concurrency: int | None = Field(None, ge=1, le=512)
     """The most requests in flight. Unset: 64, or 1 for `transformers`, which answers one at a time."""
     requests_per_minute: float | None = Field(None, gt=0)
-    """Retries count too."""
+    """The most requests to send in a minute, retries included. Unset: no limit."""
     retries: int = Field(5, ge=0)
-    """After a time-out, a lost connection, 429 or 5xx. Waits double each time, or follow `Retry-After`."""
+    """How often to try again after a time-out, a lost connection, 429 or 5xx. Waits double each time, or follow
+    `Retry-After`."""
     timeout_seconds: float = Field(120, gt=0)
-    """For one request."""
+    """How long to wait for one reply."""
 
     operational = frozenset(
         {"server", "url", "key_variable", "program", "arguments", "start_seconds", "max_tokens_field"}
@@ -108,7 +109,7 @@ class LlmSettings(Section):
 
 
 def check_url(url: str) -> None:
-    """The message leaves the address out, because it may hold a key."""
+    """Refuse a URL that is not HTTP, or that could hold a secret. The message never quotes it."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("`url` must start with http:// or https://")

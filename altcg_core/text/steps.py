@@ -1,4 +1,4 @@
-"""The embeddings and the index that both text sources and the text cosine read."""
+"""The steps that store the listings' text embeddings and their index, for the text sources and the text cosine."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +11,7 @@ from altcg_core.search import save_index
 from altcg_core.search.vectors import StoredVectors, npy_writer
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import BuildResult
-from altcg_core.text.encoder import Role, encoder
+from altcg_core.text.encoder import Role, open_encoder
 from altcg_core.text.listing import listing_text, listings_of
 from altcg_core.text.settings import EncoderSettings
 
@@ -19,8 +19,8 @@ _VECTORS, _TEXTS = "vectors.npy", "texts.parquet"
 _PREVIEW_TEXTS, _PREVIEW_VALUES = 8, 4
 
 
-def text_is_off(context: FoldContext) -> BuildResult | None:
-    """The result of a step that stores nothing, or None where there is work to do."""
+def skipped_result(context: FoldContext) -> BuildResult | None:
+    """What a text step returns at once if text is turned off or there is no listing. Otherwise None."""
     settings, listings = context.settings(EncoderSettings), len(context.view.catalog)
     too_many = settings.max_listings is not None and listings > settings.max_listings
     if not settings.enabled:
@@ -33,15 +33,17 @@ def text_is_off(context: FoldContext) -> BuildResult | None:
     return BuildResult({"rows": 0}, [notice])
 
 
-def embed(context: FoldContext, folder: Path, role: Role, chunks: Iterable[list[str]]) -> BuildResult:
-    """Store a vector for each text. They go straight to a file, so that only one chunk is ever in memory."""
+def store_embeddings(context: FoldContext, folder: Path, role: Role, chunks: Iterable[list[str]]) -> BuildResult:
+    """Encode chunks of texts into a file in `folder`. Only one chunk is ever in memory."""
     rows, preview = 0, []
     with (
-        encoder(context.settings(EncoderSettings), role, context.cache, context.device, context.threads) as encode,
+        open_encoder(
+            context.settings(EncoderSettings), role, context.cache, context.device, context.threads
+        ) as encoder,
         npy_writer(folder / _VECTORS) as append,
     ):
         for texts in chunks:
-            vectors = encode.vectors(texts)
+            vectors = encoder.encode(texts)
             append(vectors)
             if not rows:
                 preview = [
@@ -49,22 +51,22 @@ def embed(context: FoldContext, folder: Path, role: Role, chunks: Iterable[list[
                     for text, vector in zip(texts[:_PREVIEW_TEXTS], vectors, strict=False)
                 ]
             rows += len(texts)
-    return BuildResult({"rows": rows, "dimensions": vectors.shape[1], "encoded": encode.encoded}, preview=preview)
+    return BuildResult({"rows": rows, "dimensions": vectors.shape[1], "encoded": encoder.encoded}, preview=preview)
 
 
 def stored_vectors(folder: Path) -> StoredVectors | None:
-    """None where text is off."""
+    """The vectors that `store_embeddings` wrote to `folder`, or None if the step was skipped."""
     return StoredVectors.of_npy(folder / _VECTORS) if (folder / _VECTORS).exists() else None
 
 
-def described(folder: Path) -> np.ndarray:
-    """Which listings have any text."""
+def has_text(folder: Path) -> np.ndarray:
+    """For each catalog row, whether the listing has any text."""
     return load_arrays(folder / _TEXTS)["characters"] > 0
 
 
 def _embed_listings(context: FoldContext, folder: Path) -> BuildResult:
-    if off := text_is_off(context):
-        return off
+    if skipped := skipped_result(context):
+        return skipped
     catalog, rating_line = context.view.catalog, context.settings(EncoderSettings).rating_line
     characters = np.empty(len(catalog), np.int32)
 
@@ -74,7 +76,7 @@ def _embed_listings(context: FoldContext, folder: Path) -> BuildResult:
             characters[rows] = list(map(len, texts))
             yield texts
 
-    result = embed(context, folder, "passage", chunks())
+    result = store_embeddings(context, folder, "passage", chunks())
     save_arrays(folder / _TEXTS, {"characters": characters})
     return result
 
@@ -88,8 +90,16 @@ def _index_listings(context: FoldContext, folder: Path) -> BuildResult:
 
 
 TEXT_EMBEDDINGS = Step(
-    "text_embeddings", "A vector of each listing's text.", _embed_listings, (EncoderSettings,), tool="pytorch"
+    "text_embeddings",
+    "Text embeddings: a vector of each listing's text, from a sentence encoder such as E5.",
+    _embed_listings,
+    (EncoderSettings,),
+    tool="pytorch",
 )
 TEXT_INDEX = Step(
-    "text_index", "The FAISS index of the listings' text.", _index_listings, needs=(TEXT_EMBEDDINGS,), tool="faiss"
+    "text_index",
+    "The FAISS index of the listings' text embeddings, for nearest-neighbour search.",
+    _index_listings,
+    needs=(TEXT_EMBEDDINGS,),
+    tool="faiss",
 )

@@ -5,12 +5,12 @@ import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
-from altcg_core.text.listing import Listing, field
+from altcg_core.text.listing import ListingRecord, text_field
 
 SHORTEST, LONGEST = 10, 200
 NEAR_DUPLICATE = 0.8
 """The Jaccard similarity of two queries' words, from which the second is dropped."""
-FAULTS = ("length", "price", "refusal", "remark", "no_place", "duplicate")
+DROP_REASONS = ("length", "price", "refusal", "remark", "no_place", "duplicate")
 
 _REASONING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 # "2. cabin" and "2) cabin" are numbered; "2 bedroom cabin", "2-bed flat" and "2.5 bath villa" are not.
@@ -34,56 +34,63 @@ _NAME_PARTS = re.compile(r"\s-\s|[/,()]")
 _OFFICIAL = re.compile(r"\b(city of|shire|city council|council|county|municipality|district|borough)\b")
 
 
-class Reply(NamedTuple):
+class Completion(NamedTuple):
+    """An LLM's reply to one prompt."""
+
     text: str
     cut_off: bool
     """The server stopped it at the token limit, so its last line is a fragment."""
 
 
-def usable_queries(reply: Reply, listing: Listing, count: int, tally: Counter[str]) -> list[str]:
-    """At most `count`, in the model's order. `tally` counts what was dropped, and why."""
+def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts: Counter[str]) -> list[str]:
+    """The first `count` valid queries in a reply, without their numbering.
+
+    A line is dropped for one of `DROP_REASONS`, and `counts` is raised for each.
+    """
     lines = _REASONING.sub("", reply.text).split("\n")
-    tally["cut_off_replies"] += reply.cut_off
-    tally["empty_replies"] += not reply.text.strip()
+    counts["cut_off_replies"] += reply.cut_off
+    counts["empty_replies"] += not reply.text.strip()
     places = _place_names(listing)
     kept: dict[frozenset[str], str] = {}
     for line in lines[:-1] if reply.cut_off else lines:
         query = " ".join(_ENUMERATION.sub("", line.strip(_WRAPPING)).replace("**", "").strip(_WRAPPING).split())
         if not query or len(kept) == count:
             continue
-        folded = _folded(query)
-        words = frozenset(word.removesuffix("s") for word in folded.split() if word not in _FILLERS)
-        fault = _fault(query, folded, places)
-        if not fault and any(len(words & other) >= NEAR_DUPLICATE * len(words | other) for other in kept):
-            fault = "duplicate"
-        if fault:
-            tally[f"dropped_{fault}"] += 1
+        normalized = _normalized(query)
+        words = frozenset(word.removesuffix("s") for word in normalized.split() if word not in _FILLERS)
+        reason = _drop_reason(query, normalized, places)
+        if not reason and any(len(words & other) >= NEAR_DUPLICATE * len(words | other) for other in kept):
+            reason = "duplicate"
+        if reason:
+            counts[f"dropped_{reason}"] += 1
         else:
             kept[words] = query
     return list(kept.values())
 
 
-def _fault(query: str, folded: str, places: list[str]) -> str | None:
+def _drop_reason(query: str, normalized: str, places: list[str]) -> str | None:
     if not SHORTEST <= len(query) <= LONGEST:
         return "length"
-    for fault, pattern in (("price", _PRICE), ("refusal", _REFUSAL), ("remark", _REMARK)):
+    for reason, pattern in (("price", _PRICE), ("refusal", _REFUSAL), ("remark", _REMARK)):
         if pattern.search(query):
-            return fault
+            return reason
     # Names in other scripts may be written without spaces around them.
-    if places and not any(f" {name} " in f" {folded} " if name.isascii() else name in folded for name in places):
+    if places and not any(
+        f" {name} " in f" {normalized} " if name.isascii() else name in normalized for name in places
+    ):
         return "no_place"
     return None
 
 
-def _place_names(listing: Listing) -> list[str]:
+def _place_names(listing: ListingRecord) -> list[str]:
     """As travellers write them: "Byron" for "BYRON SHIRE COUNCIL", and either half of "Buddina - Minyama"."""
-    given = [field(listing, level) for level in ("neighborhood", "city", "market", "region")]
-    parts = _NAME_PARTS.split(",".join(given) if any(given) else field(listing, "country"))
-    names = [_folded(part) for part in parts]
+    given = [text_field(listing, level) for level in ("neighborhood", "city", "market", "region")]
+    parts = _NAME_PARTS.split(",".join(given) if any(given) else text_field(listing, "country"))
+    names = [_normalized(part) for part in parts]
     return [name for name in (*names, *(_OFFICIAL.sub("", name).strip() for name in names)) if name]
 
 
-def _folded(text: str) -> str:
+def _normalized(text: str) -> str:
     """Words without case, accents or punctuation."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
     return " ".join(re.findall(r"\w+", plain))

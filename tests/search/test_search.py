@@ -1,3 +1,4 @@
+import math
 import tracemalloc
 
 import faiss
@@ -65,12 +66,23 @@ def test_lists_do_not_depend_on_the_batch_the_block_or_the_library(view, shortli
     assert in_order(search.search(references, queries, rule_filter, 6)) == in_order(expected.head(6))
 
 
+@pytest.mark.parametrize("width", [7, 32, 384])
+def test_a_score_of_half_precision_vectors_is_their_exact_product_rounded_once(width):
+    """So it cannot depend on the order in which a CPU sums."""
+    vectors = np.random.default_rng(0).normal(1, 1, (300, width))
+    vectors = vector_files.as_float32(np.float16(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)))
+    a, b = np.arange(300), np.arange(300)[::-1].copy()
+    exact = [math.fsum(products) for products in vectors[a].astype(np.float64) * vectors[b]]
+    np.testing.assert_array_equal(vector_files.pair_products(vectors, a, b), np.float32(exact))
+
+
 def test_catalog_mode_filters_the_top_of_a_flat_index(view, tmp_path):
-    vectors, allowed = random_vectors(view), plain_allowed(view.catalog)
-    lists = search_of(view, vectors, tmp_path, "catalog").search(
-        everyone(view), vectors, Rules().filter_for(view.catalog), 30
-    )
-    _, best = faiss.read_index(str(tmp_path / "index.faiss")).search(vectors, 31)
+    # Sums of these products are exact in float32, so FAISS gives the same ones on every CPU.
+    vectors, allowed = np.round(random_vectors(view) * 128) / 128, plain_allowed(view.catalog)
+    search, rule_filter = search_of(view, vectors, tmp_path, "catalog"), Rules().filter_for(view.catalog)
+    lists = search.search(everyone(view), vectors, rule_filter, 30)
+    scores, rows = faiss.read_index(str(tmp_path / "index.faiss")).search(vectors, 40)
+    best = np.take_along_axis(rows, np.lexsort((rows, -scores)), axis=1)[:, :31]
     expected = [[other for other in others if allowed[row, other]] for row, others in enumerate(best)]
     assert [list(scores) for scores in as_dicts(lists)] == expected
 

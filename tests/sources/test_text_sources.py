@@ -17,7 +17,7 @@ from altcg_core.sources.queries import SEARCH_QUERIES, Queries
 from altcg_core.sources.text import Text
 from altcg_core.store.home import Home
 from altcg_core.text import listing, query_table
-from altcg_core.text.encoder import encoder
+from altcg_core.text.encoder import open_encoder
 from altcg_core.text.settings import EncoderSettings
 from tests.builders import (
     KM,
@@ -36,6 +36,7 @@ from tests.builders import (
     write_data,
 )
 from tests.scripted_llm import scripted_llm
+from tests.tiny_encoder import PRECISIONS
 
 LISTINGS = {
     "listing_id": ["a", "b", "c"],
@@ -51,10 +52,14 @@ def view():
 
 
 def vectors_of(texts, role, quick, folder):
-    with encoder(EncoderSettings(**quick["encoder"]), role, folder / "cache") as opened:
-        vectors = opened.vectors(texts).astype(np.float64)
+    with open_encoder(EncoderSettings(**quick["encoder"]), role, folder / "cache") as opened:
+        vectors = opened.encode(texts).astype(np.float64)
         assert not opened.encoded
     return vectors
+
+
+def at_precision(quick, precision):
+    return {"encoder": quick["encoder"] | {"precision": precision}}
 
 
 def listing_vectors(view, quick, folder):
@@ -66,14 +71,17 @@ def summaries(home, system):
     return {artifact.kind: artifact.result.summary for artifact in lists.lineage().values()}
 
 
-def test_queries_follows_the_papers_formula(view, quick, tmp_path, monkeypatch):
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_queries_follows_the_papers_formula(view, quick, precision, tmp_path, monkeypatch):
+    quick = at_precision(quick, precision)
     for module in (listing, query_table):
         monkeypatch.setattr(module, "CHUNK", 64)
     context = context_of(Queries, view, tmp_path, queries={"hits": 8, "misfit_factor": 1}, **quick)
     lists = Queries(context).retrieve(everyone(view), Rules().filter_for(view.catalog), 20)
 
     texts = pq.read_table(context.folder(SEARCH_QUERIES) / "queries.parquet")["query"].to_pylist()
-    cosines = vectors_of(texts, "query", quick, tmp_path) @ listing_vectors(view, quick, tmp_path).T
+    # A score is a float32. Cosines that are closer than that are a tie, which goes to the lower row.
+    cosines = np.float32(vectors_of(texts, "query", quick, tmp_path) @ listing_vectors(view, quick, tmp_path).T)
     allowed, km, scores = plain_allowed(view.catalog), plain_distances(view.catalog), np.zeros((150, 150))
     for row, own in enumerate(cosines.reshape(150, 12, 150)):
         rrf = Counter()
@@ -142,14 +150,10 @@ def test_the_cosine_is_missing_where_a_listing_has_no_text(quick, tmp_path):
 def test_with_text_off_nothing_is_loaded_or_stored(view, off, tmp_path):
     given = {"encoder": {"model": str(tmp_path), **off}, "llm": {"model": "m"}}
     assert not any(retrieve(source, view, 5, tmp_path, **given).lengths.any() for source in (Text, Queries))
-    assert (
-        TextCosine(context_of(TextCosine, view, tmp_path, **given)).columns(PairBatch(retrieve(Nearest, view), {}))
-        == {}
-    )
-    assert (
-        f"encoder.{next(iter(off))}"
-        in SEARCH_QUERIES.build(context_of(Queries, view, tmp_path, **given), tmp_path).notices[0]
-    )
+    feature = TextCosine(context_of(TextCosine, view, tmp_path, **given))
+    assert feature.columns(PairBatch(retrieve(Nearest, view), {})) == {}
+    (notice,) = SEARCH_QUERIES.build(context_of(Queries, view, tmp_path, **given), tmp_path).notices
+    assert f"encoder.{next(iter(off))}" in notice
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 

@@ -6,23 +6,22 @@ import numpy as np
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
+from torch.nn import functional
 
 from altcg_core.errors import AltcgError
 from altcg_core.text import model
-from altcg_core.text.encoder import encoder
+from altcg_core.text.encoder import open_encoder
 from altcg_core.text.int8 import Int8Linear
-from altcg_core.text.int8_avx2 import Avx2Linear
 from altcg_core.text.settings import EncoderSettings
-from tests.tiny_encoder import tiny_encoder
+from tests.tiny_encoder import PRECISIONS, needs_int8, tiny_encoder
 
 CPU = torch.device("cpu")
 TEXTS = ["A cabin by the lake", "A chalet in the woods", "Loft", "A flat in the city centre, above a bakery", ""]
-needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs AVX2")
 
 
 def encode(texts, role="passage", cache=None, threads=1, **settings):
-    with encoder(EncoderSettings(**settings), role, cache, threads=threads) as opened:
-        return opened.vectors(texts), opened.encoded
+    with open_encoder(EncoderSettings(**settings), role, cache, threads=threads) as opened:
+        return opened.encode(texts), opened.encoded
 
 
 @pytest.fixture(scope="module")
@@ -34,31 +33,63 @@ def stock():
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("float32", 2e-4), ("bfloat16", 0.01), pytest.param("int8", 0.015, marks=needs_int8)]
 )
-def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance):
+def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance, monkeypatch):
+    monkeypatch.setattr(model, "_CPU_TOKENS", 10)  # Most CPUs only emulate bfloat16, so a full batch is slow.
     for role in ("query", "passage"):
         vectors, _ = encode(TEXTS, role, precision=precision)
         assert vectors.dtype == np.float16
         np.testing.assert_allclose(vectors, stock.encode([f"{role}: {text}" for text in TEXTS]), atol=tolerance)
 
 
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [
+        ({}, "float32"),
+        ({"avx2": True}, "int8"),
+        ({"avx2": True, "avx512_vnni": True}, "int8"),
+        ({"avx2": True, "avx512_vnni": True, "avx512_bf16": True}, "bfloat16"),
+        ({"avx2": True, "amx_bf16": True}, "bfloat16"),
+    ],
+)
+def test_auto_precision_follows_the_cpu(capabilities, precision, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    assert model._resolve_precision("auto", CPU, "bert") == precision
+    assert model._resolve_precision("auto", CPU, "t5") == precision.replace("int8", "float32")
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_vector_is_the_same_alone_and_in_a_batch_where_rounding_follows_the_shape(quick, precision, monkeypatch):
+    """Matrix libraries choose their kernel by shape on some CPUs only, so here every floating-point product does."""
+    monkeypatch.setattr(
+        torch.nn.Linear, "forward", lambda layer, x: functional.linear(x, layer.weight, layer.bias) * (1 + len(x) / 50)
+    )
+    settings, texts = quick["encoder"] | {"precision": precision}, ["hut", "cabin", "chalet by a lake"]
+    others = [f"{n:0{length}}" for length in (3, 5, 13) for n in range(100)]
+    together, _ = encode(texts + others, threads=2, **settings)
+    np.testing.assert_array_equal(together[:3], [encode([text], **settings)[0][0] for text in texts])
+    np.testing.assert_array_equal(together[:3], encode(texts + others[::-40], **settings)[0][:3])
+
+
 @needs_int8
 def test_an_int8_vector_depends_on_neither_its_batch_nor_the_threads():
-    together, _ = encode(TEXTS, threads=2, precision="int8")
-    np.testing.assert_array_equal(together, [encode([text], precision="int8")[0][0] for text in TEXTS])
+    texts = [*TEXTS, "A hut by the sea", "A flat by the park"]  # These share a batch with the first.
+    together, _ = encode(texts, threads=2, precision="int8")
+    np.testing.assert_array_equal(together, [encode([text], precision="int8")[0][0] for text in texts])
 
 
 @needs_int8
-@pytest.mark.parametrize("linear", [Int8Linear, Avx2Linear])
 @pytest.mark.parametrize(("width", "outputs", "tokens"), [(64, 8, 7), (200, 35, 131)])
-def test_int8_products_stay_close_at_the_extremes(linear, width, outputs, tokens):
-    torch.manual_seed(0)
-    layer, inputs = torch.nn.Linear(width, outputs), torch.randn(tokens, width)
+def test_int8_products_stay_close_at_the_extremes(width, outputs, tokens):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        layer, inputs = torch.nn.Linear(width, outputs), torch.randn(tokens, width)
     inputs[0], inputs[1], inputs[2], inputs[3] = 0, 9, -9, inputs[3] * 1e-3
     inputs[4] = torch.arange(width) % 4 < 2
     with torch.no_grad():
         # With the inputs that they mirror, every sum is as large as it can be.
         layer.weight[0], layer.weight[1], layer.weight[2], layer.weight[3] = 1, 0, -inputs[4], inputs[5]
-        error = (linear(layer)(inputs) - layer(inputs)).abs()
+        error = (Int8Linear(layer)(inputs) - layer(inputs)).abs()
     assert (error <= 1e-6 + 0.03 * inputs.abs() @ layer.weight.abs().T).all()
 
 

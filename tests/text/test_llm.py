@@ -33,7 +33,7 @@ def write(listings, url, cache=None, queries=None, **llm):
     settings = LlmSettings(**{"model": "m", "url": url, "retries": 2} | llm)
     endpoint = partial(llm_endpoint, settings, Path())
     with query_writer(QuerySettings(**queries or {}), settings, endpoint, cache) as writer:
-        return writer.write(listings), writer.tally
+        return writer.write(listings), writer.counts
 
 
 def origins(queries):
@@ -101,9 +101,9 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_never_cached(server, tm
 def test_poor_replies_are_padded_counted_and_paid_for_once(server, tmp_path, answer, from_model, counted):
     server.script = lambda _prompt: answer
     for calls in (1, 0):
-        (queries,), tally = write(cabins(1), server.url, tmp_path)
+        (queries,), counts = write(cabins(1), server.url, tmp_path)
         assert origins(queries) == ["model"] * from_model + ["metadata"] * (12 - from_model)
-        assert (tally[counted], tally["llm_calls"]) == (1, calls)
+        assert (counts[counted], counts["llm_calls"]) == (1, calls)
 
 
 @pytest.mark.parametrize(
@@ -191,8 +191,8 @@ with query_writer(QuerySettings(), llm, lambda: llm_endpoint(llm, Path()), Path(
 
     server.script = kill_at_the_sixth
     assert run.wait() == -9
-    queries, tally = write(cabins(9), server.url, tmp_path)
-    assert tally["llm_calls"] == 4
+    queries, counts = write(cabins(9), server.url, tmp_path)
+    assert counts["llm_calls"] == 4
     assert queries == write(cabins(9), server.url)[0]
 
 

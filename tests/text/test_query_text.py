@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from altcg_core.text.listing import listing_text
 from altcg_core.text.metadata_queries import metadata_queries
 from altcg_core.text.prompt import PROMPT, prompt_for
-from altcg_core.text.validation import Reply, usable_queries
+from altcg_core.text.validation import Completion, usable_queries
 
 CABIN = {
     "title": "Pine Hollow",
@@ -29,8 +29,8 @@ CABIN = {
 
 
 def usable(*lines, listing=CABIN, cut_off=False):
-    tally = Counter()
-    return usable_queries(Reply("\n".join(lines), cut_off), listing, 12, tally), dict(+tally)
+    counts = Counter()
+    return usable_queries(Completion("\n".join(lines), cut_off), listing, 12, counts), dict(+counts)
 
 
 def test_the_text_has_the_papers_fields_in_order():
