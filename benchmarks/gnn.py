@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.components import FoldContext
-from altcg_core.sources.gnn.aggregation import fused, scattered
+from altcg_core.sources.gnn.aggregation import aggregate_on_cpu, aggregate_with_pyg
 from altcg_core.sources.gnn.model import GnnModel
 from altcg_core.sources.gnn.settings import GnnSettings
 from altcg_core.sources.learning.training import Trainer
-from altcg_core.sources.learning.visits import END, VISIT_GRAPH
+from altcg_core.sources.learning.visits import END_TICK, VISIT_GRAPH
 from benchmarks.marketplace import simulated_folder, view_of
 
-AGGREGATIONS = {"altcg": fused, "PyG scatter": scattered}
+AGGREGATIONS = {"altcg": aggregate_on_cpu, "PyG scatter": aggregate_with_pyg}
 WARM_UP_STEPS = 2
 
 
@@ -39,7 +39,7 @@ def run(
         for number, row in enumerate(measured):
             for trainer, values in zip(trainers.values(), row, strict=True):
                 wall, cpu = time.perf_counter(), time.process_time()
-                batch = plan.examples.batch(number, 0, END, plan.period)
+                batch = plan.batches.batch(number, 0, END_TICK, plan.period)
                 loss = float(trainer.step(batch, model.prepare(batch, training=True), 0.1))
                 values[:] = loss, len(batch.owners), time.perf_counter() - wall, time.process_time() - cpu
     np.testing.assert_allclose(measured[:, 0, 0], measured[:, 1, 0], rtol=0.01)

@@ -13,11 +13,11 @@ from unittest.mock import patch
 import numpy as np
 
 from altcg_core.components import FoldContext
-from altcg_core.sources.gnn.aggregation import scattered
+from altcg_core.sources.gnn.aggregation import aggregate_with_pyg
 from altcg_core.sources.gnn.model import GnnModel
 from altcg_core.sources.gnn.settings import GnnSettings
 from altcg_core.sources.learning import training
-from altcg_core.sources.learning.visits import END, VISIT_GRAPH
+from altcg_core.sources.learning.visits import END_TICK, VISIT_GRAPH
 from benchmarks.marketplace import simulated_folder, view_of
 
 WARM_UP_STEPS, RATE = 10, 0.3
@@ -28,7 +28,7 @@ def run(listings: int = 200_000, events: int = 3_000_000, steps: int = 300) -> d
         context = FoldContext(view, {GnnSettings: GnnSettings()}, {VISIT_GRAPH.name: Path(folder)}, device="cuda")
         VISIT_GRAPH.build(context, Path(folder))
         ours, peer = GnnModel.untrained(context), GnnModel.untrained(context)
-    peer.network.aggregate = scattered
+    peer.network.aggregate = aggregate_with_pyg
     with patch.object(training, "mixed_precision", nullcontext):
         measured = {"PyG": _timed(peer, steps, replay=False)}
     measured["altcg"] = _timed(ours, steps, replay=True)
@@ -39,11 +39,11 @@ def run(listings: int = 200_000, events: int = 3_000_000, steps: int = 300) -> d
 
 def _timed(model: GnnModel, steps: int, replay: bool) -> dict[str, float]:
     """Each step waits for its loss, so the clock sees all of the GPU's work."""
-    feed = training.Trainer(model, model.plan()[0], model.settings).feed(replay=replay)
+    runner = training.Trainer(model, model.plan()[0], model.settings).step_runner(replay=replay)
     start = time.perf_counter()
-    losses = [feed.step(number, END, RATE) for number in range(WARM_UP_STEPS)]
+    losses = [runner.step(number, END_TICK, RATE) for number in range(WARM_UP_STEPS)]
     warm = time.perf_counter()
-    losses += [feed.step(WARM_UP_STEPS + number, END, RATE) for number in range(steps)]
+    losses += [runner.step(WARM_UP_STEPS + number, END_TICK, RATE) for number in range(steps)]
     return {
         "seconds_per_step": (time.perf_counter() - warm) / steps,
         "warm_up_seconds": warm - start,

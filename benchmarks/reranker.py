@@ -18,9 +18,9 @@ from sklearn.metrics import dcg_score
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.lists.candidates import Candidates
-from altcg_core.reranking.features import Inputs, inputs_of
-from altcg_core.reranking.judging import compared, ndcg
-from altcg_core.reranking.lists import Examples, large_enough, placed_in
+from altcg_core.reranking.features import NetworkInputs, inputs_of
+from altcg_core.reranking.lists import ListBatch, large_enough, with_stored_ranks
+from altcg_core.reranking.metrics import ndcg, ndcg_summary
 from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import profiles_of
@@ -70,15 +70,15 @@ def parts(project: Project) -> tuple[Artifact, RequestSplit, StoredLists]:
 def on_bookings(project: Project) -> dict:
     """Beside a rule that needs no model: put first what the traveller has looked at before."""
     model, split, pool = parts(project)
-    network, trial = RerankerNetwork.load(model.path), split.trial([pool], held_out=False)
-    profiles, requests = profiles_of(split.view, network.vocabulary)[0], trial.moments.requests(split.journeys)
-    lists = large_enough(split.stored(pool, trial.moments), profiles, requests)
+    network, evaluation = RerankerNetwork.load(model.path), split.evaluation_set([pool], held_out=False)
+    profiles, requests = profiles_of(split.view, network.vocabulary)[0], evaluation.log.requests(split.journeys)
+    lists = large_enough(split.stored(pool, evaluation.log), profiles, requests)
     history = np.hstack([requests.viewed, requests.earlier]).repeat(lists.lengths, axis=0) == lists.rows[:, None]
     seen_first = np.where(history.any(axis=1), history.shape[1] - history.argmax(axis=1), -lists.scores)
     orders = {STORED_ORDER: -lists.scores, "seen listings first": seen_first}
     orders["re-ranker"] = scores_of([network], profiles, requests, lists)[0]
-    about = {"task": trial.task, "training_seconds": model.seconds, "serves": model.result.summary["serves"]}
-    return about | table(lists, orders, trial.wanted, trial.moments.travellers)
+    about = {"task": evaluation.task, "training_seconds": model.seconds, "serves": model.result.summary["serves"]}
+    return about | table(lists, orders, evaluation.relevant, evaluation.log.travellers)
 
 
 def on_impressions(project: Project) -> dict:
@@ -87,7 +87,7 @@ def on_impressions(project: Project) -> dict:
     network, shown = RerankerNetwork.load(model.path), split.shown()
     clicks = shown.labels(split.journeys, timedelta(microseconds=1))
     profiles, requests = profiles_of(split.view, network.vocabulary)[0], shown.requests(split.journeys)
-    lists = placed_in(shown.shown, split.stored(pool, shown))
+    lists = with_stored_ranks(shown.shown, split.stored(pool, shown))
     audience = split.view.audience[lists.rows]
     inputs = inputs_of(profiles, requests, lists)
     filled = np.arange(inputs["candidates"].shape[1]) < lists.lengths[:, None]
@@ -102,10 +102,10 @@ def on_impressions(project: Project) -> dict:
 
     def among(keep: np.ndarray) -> dict:
         kept = lists.where(keep)
-        wanted = clicks.where(clicks.locate_in(kept) >= 0)
-        judged = np.flatnonzero(wanted.lengths)
+        relevant = clicks.where(clicks.locate_in(kept) >= 0)
+        judged = np.flatnonzero(relevant.lengths)
         scores = {name: lists.with_scores(own).where(keep).take(judged).scores for name, own in orders.items()}
-        return table(kept.take(judged), scores, wanted.take(judged), shown.travellers[judged])
+        return table(kept.take(judged), scores, relevant.take(judged), shown.travellers[judged])
 
     # A stored list never holds its own listing, so repeated clicks on it are also left out in a second table.
     return {
@@ -115,11 +115,11 @@ def on_impressions(project: Project) -> dict:
     }
 
 
-def table(lists: Candidates, orders: dict[str, np.ndarray], wanted: Candidates, travellers: np.ndarray) -> dict:
-    values = {name: ndcg(lists, scores, wanted) for name, scores in orders.items()}
-    check(lists.with_scores(orders["re-ranker"]), wanted, values["re-ranker"])
-    rows = {name: compared(own, values[STORED_ORDER], travellers) for name, own in values.items()}
-    leads = {name: compared(values["re-ranker"], own, travellers) for name, own in values.items()}
+def table(lists: Candidates, orders: dict[str, np.ndarray], relevant: Candidates, travellers: np.ndarray) -> dict:
+    values = {name: ndcg(lists, scores, relevant) for name, scores in orders.items()}
+    check(lists.with_scores(orders["re-ranker"]), relevant, values["re-ranker"])
+    rows = {name: ndcg_summary(own, values[STORED_ORDER], travellers) for name, own in values.items()}
+    leads = {name: ndcg_summary(values["re-ranker"], own, travellers) for name, own in values.items()}
     return {name: rows["re-ranker"][name] for name in ("requests", "travellers")} | {
         name: {
             "ndcg@5": [row[part] for part in ("ndcg@5", "low", "high")],
@@ -129,16 +129,16 @@ def table(lists: Candidates, orders: dict[str, np.ndarray], wanted: Candidates, 
     }
 
 
-def check(lists: Candidates, wanted: Candidates, values: np.ndarray) -> None:
+def check(lists: Candidates, relevant: Candidates, values: np.ndarray) -> None:
     for index in np.flatnonzero(lists.lengths > 1)[:100]:
-        own, relevant = lists.between(index, index + 1), wanted.between(index, index + 1).rows
-        ideal = sum(1 / np.log2(place + 2) for place in range(min(5, len(relevant))))
+        own, hits = lists.between(index, index + 1), relevant.between(index, index + 1).rows
+        ideal = sum(1 / np.log2(place + 2) for place in range(min(5, len(hits))))
         order = np.lexsort((own.rows, -own.scores))
-        plain = dcg_score([np.isin(own.rows[order], relevant)], [-np.arange(len(order))], k=5) / ideal
+        plain = dcg_score([np.isin(own.rows[order], hits)], [-np.arange(len(order))], k=5) / ideal
         np.testing.assert_allclose(values[index], plain, atol=1e-6)
 
 
-def flat(inputs: Inputs, shown: np.ndarray) -> np.ndarray:
+def flat(inputs: NetworkInputs, shown: np.ndarray) -> np.ndarray:
     """The network's inputs as one row for each pair."""
     listings = np.hstack([inputs[name] for name in ("listing", "categories", "amenities")], dtype=np.float32)
     asked = np.hstack([inputs["user"], inputs["search"], inputs["has_reference"]])[:, None].repeat(shown.shape[1], 1)
@@ -154,9 +154,9 @@ def lightgbm_for(project: Project, model: Artifact) -> lgb.Booster:
     """LambdaRank on the network's own lists, whole or just their shown part. Held-out shown lists choose the best."""
     lists = model.input("lists")
     split = split_after(project, lists, model.input("labels"))
-    training, held_out = split.examples(StoredLists(lists.path), profiles_of(split.view)[0])
+    training, held_out = split.batches(StoredLists(lists.path), profiles_of(split.view)[0])
 
-    def dataset(batches: list[Examples], whole: bool) -> lgb.Dataset:
+    def dataset(batches: list[ListBatch], whole: bool) -> lgb.Dataset:
         kept = [np.isfinite(batch.log_counts) if whole else batch.shown > 0 for batch in batches]
         rows = np.vstack([flat(b.inputs, b.shown)[own] for b, own in zip(batches, kept, strict=True)])
         labels = np.hstack([b.labels[own] & TASKS["click"] for b, own in zip(batches, kept, strict=True)])

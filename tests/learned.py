@@ -5,7 +5,7 @@ import torch
 
 from altcg_core.components import FoldContext, sections_behind, steps_behind
 from altcg_core.rules.hard import Rules
-from altcg_core.sources.learning.visits import END, VISIT_GRAPH
+from altcg_core.sources.learning.visits import END_TICK, VISIT_GRAPH
 from tests.builders import catalog_of, everyone, view_of
 
 CPU = torch.device("cpu")
@@ -21,7 +21,7 @@ def kinds_view(described):
 
 
 def built(kind, view, folder, steps=None, seed=0, threads=1, device="cpu", **given):
-    """The work with the source's steps built, and each step's result. `given` are the source's own settings."""
+    """The context with the source's steps built, and each step's result. `given` are the source's own settings."""
     sections = {part: part(**(given if part.section == kind.name else {})) for part in sections_behind([kind])}
     folders = {step.name: folder / step.name for step in steps or steps_behind(kind.needs)}
     context, results = FoldContext(view, sections, folders, seed, threads, folder / "cache", device), {}
@@ -36,11 +36,10 @@ def model_of(kind, view, folder, **given):
 
 
 def best_rows(kind, context, k):
-    return (
-        kind(context).retrieve(everyone(context.view), Rules().filter_for(context.view.catalog), k).rows.reshape(-1, k)
-    )
+    rule_filter = Rules().filter_for(context.view.catalog)
+    return kind(context).retrieve(everyone(context.view), rule_filter, k).rows.reshape(-1, k)
 
 
 def ticks_of(view):
     times = view.events.times
-    return ((times - times.min()) * ((END - 1) / (np.ptp(times) + 1))).astype(np.int64)
+    return ((times - times.min()) * ((END_TICK - 1) / (np.ptp(times) + 1))).astype(np.int64)

@@ -7,10 +7,10 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import squared_chord, surface_km
 from altcg_core.reranking.moments import TASK_BITS, TASKS
 from altcg_core.reranking.profiles import PRICE, SLEEPS, Profiles
-from altcg_core.reranking.requests import MOST_EARLIER, MOST_VIEWED, Requests
+from altcg_core.reranking.requests import MOST_EARLIER, MOST_VIEWED, RequestBatch
 from altcg_core.runtime.jit import kernel
 
-Inputs = dict[str, np.ndarray]
+NetworkInputs = dict[str, np.ndarray]
 
 _COMPARISONS = 8
 _VIEWED_WEIGHTS = (0.9 ** np.arange(MOST_VIEWED)).astype(np.float32)
@@ -20,16 +20,19 @@ _TASK_OF_TYPE = np.vstack([TASK_BITS[:, None] == list(TASKS.values()), np.zeros(
 
 
 def padded(lists: Candidates, values: np.ndarray, missing: float) -> np.ndarray:
-    """One row for each list."""
+    """A value for each pair as a matrix: a row for each list, filled up with `missing`."""
     filled = np.arange(lists.lengths.max(initial=1)) < lists.lengths[:, None]
     dense = np.full(filled.shape, missing, values.dtype)
     dense[filled] = values
     return dense
 
 
-def inputs_of(profiles: Profiles, requests: Requests, lists: Candidates) -> Inputs:
-    """The scores of `lists` are places in the stored list, from 0, and NaN for a listing that it lacks."""
-    candidates, places = padded(lists, lists.rows, 0), padded(lists, lists.scores, np.nan)
+def inputs_of(profiles: Profiles, requests: RequestBatch, lists: Candidates) -> NetworkInputs:
+    """The network's input arrays, for one list to each request.
+
+    The scores of `lists` must be ranks in the stored list, from 0, and NaN for a listing that it lacks.
+    """
+    candidates, ranks = padded(lists, lists.rows, 0), padded(lists, lists.scores, np.nan)
     reference, stays = requests.references[:, None], requests.stays
     tasks = _TASK_OF_TYPE[requests.earlier_types]
     opened = np.hstack([(requests.viewed >= 0) * _VIEWED_WEIGHTS, tasks[..., 0] * _EARLIER_WEIGHTS])
@@ -42,7 +45,7 @@ def inputs_of(profiles: Profiles, requests: Requests, lists: Candidates) -> Inpu
     index = index.reshape(everyone.shape)
     counts = np.column_stack([(requests.viewed >= 0).sum(axis=1, dtype=np.float32), tasks.sum(axis=1)])
     return {
-        "listing": _with_gaps(profiles.numbers[rows]),
+        "listing": _with_missing_flags(profiles.numbers[rows]),
         "categories": profiles.categories[rows].astype(np.int64),
         "amenities": np.unpackbits(profiles.amenity_bits[rows].view(np.uint8), axis=1).astype(np.float32),
         "reference": index[:, 0],
@@ -51,35 +54,37 @@ def inputs_of(profiles: Profiles, requests: Requests, lists: Candidates) -> Inpu
         "history_weights": np.stack([w / w.sum(axis=1, keepdims=True).clip(1) for w in (opened, booked)], axis=1),
         "candidates": index[:, 1 + history.shape[1] :],
         "user": np.hstack([np.log1p(counts), 1 / (1 + requests.earlier_days[:, :1])]),
-        "search": _with_gaps(np.log1p(stays.clip(0))),
-        "pair": _pair_features(profiles, requests, candidates, lists.lengths, places, tasks),
+        "search": _with_missing_flags(np.log1p(stays.clip(0))),
+        "pair": _pair_features(profiles, requests, candidates, lists.lengths, ranks, tasks),
     }
 
 
-def _with_gaps(numbers: np.ndarray) -> np.ndarray:
+def _with_missing_flags(numbers: np.ndarray) -> np.ndarray:
     return np.hstack([numbers, np.isnan(numbers)])
 
 
 def _pair_features(
     profiles: Profiles,
-    requests: Requests,
+    requests: RequestBatch,
     candidates: np.ndarray,
     lengths: np.ndarray,
-    places: np.ndarray,
+    ranks: np.ndarray,
     tasks: np.ndarray,
 ) -> np.ndarray:
-    """The first is the logarithm of the stored rank, from which the network starts."""
+    """The features of each request and candidate. The first is the log of the stored rank, the network's start."""
     reference = requests.references[:, None]
     spare_beds = profiles.numbers[candidates, SLEEPS] - np.log1p(requests.stays[:, :1].clip(0))
-    plain = [np.log1p(places), 1 / (1 + places), np.isnan(places), candidates == reference, spare_beds]
+    plain = [np.log1p(ranks), 1 / (1 + ranks), np.isnan(ranks), candidates == reference, spare_beds]
 
     def touches(others: np.ndarray, values: np.ndarray) -> np.ndarray:
         return (candidates[:, :, None] == others[:, None, :]).astype(np.float32) @ values
 
-    def likeness(others: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def similarities(others: np.ndarray, weights: np.ndarray) -> np.ndarray:
         sets = AmenitySets(profiles.amenity_sizes, profiles.amenity_bits, profiles.rare_offsets, profiles.rare)
         others = np.ascontiguousarray(others)
-        return _likeness(candidates, lengths, others, weights, profiles.numbers, profiles.groups, profiles.points, sets)
+        return _similarities(
+            candidates, lengths, others, weights, profiles.numbers, profiles.groups, profiles.points, sets
+        )
 
     just_viewed = np.column_stack([np.ones(MOST_VIEWED), 1 / np.arange(1, MOST_VIEWED + 1)]).astype(np.float32)
     freshness = 1 / (1 + requests.earlier_days[..., None] / 7)
@@ -87,15 +92,15 @@ def _pair_features(
         np.stack(plain, axis=2),
         touches(requests.viewed, just_viewed),
         np.log1p(touches(requests.earlier, np.concatenate([tasks, tasks[..., :2] * freshness], axis=2))),
-        likeness(reference, np.ones(1, np.float32)),
-        likeness(requests.viewed, _VIEWED_WEIGHTS),
-        likeness(requests.earlier, _EARLIER_WEIGHTS),
+        similarities(reference, np.ones(1, np.float32)),
+        similarities(requests.viewed, _VIEWED_WEIGHTS),
+        similarities(requests.earlier, _EARLIER_WEIGHTS),
     ]
     return np.concatenate(parts, axis=2)
 
 
 @kernel
-def _likeness(
+def _similarities(
     candidates: np.ndarray,
     lengths: np.ndarray,
     others: np.ndarray,

@@ -18,7 +18,7 @@ from altcg_core.runtime.jit import kernel
 
 
 class Journeys(NamedTuple):
-    """The events of traveller `i` are those in `offsets[i]:offsets[i + 1]`."""
+    """Every traveller's events in order of time. Those of traveller `i` are `offsets[i]:offsets[i + 1]`."""
 
     keys: np.ndarray
     """The key of each traveller's user id, in rising order."""
@@ -30,11 +30,11 @@ class Journeys(NamedTuple):
     """For each event, its guests, its nights and the days until its check-in."""
 
     def find(self, keys: np.ndarray) -> np.ndarray:
-        """-1 for a traveller with no events."""
+        """The number of the traveller with each key, or -1 for one who has no events."""
         if not len(self.keys):
             return np.full(len(keys), -1)
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, places, -1)
+        indexes = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[indexes] == keys, indexes, -1)
 
     def first_from(self, travellers: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The index of each traveller's first event at or after a time. Those before it are strictly earlier."""
@@ -42,12 +42,13 @@ class Journeys(NamedTuple):
 
 
 def read_window(file: Path, start: datetime, stop: datetime, columns: list[str]) -> pa.Table:
+    """The rows of an events or impressions file in `[start, stop)`: user, listing, time and these columns."""
     within = (pc.field("timestamp") >= start) & (pc.field("timestamp") < stop)
     return pq.read_table(file, columns=["user_id", "listing_id", "timestamp", *columns], filters=within)
 
 
 def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:
-    """The catalog's events in `[start, stop)`, without crawlers."""
+    """Read the events on the catalog's listings in `[start, stop)`, leaving out crawlers."""
     table = read_window(tables / "events.parquet", start, stop, ["event_type", "guests", "check_in", "check_out"])
     keys, rows = keys_of(table["user_id"]), catalog.rows_of(table["listing_id"])
     times = table["timestamp"].cast(pa.int64()).to_numpy()
@@ -63,10 +64,10 @@ def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: date
 
 
 @kernel
-def _first_from(offsets: np.ndarray, times: np.ndarray, travellers: np.ndarray, moments: np.ndarray) -> np.ndarray:
+def _first_from(offsets: np.ndarray, times: np.ndarray, travellers: np.ndarray, limits: np.ndarray) -> np.ndarray:
     found = np.zeros(len(travellers), np.int64)
     for i, traveller in enumerate(travellers):
         if traveller >= 0:
             start = offsets[traveller]
-            found[i] = start + np.searchsorted(times[start : offsets[traveller + 1]], moments[i])
+            found[i] = start + np.searchsorted(times[start : offsets[traveller + 1]], limits[i])
     return found

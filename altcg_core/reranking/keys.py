@@ -8,7 +8,7 @@ from altcg_core.runtime.jit import kernel
 
 
 def text_buffers(ids: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Id `i` is the UTF-8 text `characters[offsets[i]:offsets[i + 1]]`. Returns the offsets and the characters."""
+    """The ids as `(offsets, characters)`: id `i` is the UTF-8 text `characters[offsets[i]:offsets[i + 1]]`."""
     if not len(ids):
         return np.zeros(1, np.int64), np.empty(0, np.uint8)
     wide = ids.cast(pa.large_string())
@@ -18,12 +18,13 @@ def text_buffers(ids: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarra
 
 
 def keys_of(ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The 64-bit key of each id."""
     return _keys(*text_buffers(ids))
 
 
 @kernel
 def key_of(text: bytes) -> int:
-    """FNV-1a, then the finalizer of SplitMix64, so that a key's low bits can choose a sample."""
+    """The 64-bit key of one id: FNV-1a, then SplitMix64's finalizer, so that its low bits can choose a sample."""
     key = uint64(0xCBF29CE484222325)
     for character in text:
         key = (key ^ uint64(character)) * uint64(0x100000001B3)

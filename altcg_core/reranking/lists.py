@@ -7,29 +7,29 @@ import numpy as np
 from altcg_core.lists.candidates import Candidates, look_up
 from altcg_core.lists.fusion import merge
 from altcg_core.lists.sparse import offsets_of
-from altcg_core.reranking.features import Inputs, inputs_of, padded
+from altcg_core.reranking.features import NetworkInputs, inputs_of, padded
 from altcg_core.reranking.profiles import Profiles
-from altcg_core.reranking.requests import Requests
+from altcg_core.reranking.requests import RequestBatch
 from altcg_core.store.lists import StoredLists
 
-WIDTH, BATCH_LISTS = 40, 128
+SAMPLED_CANDIDATES, BATCH_LISTS = 40, 128
 _MOST_POSITIVES = 12
 _CERTAIN = 1e12
 
 
 @dataclass(frozen=True)
-class Examples:
-    """A batch of lists. Each array is requests by candidates."""
+class ListBatch:
+    """A batch of labelled training lists. `labels`, `shown` and `log_counts` are requests by candidates."""
 
-    inputs: Inputs
+    inputs: NetworkInputs
     labels: np.ndarray
     shown: np.ndarray
     log_counts: np.ndarray
     """The logarithm of how many candidates each one stands for, and minus infinity past the end of a list."""
 
 
-def stored_for(stored: StoredLists, references: np.ndarray, depth: int) -> Candidates:
-    """Each reference's list, with places as scores. It is empty where none is stored."""
+def read_stored(stored: StoredLists, references: np.ndarray, depth: int) -> Candidates:
+    """The top `depth` of each reference's stored list, with ranks as scores. It is empty where none is stored."""
     held = np.isin(references, stored.references)
     distinct, index = np.unique(references[held], return_inverse=True)
     lists, lengths = stored.read(distinct).head(depth).take(index), np.zeros(len(references), np.int64)
@@ -38,33 +38,40 @@ def stored_for(stored: StoredLists, references: np.ndarray, depth: int) -> Candi
     return Candidates(references, offsets_of(lengths), lists.rows, lists.positions.astype(np.float32), tags)
 
 
-def large_enough(lists: Candidates, profiles: Profiles, requests: Requests) -> Candidates:
-    """The service drops homes that are too small for the party, so no order gets credit for doing that."""
+def large_enough(lists: Candidates, profiles: Profiles, requests: RequestBatch) -> Candidates:
+    """The lists without the homes that sleep fewer than the request's guests.
+
+    The service drops those, so no order gets credit for doing that.
+    """
     return lists.where(~(profiles.sleeps[lists.rows] < lists.each(requests.stays[:, 0])))
 
 
-def placed_in(lists: Candidates, stored: Candidates) -> Candidates:
+def with_stored_ranks(lists: Candidates, stored: Candidates) -> Candidates:
+    """`lists` with each pair's rank in `stored` as its score, or NaN where `stored` lacks it."""
     return lists.with_scores(look_up(stored.scores, lists.locate_in(stored), np.nan))
 
 
-def joined(stored: Candidates, shown: Candidates, labels: Candidates) -> Candidates:
-    """Scores are stored places, and tags are labels. A labelled listing that neither list holds is not added."""
-    lists = placed_in(merge([stored, shown], add=False)[0], stored)
+def labelled_union(stored: Candidates, shown: Candidates, labels: Candidates) -> Candidates:
+    """The union of the stored and the shown lists, with stored ranks as scores and labels as tags.
+
+    A labelled listing that neither list holds is not added.
+    """
+    lists = with_stored_ranks(merge([stored, shown], add=False)[0], stored)
     return replace(lists, tags=look_up(labels.tags, lists.locate_in(labels), 0))
 
 
-def batches_of(
-    profiles: Profiles, requests: Requests, lists: Candidates, shown: Candidates, rng: np.random.Generator
-) -> list[Examples]:
-    """From the joined lists that have a label."""
+def training_batches(
+    profiles: Profiles, requests: RequestBatch, lists: Candidates, shown: Candidates, rng: np.random.Generator
+) -> list[ListBatch]:
+    """Batches of the lists from `labelled_union` that have a label, each cut to a sample of its candidates."""
     labelled = np.flatnonzero(lists.reduce(np.maximum, lists.tags))
     parts = [labelled[start : start + BATCH_LISTS] for start in range(0, len(labelled), BATCH_LISTS)]
-    return [_examples(profiles, requests.take(p), lists.take(p), shown.take(p), rng) for p in parts]
+    return [_sampled_batch(profiles, requests.take(p), lists.take(p), shown.take(p), rng) for p in parts]
 
 
-def _examples(
-    profiles: Profiles, requests: Requests, lists: Candidates, shown: Candidates, rng: np.random.Generator
-) -> Examples:
+def _sampled_batch(
+    profiles: Profiles, requests: RequestBatch, lists: Candidates, shown: Candidates, rng: np.random.Generator
+) -> ListBatch:
     """Priority sampling (Duffield, Lund and Thorup): the weighted sample estimates the whole list's softmax."""
     was_shown, positives = lists.locate_in(shown) >= 0, lists.each(lists.reduce(np.add, lists.tags > 0))
     history = np.hstack([requests.viewed, requests.earlier]).repeat(lists.lengths, axis=0)
@@ -74,11 +81,11 @@ def _examples(
     certain = (lists.tags > 1) | ((lists.tags > 0) & (rng.random(len(weights)) * positives < _MOST_POSITIVES))
     weights = np.where(certain, _CERTAIN, weights)
     priorities = (weights / (1 - rng.random(len(weights)))).astype(np.float32)
-    best = replace(lists, scores=priorities, tags=np.zeros_like(lists.tags)).top(WIDTH + 1)
-    threshold = lists.each(np.where(best.lengths > WIDTH, best.reduce(np.minimum, best.scores), 0))
+    best = replace(lists, scores=priorities, tags=np.zeros_like(lists.tags)).top(SAMPLED_CANDIDATES + 1)
+    threshold = lists.each(np.where(best.lengths > SAMPLED_CANDIDATES, best.reduce(np.minimum, best.scores), 0))
     kept = priorities > threshold
     sample, log_counts = lists.where(kept), np.log(np.maximum(threshold / weights, 1), dtype=np.float32)
-    return Examples(
+    return ListBatch(
         inputs_of(profiles, requests, sample),
         padded(sample, np.where(certain, lists.tags, 0)[kept], 0),
         padded(sample, was_shown[kept].astype(np.float32), 0),

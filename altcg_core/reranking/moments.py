@@ -1,4 +1,4 @@
-"""The moments of a log at which a list was wanted, and what the traveller did next."""
+"""Finding past requests in the log (the moments at which a list was wanted), and labelling them by what came next."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of, spans
 from altcg_core.reranking.journeys import Journeys, read_window
 from altcg_core.reranking.keys import keys_of
-from altcg_core.reranking.requests import Requests, logged_requests
+from altcg_core.reranking.requests import RequestBatch, logged_requests
 
 # In the order of the funnel. A label is a set of these bits.
 TASKS = {"click": 1, "funnel": 2, "booking": 4, "cancellation": 8}
@@ -32,8 +32,8 @@ _MOST_LABEL_EVENTS = 500
 
 
 @dataclass(frozen=True)
-class Period:
-    """Requests fall in `[start, last_request)`, so that every label happens before `end`."""
+class RequestPeriod:
+    """The time from which requests are taken: `[start, last_request)`, so that every label is before `end`."""
 
     start: datetime
     end: datetime
@@ -41,6 +41,7 @@ class Period:
 
     @property
     def horizon(self) -> timedelta:
+        """How long after a request its labels may happen."""
         return min(timedelta(days=self.label_days), (self.end - self.start) / 3)
 
     @property
@@ -49,7 +50,9 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Moments:
+class RequestLog:
+    """Past requests: who asked, when, and what they were shown."""
+
     travellers: np.ndarray
     times: np.ndarray
     shown: Candidates
@@ -62,17 +65,20 @@ class Moments:
     def references(self) -> np.ndarray:
         return self.shown.references
 
-    def take(self, which: np.ndarray) -> "Moments":
-        return Moments(self.travellers[which], self.times[which], self.shown.take(which))
+    def take(self, which: np.ndarray) -> "RequestLog":
+        """The requests at these indexes."""
+        return RequestLog(self.travellers[which], self.times[which], self.shown.take(which))
 
-    def sample(self, among: np.ndarray, most: int, rng: np.random.Generator) -> "Moments":
+    def sample(self, among: np.ndarray, most: int, rng: np.random.Generator) -> "RequestLog":
+        """Up to `most` of the requests that the mask `among` marks, in random order."""
         return self.take(rng.permutation(np.flatnonzero(among))[:most])
 
-    def then(self, other: "Moments") -> "Moments":
+    def concatenate(self, other: "RequestLog") -> "RequestLog":
         travellers, times = np.append(self.travellers, other.travellers), np.append(self.times, other.times)
-        return Moments(travellers, times, Candidates.join([self.shown, other.shown]))
+        return RequestLog(travellers, times, Candidates.join([self.shown, other.shown]))
 
-    def requests(self, journeys: Journeys) -> Requests:
+    def requests(self, journeys: Journeys) -> RequestBatch:
+        """What the service would have known of each request."""
         return logged_requests(journeys, self.travellers, self.times, self.references)
 
     def labels(self, journeys: Journeys, horizon: timedelta) -> Candidates:
@@ -88,17 +94,20 @@ class Moments:
         return Candidates(self.references, offsets, pairs.astype(np.int32), np.ones(len(pairs), np.float32), tags)
 
 
-def from_sessions(journeys: Journeys, period: Period) -> Moments:
-    """Just after a listing was opened, which is when its carousel is asked for."""
+def from_sessions(journeys: Journeys, period: RequestPeriod) -> RequestLog:
+    """A request just after each opening of a listing, which is when its page asks for alternatives."""
     opened = journeys.types <= EventType.CLICK
     within = (journeys.times >= microseconds(period.start)) & (journeys.times < microseconds(period.last_request))
     events = np.flatnonzero(within & opened if opened.any() else within)
     travellers = np.searchsorted(journeys.offsets, events, side="right") - 1
-    return Moments(travellers, journeys.times[events] + 1, Candidates.empty(journeys.rows[events]))
+    return RequestLog(travellers, journeys.times[events] + 1, Candidates.empty(journeys.rows[events]))
 
 
-def from_impressions(tables: Path, catalog: Catalog, journeys: Journeys, period: Period) -> Moments:
-    """A list that names no reference takes the listing that its traveller touched last."""
+def from_impressions(tables: Path, catalog: Catalog, journeys: Journeys, period: RequestPeriod) -> RequestLog:
+    """A request for each list in the `impressions` table.
+
+    A list that names no reference takes the listing that its traveller touched last.
+    """
     columns = ["list_id", "position", "reference_id"]
     table = read_window(tables / "impressions.parquet", period.start, period.last_request, columns)
     travellers, lists = journeys.find(keys_of(table["user_id"])), keys_of(table["list_id"])
@@ -114,9 +123,9 @@ def from_impressions(tables: Path, catalog: Catalog, journeys: Journeys, period:
     references, offsets = np.where(named >= 0, named, touched), np.append(starts, len(order))
     shown = Candidates(references, offsets, rows[order], np.empty(len(order)), np.zeros(len(order), np.uint8))
     shown = replace(shown, scores=-shown.positions.astype(np.float32)).head(DEEPEST_PLACE)
-    return Moments(travellers, times, shown.where(shown.locate_in(shown) == np.arange(len(shown.rows))))
+    return RequestLog(travellers, times, shown.where(shown.locate_in(shown) == np.arange(len(shown.rows))))
 
 
-def alternatives_with(labels: Candidates, task: str) -> Candidates:
-    """The listings labelled for a task, other than the reference."""
+def relevant_for(labels: Candidates, task: str) -> Candidates:
+    """The listings that are labelled for a task, other than the reference itself."""
     return labels.where((labels.tags & TASKS[task] > 0) & (labels.rows != labels.owners))

@@ -51,10 +51,10 @@ def forward(weights: Tensors, inputs: Tensors, tasks: Sequence[str]) -> dict[str
     return scores
 
 
-def first_weights(
+def initial_weights(
     widths: Mapping[str, int], category_rows: int, tasks: Sequence[str], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Every path to a score starts at zero, so training starts from the stored order."""
+    """Untrained weights. Every path to a score starts at zero, so training starts from the stored order."""
     widths = {**widths, "described": _HIDDEN, "bottom": _HIDDEN}
     layers: dict[str, tuple[Any, ...]] = {
         "described": (_HIDDEN, "listing", "amenities", "categories"),
@@ -76,7 +76,10 @@ def first_weights(
 
 
 def normalized(weights: Tensors, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A missing number becomes the mean. One that never varied in training has a scale of 0, and so plays no part."""
+    """The inputs, standardized by the training data's means and deviations, and clipped.
+
+    A missing number becomes the mean. One that never varied in training has a scale of 0, and so plays no part.
+    """
     scaled = dict(inputs)
     for name in NORMALIZED:
         values = scaled[name] = (inputs[name] - weights[f"{name}.mean"]) * weights[f"{name}.scale"]
@@ -87,6 +90,8 @@ def normalized(weights: Tensors, inputs: Mapping[str, np.ndarray]) -> dict[str, 
 
 @dataclass(frozen=True)
 class RerankerNetwork:
+    """A trained re-ranker that runs on NumPy alone."""
+
     weights: dict[str, np.ndarray]
     tasks: list[str]
     goal: str
@@ -94,6 +99,7 @@ class RerankerNetwork:
     vocabulary: dict[str, list[str]]
 
     def predict(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each task's scores, as requests by candidates, for the arrays that `inputs_of` makes."""
         return forward(self.weights, normalized(self.weights, inputs), self.tasks)
 
     def save(self, folder: Path) -> None:

@@ -23,7 +23,7 @@ Vocabulary = dict[str, list[str]]
 
 
 class Profiles(NamedTuple):
-    """Arrays by catalog row."""
+    """The listings' attributes and demand, as the re-ranker reads them: arrays with a row for each listing."""
 
     numbers: np.ndarray
     categories: np.ndarray
@@ -39,17 +39,17 @@ class Profiles(NamedTuple):
 
 
 def profiles_of(view: AsOfView, vocabulary: Vocabulary | None = None) -> tuple[Profiles, Vocabulary]:
-    """With no vocabulary, one is drawn from this catalog."""
+    """The profiles of a view's listings, and their vocabulary. If none is given, it comes from this catalog."""
     catalog = view.catalog
     matrix, amenities = catalog.amenity_matrix()
     values = {name: pc.utf8_lower(catalog.table[name]) for name in CATEGORIES}
     vocabulary = vocabulary or {n: _commonest(v) for n, v in values.items()} | {"amenities": amenities[:MOST_AMENITIES]}
     categories, first = [], 1
     for name in CATEGORIES:
-        found = _places_in(values[name], vocabulary[name])
+        found = _indexes_in(values[name], vocabulary[name])
         categories.append(np.where(found >= 0, first + found, 0))
         first += len(vocabulary[name])
-    bits = _places_in(pa.array(amenities, pa.string()), vocabulary["amenities"])
+    bits = _indexes_in(pa.array(amenities, pa.string()), vocabulary["amenities"])
     known = np.flatnonzero(bits >= 0)
     to_bits = sp.csr_array((np.ones(len(known), bool), (known, bits[known])), shape=(len(amenities), MOST_AMENITIES))
 
@@ -62,11 +62,12 @@ def profiles_of(view: AsOfView, vocabulary: Vocabulary | None = None) -> tuple[P
 
 
 def category_rows(vocabulary: Vocabulary) -> int:
+    """How many rows the network's table of category vectors needs."""
     return 1 + sum(len(vocabulary[name]) for name in CATEGORIES)
 
 
 def _demand(view: AsOfView) -> list[np.ndarray]:
-    """As multiples of the average listing's, so that a busy fold and a quiet one look alike."""
+    """Each listing's event and impression counts as multiples of the average, so that busy and quiet folds match."""
     types, shown, listings = view.events.types, view.impressions, len(view.catalog)
     counts = [
         view.audience,
@@ -87,5 +88,5 @@ def _commonest(values: pa.ChunkedArray) -> list[str]:
     return common.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:_MOST_VALUES].to_pylist()
 
 
-def _places_in(values: pa.Array | pa.ChunkedArray, names: list[str]) -> np.ndarray:
+def _indexes_in(values: pa.Array | pa.ChunkedArray, names: list[str]) -> np.ndarray:
     return pc.index_in(values, pa.array(names, pa.string())).fill_null(-1).to_numpy()

@@ -16,19 +16,22 @@ MOST_VIEWED, MOST_EARLIER = 12, 20
 _EVENTS_TODAY = 200
 
 
-class Requests(NamedTuple):
-    """A row for each request. Listings come latest first, and -1 is no listing."""
+class RequestBatch(NamedTuple):
+    """What is known of each request, a row for each. Listings come latest first, and -1 is no listing."""
 
     references: np.ndarray
     viewed: np.ndarray
+    """The listings viewed today."""
     earlier: np.ndarray
+    """The listings of the traveller's events before today."""
     earlier_types: np.ndarray
     earlier_days: np.ndarray
+    """How many days before midnight each of those events was."""
     stays: np.ndarray
     """Guests, nights and days until check-in, NaN where not given."""
 
-    def take(self, which: np.ndarray | slice) -> "Requests":
-        return Requests(*(column[which] for column in self))
+    def take(self, which: np.ndarray | slice) -> "RequestBatch":
+        return RequestBatch(*(column[which] for column in self))
 
 
 def requests_of(
@@ -38,11 +41,14 @@ def requests_of(
     references: np.ndarray,
     viewed: np.ndarray,
     stays: np.ndarray,
-) -> Requests:
-    """`viewed` may hold repeats, gaps and the reference."""
+) -> RequestBatch:
+    """Put requests together from what the caller sends and the traveller's events before `midnights`.
+
+    `viewed` may hold repeats, gaps and the reference.
+    """
     events = _latest(journeys.offsets[travellers.clip(0)], journeys.first_from(travellers, midnights), MOST_EARLIER)
     days = (midnights[:, None] - _at(journeys.times, events, 0)) / DAY
-    return Requests(
+    return RequestBatch(
         references,
         _distinct(viewed, references, MOST_VIEWED),
         _at(journeys.rows, events, -1),
@@ -52,8 +58,10 @@ def requests_of(
     )
 
 
-def logged_requests(journeys: Journeys, travellers: np.ndarray, times: np.ndarray, references: np.ndarray) -> Requests:
-    """Each sees only events strictly before its time. Its search is that of the day's latest event."""
+def logged_requests(
+    journeys: Journeys, travellers: np.ndarray, times: np.ndarray, references: np.ndarray
+) -> RequestBatch:
+    """Past requests, each seeing only events strictly before its time. Its stay is the day's latest event's."""
     midnights = times // DAY * DAY
     today = _latest(journeys.first_from(travellers, midnights), journeys.first_from(travellers, times), _EVENTS_TODAY)
     viewed, stays = _at(journeys.rows, today, -1), _at(journeys.stays, today[:, 0], np.nan)

@@ -11,14 +11,14 @@ from scipy import stats
 from altcg_core.data.schema import EVENTS, IMPRESSIONS, EventType
 from altcg_core.reranking.features import inputs_of
 from altcg_core.reranking.journeys import journeys_between
-from altcg_core.reranking.judging import compared, ndcg
-from altcg_core.reranking.lists import WIDTH, batches_of, joined
-from altcg_core.reranking.moments import TASKS, Period, from_impressions, from_sessions
+from altcg_core.reranking.lists import SAMPLED_CANDIDATES, labelled_union, training_batches
+from altcg_core.reranking.metrics import ndcg, ndcg_summary
+from altcg_core.reranking.moments import TASKS, RequestPeriod, from_impressions, from_sessions
 from altcg_core.reranking.profiles import profiles_of
 from altcg_core.reranking.requests import logged_requests
 from tests.builders import CUTOFF, as_dicts, catalog_of, lists_of, plain_distances, random_view
 
-PERIOD = Period(CUTOFF, CUTOFF + timedelta(days=30), 7)
+PERIOD = RequestPeriod(CUTOFF, CUTOFF + timedelta(days=30), 7)
 NOON, SECOND, DAY = CUTOFF + timedelta(hours=36), timedelta(seconds=1), timedelta(days=1)
 CATALOG = catalog_of("abcdefgh")  # Its rows are in this order.
 A, B, C, D, E, F, G, H = range(8)
@@ -62,7 +62,7 @@ def test_a_shown_list_sees_what_came_strictly_before_and_is_labelled_from_its_ow
 
     labels = moments.labels(journeys, PERIOD.horizon)
     assert (labels.rows.tolist(), labels.tags.tolist()) == ([D, E], [1, TASKS["funnel"] | TASKS["booking"]])
-    lists = joined(lists_of({G: 0, H: 1}), moments.shown, labels)
+    lists = labelled_union(lists_of({G: 0, H: 1}), moments.shown, labels)
     assert (lists.rows.tolist(), lists.tags.tolist()) == ([G, H, D], [0, 0, 1])  # E was booked, but is not added.
     np.testing.assert_equal(lists.scores, [0, 1, np.nan])
 
@@ -73,7 +73,7 @@ def test_session_requests_leave_room_for_their_labels_before_the_end(tmp_path):
     moments = from_sessions(journeys, PERIOD)
     assert moments.references.tolist() == [B, C]
     assert as_dicts(moments.labels(journeys, PERIOD.horizon)) == [{}, {D: 1}]
-    assert Period(CUTOFF, CUTOFF + DAY, 7).horizon == timedelta(hours=8)
+    assert RequestPeriod(CUTOFF, CUTOFF + DAY, 7).horizon == timedelta(hours=8)
 
 
 def test_a_crawler_has_no_journey(tmp_path):
@@ -97,9 +97,11 @@ def test_comparisons_equal_plain_ones_and_a_sample_stands_for_its_whole_list(tmp
     booked = lists_of(*[{250: 1}] * 500)
     booked.tags[:] = TASKS["booking"]
     shown = lists_of(*[{}] * 500)
-    batches = batches_of(profiles, requests, joined(stored, shown, booked), shown, np.random.default_rng(0))
+    batches = training_batches(
+        profiles, requests, labelled_union(stored, shown, booked), shown, np.random.default_rng(0)
+    )
     labels, counts = (np.vstack([getattr(batch, name) for batch in batches]) for name in ("labels", "log_counts"))
-    assert labels.shape == (500, WIDTH) and (labels.sum(axis=1) == TASKS["booking"]).all()
+    assert labels.shape == (500, SAMPLED_CANDIDATES) and (labels.sum(axis=1) == TASKS["booking"]).all()
     assert np.exp(counts).sum(axis=1).mean() == pytest.approx(300, rel=0.02)
 
 
@@ -111,7 +113,7 @@ def test_a_booking_that_the_pool_missed_is_a_miss():
 
 def test_repeating_a_travellers_request_does_not_narrow_the_interval():
     values = np.random.default_rng(0).random(300)
-    row = compared(values.repeat(5), values.repeat(5) - 0.1, np.arange(300).repeat(5))
+    row = ndcg_summary(values.repeat(5), values.repeat(5) - 0.1, np.arange(300).repeat(5))
     np.testing.assert_allclose(
         [row["low"], row["high"]], stats.ttest_1samp(values, 0).confidence_interval(), atol=0.003
     )

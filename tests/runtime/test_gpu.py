@@ -14,7 +14,7 @@ from altcg_core.components import FoldContext
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.forest import Forest
-from altcg_core.reranking.lists import Examples
+from altcg_core.reranking.lists import ListBatch
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.reranking.training import fit
 from altcg_core.rules.hard import Rules
@@ -22,12 +22,12 @@ from altcg_core.runtime.devices import device_kind, torch_device
 from altcg_core.search import SearchSettings, VectorSearch, save_index, searcher
 from altcg_core.search.index import open_index
 from altcg_core.sources.gnn import Gnn
-from altcg_core.sources.gnn.aggregation import fused
+from altcg_core.sources.gnn.aggregation import aggregate_on_cpu
 from altcg_core.sources.gnn.neighbourhoods import Messages
 from altcg_core.sources.graph_controls import GraphSage, LightGcn
 from altcg_core.sources.hotel2vec import Hotel2Vec
-from altcg_core.sources.learning import feeding, models, training
-from altcg_core.sources.learning.visits import END, VISIT_GRAPH
+from altcg_core.sources.learning import models, step_runners, training
+from altcg_core.sources.learning.visits import END_TICK, VISIT_GRAPH
 from altcg_core.text import model as text_model
 from altcg_core.text.settings import EncoderSettings
 from tests.builders import as_dicts, catalog_of, everyone, random_view, view_of
@@ -38,7 +38,7 @@ pytest.importorskip("triton", reason="torch brings Triton only on Linux")
 
 from altcg_core.ranking.forest_cuda import DeviceForest
 from altcg_core.search import cuda
-from altcg_core.sources.gnn.aggregation_cuda import fused_on_device
+from altcg_core.sources.gnn.aggregation_cuda import aggregate_on_gpu
 
 DEVICE = torch_device("auto")
 needs_gpu = pytest.mark.skipif(DEVICE == CPU, reason="there is no GPU")
@@ -82,10 +82,8 @@ def test_search_gives_the_cpus_lists_in_any_batch(stored, asked, mode, located, 
     view, rng = random_view(2, listings=400, events=10, located=located), np.random.default_rng(0)
     references = everyone(view)[:: 40 if DEVICE == CPU else 1].repeat(3)
     vectors = rng.normal(size=(200, 40)).astype(stored)[everyone(view) // 2]  # Every vector ties with another.
-    queries, rule_filter = (
-        rng.normal(size=(len(references), 40)).astype(asked),
-        Rules(min_capacity_ratio=1).filter_for(view.catalog),
-    )
+    queries = rng.normal(size=(len(references), 40)).astype(asked)
+    rule_filter = Rules(min_capacity_ratio=1).filter_for(view.catalog)
     queries[4] = 0
     save_index(tmp_path, vectors)
     context = FoldContext(view, {SearchSettings: SearchSettings(mode=mode)})
@@ -107,29 +105,32 @@ def test_search_gives_the_cpus_lists_in_any_batch(stored, asked, mode, located, 
 
 
 def test_aggregation_equals_the_cpus_forward_and_backward():
-    torch.manual_seed(1)
-    inboxes, rows, paths = (torch.randint(*bounds, (30,)).repeat(2) for bounds in ((-1, 12), (0, 20), (0, 4)))
-    inputs, wanted, results = [torch.randn(size, 19) for size in (20, 4)], torch.randn(14, 5, 19), []
-    for aggregate, device in ((fused, CPU), (fused_on_device, DEVICE)):
+    random = torch.Generator().manual_seed(1)
+    segments, rows, paths = (
+        torch.randint(*bounds, (30,), generator=random).repeat(2) for bounds in ((-1, 12), (0, 20), (0, 4))
+    )
+    inputs = [torch.randn(size, 19, generator=random) for size in (20, 4)]
+    wanted, results = torch.randn(14, 5, 19, generator=random), []
+    for aggregate, device in ((aggregate_on_cpu, CPU), (aggregate_on_gpu, DEVICE)):
         placed = [values.to(device).requires_grad_() for values in inputs]
-        combined = aggregate(*placed, Messages(*(values.to(device) for values in (inboxes, rows, paths, paths))), 14)
+        combined = aggregate(*placed, Messages(*(values.to(device) for values in (segments, rows, paths, paths))), 14)
         results.append([combined, *torch.autograd.grad(combined, placed, wanted.to(device))])
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3, check_device=False)
 
 
 @pytest.fixture
-def same_lots(monkeypatch):
+def same_random_numbers(monkeypatch):
     """Every random draw starts from one sequence, on any device and whatever its size."""
-    lots = torch.randperm(2**18, generator=torch.Generator().manual_seed(0)) / 2**18
-    placed = {device.type: lots.to(device) for device in (CPU, DEVICE)}
+    random_keys = torch.randperm(2**18, generator=torch.Generator().manual_seed(0)) / 2**18
+    placed = {device.type: random_keys.to(device) for device in (CPU, DEVICE)}
     monkeypatch.setattr(torch, "rand", lambda size, generator, device: placed[device.type][:size].clone())
     monkeypatch.setattr(torch, "randperm", lambda size, generator, device: placed[device.type][:size].argsort())
 
 
 def losses_of(kind, context, device, replay):
     model = kind.steps.model_class().untrained(replace(context, device=device))
-    feed = training.Trainer(model, model.plan()[0], model.settings).feed(replay=replay)
-    losses = [feed.step(number, END, 1 - number / 6) for number in range(6)]
+    runner = training.Trainer(model, model.plan()[0], model.settings).step_runner(replay=replay)
+    losses = [runner.step(number, END_TICK, 1 - number / 6) for number in range(6)]
     return losses, np.concatenate([candidates for _, candidates in model.embeddings()])
 
 
@@ -141,7 +142,7 @@ def losses_of(kind, context, device, replay):
         (Hotel2Vec, {"batch_size": 200}),
     ],
 )
-def test_replayed_steps_learn_what_the_cpus_steps_do(kind, given, same_lots, tmp_path, monkeypatch):
+def test_replayed_steps_learn_what_the_cpus_steps_do(kind, given, same_random_numbers, tmp_path, monkeypatch):
     context, _ = built(kind, random_view(7, listings=150, events=1_500), tmp_path, [VISIT_GRAPH], **given)
     expected = losses_of(kind, context, "cpu", replay=False)
 
@@ -173,12 +174,12 @@ def test_a_step_that_is_replayed_keeps_its_shapes_and_reads_no_value(kind, tmp_p
     """On a log without bookings."""
     view = view_of(catalog_of(range(30)), [(user, user * n % 30) for user in range(40) for n in range(1, 2 + user % 5)])
     model, steps = model_of(kind, view, tmp_path, batch_size=8), []
-    feed = training.Trainer(model, model.plan()[0], model.settings).feed(replay=True)
+    runner = training.Trainer(model, model.plan()[0], model.settings).step_runner(replay=True)
     for number in range(3):
-        assert np.isfinite(feed.step(number, END, 0.1))
+        assert np.isfinite(runner.step(number, END_TICK, 0.1))
         with Shapes() as recorded:
             recorded.seen = []
-            feed._whole_step()
+            runner._whole_step()
         steps.append(recorded.seen)
     assert steps[0] == steps[1] == steps[2]
     assert not [name for name, _ in steps[0] if name.startswith(("_local_scalar", "nonzero", "unique", "bincount"))]
@@ -188,14 +189,14 @@ def test_a_step_that_is_replayed_keeps_its_shapes_and_reads_no_value(kind, tmp_p
 @pytest.mark.parametrize("kind", [Gnn, Hotel2Vec, GraphSage, LightGcn])
 def test_a_source_learns_on_the_gpu_resumes_and_embeds_alike_on_the_cpu(kind, tmp_path, monkeypatch):
     view, given = kinds_view(described=False), {"device": "auto", "max_steps": 60, "checkpoint_seconds": 0}
-    judge = training.Trainer._judge_epoch
+    judge = training.Trainer._validate_epoch
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            training.Trainer, "_judge_epoch", lambda self, state: judge(self, state) if state.steps < 9 else 1 / 0
+            training.Trainer, "_validate_epoch", lambda self, state: judge(self, state) if state.steps < 9 else 1 / 0
         )
         built(kind, view, tmp_path, **given)
     if kind in (Gnn, Hotel2Vec):
-        monkeypatch.setattr(feeding.SampledAhead, "step", None)
+        monkeypatch.setattr(step_runners.PrefetchingRunner, "step", None)
     context, results = built(kind, view, tmp_path, **given)
     assert results[kind.steps.model.name].summary["resumed_at_step"] == 11
     best, kinds = best_rows(kind, context, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
@@ -214,7 +215,7 @@ def test_the_reranker_learns_on_the_gpu_what_it_does_on_the_cpu():
     inputs = {name: rng.random((20, *width), np.float32) for name, width in widths.items()}
     indexes = {"categories": (2,), "history": (6,), "reference": (), "candidates": (8,)}
     inputs |= {name: rng.integers(20, size=(20, *width)) for name, width in indexes.items()}
-    batches = [Examples(inputs, np.uint8(inputs["pair"][..., 1] > 0.7), *np.zeros((2, 20, 8), np.float32))] * 4
+    batches = [ListBatch(inputs, np.uint8(inputs["pair"][..., 1] > 0.7), *np.zeros((2, 20, 8), np.float32))] * 4
     expected, found = (
         fit(batches, batches, ["click"], 20, RerankerSettings(), device, np.random.default_rng(0))[1]["validation_loss"]
         for device in (CPU, DEVICE)

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from altcg_core.sources.gnn import Gnn
-from altcg_core.sources.gnn.aggregation import fused, scattered
+from altcg_core.sources.gnn.aggregation import aggregate_on_cpu, aggregate_with_pyg
 from altcg_core.sources.gnn.neighbourhoods import Messages, activity, sample_messages
-from altcg_core.sources.learning.sampling import generator
+from altcg_core.sources.learning.sampling import seeded_generator
 from altcg_core.sources.learning.source import SIDES
-from altcg_core.sources.learning.visits import END
+from altcg_core.sources.learning.visits import END_TICK
 from tests.builders import catalog_of, random_view, view_of
 from tests.learned import CPU, built, model_of, ticks_of
 
@@ -21,17 +21,17 @@ def view():
 
 def messages_of(model, anchor):
     references = torch.arange(len(model.catalog))
-    return sample_messages(model.samplers, references, anchor, model.period, model.settings, generator(CPU, 0))
+    return sample_messages(model.samplers, references, anchor, model.period, model.settings, seeded_generator(CPU, 0))
 
 
-@pytest.mark.parametrize("anchor", [END // 10, END // 2, END])
+@pytest.mark.parametrize("anchor", [END_TICK // 10, END_TICK // 2, END_TICK])
 def test_no_sampled_neighbour_is_later_than_its_anchor(view, anchor, tmp_path):
     model, before = model_of(Gnn, view, tmp_path), view.events.take(ticks_of(view) < anchor)
     messages, visited = messages_of(model, anchor), np.zeros((150, view.events.users.max() + 1))
     visited[before.rows, before.users] = 1
     assert len(messages.rows) > 500
     assert messages.ticks.max() < anchor
-    assert (visited @ visited.T)[messages.inboxes // 2, messages.rows].all()
+    assert (visited @ visited.T)[messages.segments // 2, messages.rows].all()
 
     visits = np.unique(np.column_stack([before.rows, before.sessions, before.types]), axis=0)[:, 0]
     counted = activity(model.samplers, torch.arange(150), anchor, model.period)[:, 0].expm1()
@@ -44,32 +44,32 @@ def test_the_label_being_predicted_is_absent_from_the_sampled_graph(tmp_path):
     model, predicted = model_of(Gnn, view, tmp_path, min_booking_labels=1), 0
     plan, _ = model.plan()
     for number in range(60):
-        batch = plan.examples.batch(number, 0, END, plan.period)
+        batch = plan.batches.batch(number, 0, END_TICK, plan.period)
         targets = set(
             zip(batch.references[batch.owners].tolist(), batch.candidates[batch.columns].tolist(), strict=True)
         )
         if (0, 1) in targets:
             messages, predicted = messages_of(model, batch.anchor), predicted + 1
-            links = set(zip((messages.inboxes // 2).tolist(), messages.rows.tolist(), strict=True))
+            links = set(zip((messages.segments // 2).tolist(), messages.rows.tolist(), strict=True))
             assert (0, 2) in links
             assert not links & {(0, 1), (1, 0)}
             assert messages.ticks.max() < ticks_of(view)[view.events.rows == 0].max()
     assert predicted
-    assert 1 in messages_of(model, END).rows[messages_of(model, END).inboxes == 0]
+    assert 1 in messages_of(model, END_TICK).rows[messages_of(model, END_TICK).segments == 0]
 
 
 def test_neighbours_are_limited_as_set(view, tmp_path):
     model = model_of(Gnn, view, tmp_path, label_neighbours=5, interaction_neighbours=9)
-    assert torch.bincount(messages_of(model, END).inboxes, minlength=300).view(-1, 2).amax(0).tolist() == [5, 9]
+    assert torch.bincount(messages_of(model, END_TICK).segments, minlength=300).view(-1, 2).amax(0).tolist() == [5, 9]
 
 
 def test_the_fused_aggregation_equals_pyg_forward_and_backward():
-    random = generator(CPU, 1)
-    inboxes, rows, paths = (torch.randint(most, (150,), generator=random).repeat(2) for most in (60, 20, 4))
-    messages, results = Messages(inboxes, rows, paths, paths), []
+    random = seeded_generator(CPU, 1)
+    segments, rows, paths = (torch.randint(most, (150,), generator=random).repeat(2) for most in (60, 20, 4))
+    messages, results = Messages(segments, rows, paths, paths), []
     inputs = [torch.randn(size, 19, generator=random, requires_grad=True) for size in (20, 4)]
     wanted = torch.randn(64, 5, 19, generator=random)
-    for aggregate in (fused, scattered):
+    for aggregate in (aggregate_on_cpu, aggregate_with_pyg):
         combined = aggregate(*inputs, messages, 64)
         results.append([combined, *torch.autograd.grad(combined, inputs, wanted)])
     torch.testing.assert_close(*results, atol=2e-3, rtol=1e-3)
@@ -79,10 +79,10 @@ def test_a_to_b_scores_differently_from_b_to_a(tmp_path):
     """Those who view a listing book the next one."""
     events = [event for user in range(600) for event in ((user, user % 20), (user, (user + 1) % 20, "booking"))]
     view = view_of(catalog_of(range(20)), events)
-    work, results = built(
+    context, results = built(
         Gnn, view, tmp_path, max_steps=80, learning_rate=0.01, co_view_weight=0, min_booking_labels=100
     )
-    references, candidates = (np.load(work.folder(Gnn.steps.embeddings) / f"{side}.npy") for side in SIDES)
+    references, candidates = (np.load(context.folder(Gnn.steps.embeddings) / f"{side}.npy") for side in SIDES)
     rows, scores = view.catalog.rows_of([str(i) for i in range(20)]), references @ candidates.T
     scores -= scores.mean(1, keepdims=True)
     assert (scores[rows, np.roll(rows, -1)] > scores[np.roll(rows, -1), rows] + 0.3).all()
@@ -91,7 +91,7 @@ def test_a_to_b_scores_differently_from_b_to_a(tmp_path):
 
 def test_few_bookings_and_a_short_log_are_reported(view, tmp_path):
     plan, notices = model_of(Gnn, view, tmp_path).plan()
-    assert plan.period == pytest.approx(END / 5)
+    assert plan.period == pytest.approx(END_TICK / 5)
     assert "clicks and co-views supervise it" in notices[0]
     assert "predicts 6 days ahead, not 7" in notices[1]
 

@@ -9,11 +9,11 @@ from tests.learned import built, model_of
 
 def test_lists_are_the_best_by_cosine(tmp_path):
     view = random_view(8)
-    work, _ = built(Hotel2Vec, view, tmp_path, max_steps=3)
-    vectors = Hotel2Vec.steps.queries(work)[:]
+    context, _ = built(Hotel2Vec, view, tmp_path, max_steps=3)
+    vectors = Hotel2Vec.steps.queries(context)[:]
     assert vectors.shape == (400, 64)
     unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    lists = Hotel2Vec(work).retrieve(everyone(view), Rules().filter_for(view.catalog), 10)
+    lists = Hotel2Vec(context).retrieve(everyone(view), Rules().filter_for(view.catalog), 10)
     assert_best_of(lists, unit @ unit.T, plain_allowed(view.catalog), 10)
 
 

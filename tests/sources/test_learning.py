@@ -13,25 +13,25 @@ from altcg_core.errors import AltcgError
 from altcg_core.sources.gnn import Gnn
 from altcg_core.sources.graph_controls import GraphSage, LightGcn
 from altcg_core.sources.hotel2vec import Hotel2Vec
-from altcg_core.sources.learning.features import Encoding
-from altcg_core.sources.learning.sampling import Sampler, generator
+from altcg_core.sources.learning.features import FeatureEncoder
+from altcg_core.sources.learning.sampling import NeighbourSampler, seeded_generator
 from altcg_core.sources.learning.settings import LearningSettings
 from altcg_core.sources.learning.training import Trainer
-from altcg_core.sources.learning.visits import END, VISIT_GRAPH, VisitGraph
+from altcg_core.sources.learning.visits import END_TICK, VISIT_GRAPH, VisitGraph
 from tests.builders import KM, catalog_of, everyone, random_view, view_of
 from tests.learned import CPU, KINDS, best_rows, built, kinds_view, model_of, ticks_of
 
 each_source = pytest.mark.parametrize("kind", [Hotel2Vec, Gnn])
 
 
-def drawn(relation, references, start=0, stop=END, window=None):
+def drawn(relation, references, start=0, stop=END_TICK, window=None):
     references = torch.tensor(references).long()
-    draws = Sampler(relation, CPU).draw(references, start, stop, 10_000, 40, generator(CPU, 0), window)
-    pairs = zip(references[draws.owners].tolist(), draws.rows.tolist(), strict=True)
+    links = NeighbourSampler(relation, CPU).draw(references, start, stop, 10_000, 40, seeded_generator(CPU, 0), window)
+    pairs = zip(references[links.owners].tolist(), links.rows.tolist(), strict=True)
     return {(a, b) for a, b in pairs if a != b}
 
 
-@pytest.mark.parametrize(("start", "stop"), [(0, END), (0, END // 3), (END // 2, END // 4 * 3)])
+@pytest.mark.parametrize(("start", "stop"), [(0, END_TICK), (0, END_TICK // 3), (END_TICK // 2, END_TICK // 4 * 3)])
 @pytest.mark.parametrize("relation", ["users", "sessions"])
 def test_ample_draws_are_exactly_the_pairs_of_their_span(relation, start, stop):
     view = random_view(3, listings=100, events=600)
@@ -58,14 +58,14 @@ def test_a_booking_label_is_a_look_and_the_same_users_next_booking_nearby():
 
 def test_a_stored_encoding_gives_a_listing_the_same_input_in_any_catalog():
     catalog = random_view(4).catalog
-    encoding = Encoding.model_validate_json(Encoding.fit(catalog, LearningSettings()).model_dump_json())
+    encoding = FeatureEncoder.model_validate_json(FeatureEncoder.fit(catalog, LearningSettings()).model_dump_json())
     for whole, part in zip(encoding.apply(catalog), encoding.apply(type(catalog)(catalog.table[7:9])), strict=True):
         assert whole.any()
         np.testing.assert_array_equal(whole[7:9], part)
 
 
 def test_feature_families_can_be_left_out():
-    encoding = Encoding.fit(random_view(4).catalog, LearningSettings(features=["structure"]))
+    encoding = FeatureEncoder.fit(random_view(4).catalog, LearningSettings(features=["structure"]))
     assert (set(encoding.scales), set(encoding.categories)) == ({"sleeps", "price"}, {"property_type"})
     assert encoding.widths[1:] == (0, 0)
 
@@ -73,8 +73,8 @@ def test_feature_families_can_be_left_out():
 @each_source
 def test_training_learns_what_only_behaviour_shows(kind, tmp_path):
     view = kinds_view(described=False)
-    work, results = built(kind, view, tmp_path, max_steps=40)
-    best, kinds = best_rows(kind, work, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
+    context, results = built(kind, view, tmp_path, max_steps=40)
+    best, kinds = best_rows(kind, context, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
     assert (kinds[best] == kinds[:, None])[view.audience > 0].mean() > 0.9
     result = results[kind.steps.model.name]
     assert result.summary["steps"] <= 40
@@ -85,32 +85,32 @@ def test_training_learns_what_only_behaviour_shows(kind, tmp_path):
 @each_source
 def test_listings_without_events_land_near_their_look_alikes(kind, tmp_path):
     view = kinds_view(described=True)
-    work, _ = built(kind, view, tmp_path, max_steps=40)
-    best, kinds = best_rows(kind, work, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
+    context, _ = built(kind, view, tmp_path, max_steps=40)
+    best, kinds = best_rows(kind, context, 5), np.array(view.catalog.ids.to_pylist(), int) % KINDS
     cold = np.flatnonzero(view.audience == 0)
     assert len(cold) == 2 * KINDS
     assert (kinds[best[cold]] == kinds[cold, None]).all()
-    assert np.isin(cold, best_rows(kind, work, 20)).all()
+    assert np.isin(cold, best_rows(kind, context, 20)).all()
 
     newcomers = type(view.catalog)(view.catalog.table.take(cold))
-    vectors = kind.steps.embed_new(work.folder(kind.steps.model), newcomers)
-    np.testing.assert_allclose(vectors, kind.steps.queries(work)[cold], atol=1e-5)
+    vectors = kind.steps.embed_new(context.folder(kind.steps.model), newcomers)
+    np.testing.assert_allclose(vectors, kind.steps.queries(context)[cold], atol=1e-5)
 
 
 @each_source
 def test_a_catalog_without_events_goes_by_attributes_and_says_so(kind, tmp_path):
     view = view_of(kinds_view(described=True).catalog)
-    work, results = built(kind, view, tmp_path)
+    context, results = built(kind, view, tmp_path)
     kinds = np.array(view.catalog.ids.to_pylist(), int) % KINDS
-    assert (kinds[best_rows(kind, work, 5)] == kinds[:, None]).all()
+    assert (kinds[best_rows(kind, context, 5)] == kinds[:, None]).all()
     assert "attributes alone" in results[kind.steps.model.name].notices[0]
 
 
 @each_source
 def test_the_seed_decides_the_embeddings_and_the_thread_count_does_not(kind, tmp_path):
     view, runs = random_view(5), [(0, 1), (0, 2), (1, 2)]
-    works = [built(kind, view, tmp_path / f"{seed}{n}", seed=seed, threads=n, max_steps=4)[0] for seed, n in runs]
-    first, again, other = (kind.steps.queries(work) for work in works)
+    contexts = [built(kind, view, tmp_path / f"{seed}{n}", seed=seed, threads=n, max_steps=4)[0] for seed, n in runs]
+    first, again, other = (kind.steps.queries(context) for context in contexts)
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
 
@@ -155,22 +155,24 @@ def test_a_stored_model_embeds_a_later_catalog_by_listing_id(kind, tmp_path):
     """A newcomer moves every row, and `5` leaves. Only learned vectors tell the listings apart."""
     events = [(user, user % 4 + 4 * n) for user in range(80) for n in range(1 + user % 3)]
     view = view_of(catalog_of(range(12)), events)
-    work, _ = built(kind, view, tmp_path / "first", max_steps=10)
+    context, _ = built(kind, view, tmp_path / "first", max_steps=10)
     ids = ["!new", *(str(i) for i in range(12) if i != 5)]
     later = view_of(catalog_of(ids), [(user, "!new" if name == 5 else name) for user, name in events])
     graph = built(kind, later, tmp_path / "later", [VISIT_GRAPH])[0].folders
-    kind.steps.embeddings.build(replace(work, view=later, folders=work.folders | graph), tmp_path)
-    before, after = (np.load(folder / "candidates.npy") for folder in (work.folder(kind.steps.embeddings), tmp_path))
+    kind.steps.embeddings.build(replace(context, view=later, folders=context.folders | graph), tmp_path)
+    before, after = (np.load(folder / "candidates.npy") for folder in (context.folder(kind.steps.embeddings), tmp_path))
     kept = [name for name in ids[1:] if int(name) % 4 != 1]  # The others shared visitors with `5`.
     np.testing.assert_allclose(after[later.catalog.rows_of(kept)], before[view.catalog.rows_of(kept)], atol=1e-5)
     assert not np.isclose(before, after[later.catalog.rows_of(["!new"])], atol=1e-4).all(axis=1).any()
 
 
 def test_a_model_with_vectors_for_users_refuses_another_graph(tmp_path):
-    work, _ = built(LightGcn, random_view(5, 100, 900), tmp_path, max_steps=1)
+    context, _ = built(LightGcn, random_view(5, 100, 900), tmp_path, max_steps=1)
     later = built(LightGcn, random_view(6, 100, 900), tmp_path / "later", [VISIT_GRAPH])[0]
     with pytest.raises(AltcgError, match="trained on other visits"):
-        LightGcn.steps.embeddings.build(replace(work, view=later.view, folders=work.folders | later.folders), tmp_path)
+        LightGcn.steps.embeddings.build(
+            replace(context, view=later.view, folders=context.folders | later.folders), tmp_path
+        )
 
 
 def test_the_sources_are_imported_without_torch():

@@ -43,10 +43,8 @@ def audiences(view):
 @pytest.mark.parametrize("name", SOURCES)
 class TestEverySource:
     def test_lists_are_sound_and_do_not_depend_on_the_request(self, name, view, tmp_path, quick):
-        source, rule_filter = (
-            SOURCES[name](context_of(SOURCES[name], view, tmp_path, **quick)),
-            Rules().filter_for(view.catalog),
-        )
+        source = SOURCES[name](context_of(SOURCES[name], view, tmp_path, **quick))
+        rule_filter = Rules().filter_for(view.catalog)
         lists = source.retrieve(everyone(view), rule_filter, 20)
         assert lists.lengths.max() == 20
         assert not any(faults(lists, rule_filter).values())

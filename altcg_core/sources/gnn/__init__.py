@@ -1,4 +1,4 @@
-"""The heterogeneous graph network of the ensemble paper (3.2, 5.4).
+"""The heterogeneous graph neural network (GNN) of the ensemble paper (3.2, 5.4).
 
 score(A, B) = reference(A) . candidate(B)
 
@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING
 
 from altcg_core.search import SearchSettings
 from altcg_core.sources.gnn.settings import GnnSettings
-from altcg_core.sources.learning.source import LearnedSource, Steps
+from altcg_core.sources.learning.source import EmbeddingSteps, LearnedSource
 
 if TYPE_CHECKING:
-    from altcg_core.sources.learning.models import Model
+    from altcg_core.sources.learning.models import EmbeddingModel
 
 
-def _model_class() -> type["Model"]:
+def _model_class() -> type["EmbeddingModel"]:
     from altcg_core.sources.gnn.model import GnnModel
 
     return GnnModel
 
 
 class Gnn(LearnedSource):
-    """Listings that a graph network expects travellers to turn to next."""
+    """Candidates from the GNN: the listings that a graph neural network expects travellers to turn to next."""
 
     name = "gnn"
-    steps = Steps(GnnSettings, "the graph network", _model_class)
+    steps = EmbeddingSteps(GnnSettings, "GNN", _model_class)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)

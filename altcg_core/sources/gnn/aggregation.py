@@ -1,6 +1,7 @@
-"""The sum, mean, min, max and deviation of each inbox's messages, where a message is `states[row] + paths[path]`.
+"""Message aggregation: the sum, mean, min, max and deviation of the messages in each segment.
 
-An empty inbox gives zeros. The result has the shape (inboxes, aggregations, channels).
+A *segment* is the messages of one edge type to one reference, and a message is `states[row] + paths[path]`. An empty
+segment gives zeros. The result has the shape (segments, aggregations, channels).
 """
 
 from functools import cache
@@ -19,19 +20,20 @@ from altcg_core.sources.gnn.settings import AGGREGATIONS, LEAST_VARIANCE
 _SUM, _MEAN, _MIN, _MAX, _STD = range(len(AGGREGATIONS))
 
 
-def aggregate(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
+def aggregate(states: Tensor, paths: Tensor, messages: Messages, segments: int) -> Tensor:
+    """Aggregate messages with the fused kernel of the device that `states` is on."""
     if states.is_cpu:
-        return fused(states.float(), paths.float(), messages, inboxes)
-    from altcg_core.sources.gnn.aggregation_cuda import fused_on_device
+        return aggregate_on_cpu(states.float(), paths.float(), messages, segments)
+    from altcg_core.sources.gnn.aggregation_cuda import aggregate_on_gpu
 
-    return fused_on_device(states.float(), paths.float(), messages, inboxes)
+    return aggregate_on_gpu(states.float(), paths.float(), messages, segments)
 
 
-def scattered(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
-    """By PyG, on any device: what the fused kernels are checked and timed against."""
+def aggregate_with_pyg(states: Tensor, paths: Tensor, messages: Messages, segments: int) -> Tensor:
+    """`aggregate` by PyG's scatter operations: what the fused kernels are checked and timed against."""
     sent = states.index_select(0, messages.rows) + paths.index_select(0, messages.paths)
-    combined = _pyg_layer()(sent, messages.inboxes, dim_size=inboxes)
-    return combined.view(inboxes, len(AGGREGATIONS), -1)
+    combined = _pyg_layer()(sent, messages.segments, dim_size=segments)
+    return combined.view(segments, len(AGGREGATIONS), -1)
 
 
 @cache
@@ -41,36 +43,36 @@ def _pyg_layer() -> torch.nn.Module:
     return MultiAggregation(list(AGGREGATIONS))
 
 
-def fused(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
-    """On the CPU, in one pass each way, without ever storing the messages."""
-    return _Fused.apply(states, paths, group_by(messages.inboxes.numpy(), inboxes), messages.rows, messages.paths)
+def aggregate_on_cpu(states: Tensor, paths: Tensor, messages: Messages, segments: int) -> Tensor:
+    """`aggregate` in one Numba pass forward and one backward, without ever storing the messages."""
+    return _Fused.apply(states, paths, group_by(messages.segments.numpy(), segments), messages.rows, messages.paths)
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, states: Tensor, paths: Tensor, inboxes: Links, rows: Tensor, codes: Tensor) -> Tensor:
-        context.inputs = states.detach().numpy(), paths.detach().numpy(), inboxes, rows.numpy(), codes.numpy()
-        context.combined = _combine(*context.inputs)
-        return torch.from_numpy(context.combined)
+    def forward(ctx: Any, states: Tensor, paths: Tensor, segments: Links, rows: Tensor, codes: Tensor) -> Tensor:
+        ctx.inputs = states.detach().numpy(), paths.detach().numpy(), segments, rows.numpy(), codes.numpy()
+        ctx.combined = _forward(*ctx.inputs)
+        return torch.from_numpy(ctx.combined)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        states, paths = _distribute(*context.inputs, context.combined, gradients[0].contiguous().numpy())
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        states, paths = _backward(*ctx.inputs, ctx.combined, gradients[0].contiguous().numpy())
         return torch.from_numpy(states), torch.from_numpy(paths), None, None, None
 
 
 @kernel
-def _combine(states: np.ndarray, paths: np.ndarray, inboxes: Links, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _forward(states: np.ndarray, paths: np.ndarray, segments: Links, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
     channels = states.shape[1]
-    combined = np.zeros((len(inboxes.offsets) - 1, _STD + 1, channels), np.float32)
-    for inbox in range(len(combined)):
-        received = inboxes.targets[inboxes.offsets[inbox] : inboxes.offsets[inbox + 1]]
-        if not len(received):
+    combined = np.zeros((len(segments.offsets) - 1, _STD + 1, channels), np.float32)
+    for segment in range(len(combined)):
+        messages = segments.targets[segments.offsets[segment] : segments.offsets[segment + 1]]
+        if not len(messages):
             continue
-        own, count = combined[inbox], np.float32(len(received))
+        own, count = combined[segment], np.float32(len(messages))
         total, mean, low, high, spread = own[_SUM], own[_MEAN], own[_MIN], own[_MAX], own[_STD]
         low[:], high[:] = np.inf, -np.inf
-        for message in received:
+        for message in messages:
             row, code = uint64(rows[message]), uint64(codes[message])
             for c in range(channels):
                 value = states[row, c] + paths[code, c]
@@ -85,16 +87,16 @@ def _combine(states: np.ndarray, paths: np.ndarray, inboxes: Links, rows: np.nda
 
 
 @kernel
-def _distribute(
+def _backward(
     states: np.ndarray,
     paths: np.ndarray,
-    inboxes: Links,
+    segments: Links,
     rows: np.ndarray,
     codes: np.ndarray,
     combined: np.ndarray,
     gradient: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first message that equals a minimum or a maximum takes all of its gradient."""
+    """The gradients of `states` and `paths`. That of a minimum or maximum goes to the first message that equals it."""
     channels, zero = states.shape[1], np.float32(0)
     to_states, to_paths = np.zeros_like(states), np.zeros_like(paths)
     base, slope, to_low, to_high, share = (
@@ -104,15 +106,15 @@ def _distribute(
         np.empty(channels, np.float32),
         np.empty(channels, np.float32),
     )
-    for inbox in range(len(combined)):
-        received = inboxes.targets[inboxes.offsets[inbox] : inboxes.offsets[inbox + 1]]
-        own, wanted, count = combined[inbox], gradient[inbox], np.float32(max(len(received), 1))
+    for segment in range(len(combined)):
+        messages = segments.targets[segments.offsets[segment] : segments.offsets[segment + 1]]
+        own, upstream, count = combined[segment], gradient[segment], np.float32(max(len(messages), 1))
         low, high = own[_MIN], own[_MAX]
         for c in range(channels):
-            slope[c] = wanted[_STD, c] / (count * own[_STD, c]) if own[_STD, c] > 0 else zero
-            base[c] = wanted[_SUM, c] + wanted[_MEAN, c] / count - slope[c] * own[_MEAN, c]
-            to_low[c], to_high[c] = wanted[_MIN, c], wanted[_MAX, c]
-        for message in received:
+            slope[c] = upstream[_STD, c] / (count * own[_STD, c]) if own[_STD, c] > 0 else zero
+            base[c] = upstream[_SUM, c] + upstream[_MEAN, c] / count - slope[c] * own[_MEAN, c]
+            to_low[c], to_high[c] = upstream[_MIN, c], upstream[_MAX, c]
+        for message in messages:
             row, code = uint64(rows[message]), uint64(codes[message])
             for c in range(channels):
                 value = states[row, c] + paths[code, c]

@@ -1,4 +1,4 @@
-"""The fused aggregation on a GPU: a program for each inbox, and a thread for each channel. This loads Triton."""
+"""The fused aggregation on a GPU: a program for each segment, and a thread for each channel. This loads Triton."""
 
 # Triton reads a kernel's annotations as instructions, so kernels have none but `constexpr`.
 # mypy: allow-untyped-defs
@@ -14,40 +14,41 @@ from altcg_core.sources.gnn.neighbourhoods import Messages
 from altcg_core.sources.gnn.settings import AGGREGATIONS, LEAST_VARIANCE
 
 
-def fused_on_device(states: Tensor, paths: Tensor, messages: Messages, inboxes: int) -> Tensor:
-    addresses, order = messages.inboxes.int().sort(stable=True)
-    offsets = torch.searchsorted(addresses, torch.arange(inboxes + 1, dtype=torch.int32, device=order.device))
+def aggregate_on_gpu(states: Tensor, paths: Tensor, messages: Messages, segments: int) -> Tensor:
+    """`aggregate` in one Triton kernel forward and one backward, without ever storing the messages."""
+    sorted_segments, order = messages.segments.int().sort(stable=True)
+    offsets = torch.searchsorted(sorted_segments, torch.arange(segments + 1, dtype=torch.int32, device=order.device))
     return _Fused.apply(states.contiguous(), paths, offsets, messages.rows[order], messages.paths[order])
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, states: Tensor, paths: Tensor, offsets: Tensor, rows: Tensor, codes: Tensor) -> Tensor:
+    def forward(ctx: Any, states: Tensor, paths: Tensor, offsets: Tensor, rows: Tensor, codes: Tensor) -> Tensor:
         combined = states.new_empty(len(offsets) - 1, len(AGGREGATIONS), states.shape[1])
-        _launch(_combine, combined, states, paths, offsets, rows, codes, LEAST_VARIANCE)
-        context.save_for_backward(combined, states, paths, offsets, rows, codes)
+        _launch(_forward, combined, states, paths, offsets, rows, codes, LEAST_VARIANCE)
+        ctx.save_for_backward(combined, states, paths, offsets, rows, codes)
         return combined
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        saved = context.saved_tensors
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
         to_states, to_paths = torch.zeros_like(saved[1]), torch.zeros_like(saved[2])
-        _launch(_distribute, *saved, gradients[0].contiguous(), to_states, to_paths)
+        _launch(_backward, *saved, gradients[0].contiguous(), to_states, to_paths)
         return to_states, to_paths, None, None, None
 
 
 def _launch(kernel: Any, combined: Tensor, *arguments: Any) -> None:
-    inboxes, _, channels = combined.shape
+    segments, _, channels = combined.shape
     with torch.cuda.device_of(combined):
-        kernel[(inboxes,)](combined, *arguments, channels, triton.next_power_of_2(channels))
+        kernel[(segments,)](combined, *arguments, channels, triton.next_power_of_2(channels))
 
 
 @triton.jit
-def _combine(
+def _forward(
     combined, states, paths, offsets, rows, codes, least_variance, CHANNELS: tl.constexpr, LANES: tl.constexpr
 ):
-    inbox, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
-    used, first, stop = lane < CHANNELS, tl.load(offsets + inbox), tl.load(offsets + inbox + 1)
+    segment, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
+    used, first, stop = lane < CHANNELS, tl.load(offsets + segment), tl.load(offsets + segment + 1)
     total, squares = tl.zeros((LANES,), tl.float32), tl.zeros((LANES,), tl.float32)
     low, high = total + float("inf"), total - float("inf")
     for message in range(first, stop):
@@ -59,7 +60,7 @@ def _combine(
     count = tl.maximum(stop - first, 1).to(tl.float32)
     mean = total / count
     variance = squares / count - mean * mean
-    own = combined + inbox * 5 * CHANNELS + lane
+    own = combined + segment * 5 * CHANNELS + lane
     tl.store(own, total, used)
     tl.store(own + CHANNELS, mean, used)
     tl.store(own + 2 * CHANNELS, tl.where(stop > first, low, 0.0), used)
@@ -68,7 +69,7 @@ def _combine(
 
 
 @triton.jit
-def _distribute(
+def _backward(
     combined,
     states,
     paths,
@@ -82,15 +83,15 @@ def _distribute(
     LANES: tl.constexpr,
 ):
     """The first message that equals a minimum or a maximum takes all of its gradient."""
-    inbox, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
-    used, first, stop = lane < CHANNELS, tl.load(offsets + inbox), tl.load(offsets + inbox + 1)
+    segment, lane = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
+    used, first, stop = lane < CHANNELS, tl.load(offsets + segment), tl.load(offsets + segment + 1)
     count = tl.maximum(stop - first, 1).to(tl.float32)
-    own, wanted = combined + inbox * 5 * CHANNELS + lane, gradient + inbox * 5 * CHANNELS + lane
+    own, upstream = combined + segment * 5 * CHANNELS + lane, gradient + segment * 5 * CHANNELS + lane
     low, high = tl.load(own + 2 * CHANNELS, used, 0.0), tl.load(own + 3 * CHANNELS, used, 0.0)
-    to_low, to_high = tl.load(wanted + 2 * CHANNELS, used, 0.0), tl.load(wanted + 3 * CHANNELS, used, 0.0)
+    to_low, to_high = tl.load(upstream + 2 * CHANNELS, used, 0.0), tl.load(upstream + 3 * CHANNELS, used, 0.0)
     spread = tl.load(own + 4 * CHANNELS, used, 0.0)
-    slope = tl.load(wanted + 4 * CHANNELS, used, 0.0) / tl.where(spread > 0, count * spread, float("inf"))
-    base = tl.load(wanted, used, 0.0) + tl.load(wanted + CHANNELS, used, 0.0) / count
+    slope = tl.load(upstream + 4 * CHANNELS, used, 0.0) / tl.where(spread > 0, count * spread, float("inf"))
+    base = tl.load(upstream, used, 0.0) + tl.load(upstream + CHANNELS, used, 0.0) / count
     base -= slope * tl.load(own + CHANNELS, used, 0.0)
     for message in range(first, stop):
         state, path = tl.load(rows + message) * CHANNELS + lane, tl.load(codes + message) * CHANNELS + lane

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from altcg_core.data.schema import EventType
 from altcg_core.sources.gnn.settings import GnnSettings
-from altcg_core.sources.learning.sampling import Draws, Samplers, Tick, sum_by
+from altcg_core.sources.learning.sampling import RelationSamplers, SampledLinks, TimeBound, sum_by
 
 EDGE_TYPES = 2
 ACTIVITY_WIDTH = 6
@@ -22,7 +22,9 @@ _CO_VIEWS_PER_VISIT = 8
 
 
 class Messages(NamedTuple):
-    inboxes: Tensor
+    """The sampled edges that lead to a batch of references, one value for each edge."""
+
+    segments: Tensor
     """Twice the index of the reference, plus 0 for a label or 1 for an interaction. -1 for padding."""
     rows: Tensor
     """The listing at the far end."""
@@ -33,22 +35,33 @@ class Messages(NamedTuple):
 
 
 def sample_messages(
-    samplers: Samplers, references: Tensor, anchor: Tick, period: int, settings: GnnSettings, random: torch.Generator
+    samplers: RelationSamplers,
+    references: Tensor,
+    anchor: TimeBound,
+    period: int,
+    settings: GnnSettings,
+    random: torch.Generator,
 ) -> Messages:
-    """Booking labels fill up to half of the label neighbours, and co-views the rest. A row past the end gets none."""
+    """Sample each reference's label and interaction neighbours from before the anchor.
+
+    Booking labels fill up to half of the label neighbours, and co-views the rest. A row past the end gets none.
+    """
     labels, hop = settings.label_neighbours, settings.second_hop
     bookings = samplers.bookings.draw(references, 0, anchor, labels // 2, 1, random)
-    bookings = bookings.leaving(references)
-    room = labels - sum_by(bookings.owners, bookings.real.long(), len(references))
-    co_views = samplers.sessions.draw(references, 0, anchor, labels, _CO_VIEWS_PER_VISIT, random, room=room)
-    co_views = co_views.leaving(references)
+    bookings = bookings.without_self_loops(references)
+    room = labels - sum_by(bookings.owners, bookings.valid.long(), len(references))
+    co_views = samplers.sessions.draw(references, 0, anchor, labels, _CO_VIEWS_PER_VISIT, random, limits=room)
+    co_views = co_views.without_self_loops(references)
     visits = samplers.users.draw(references, 0, anchor, settings.interaction_neighbours, max(hop, 1), random)
-    visits = visits.leaving(references) if hop else visits._replace(rows=references[visits.owners] * visits.real)
+    if hop:
+        visits = visits.without_self_loops(references)
+    else:  # The path stops at the user, so the message carries the reference's own state.
+        visits = visits._replace(rows=references[visits.owners] * visits.valid)
 
-    def messages(draws: Draws, edge_type: int, kinds: Tensor | int) -> Messages:
-        ages = _bucket((anchor - draws.ticks) * 2, _AGES, period)
-        paths = (kinds * _AGES + ages) * _SIZES + _bucket(draws.choices, _SIZES)
-        return Messages((draws.owners * EDGE_TYPES + edge_type).where(draws.real, -1), draws.rows, paths, draws.ticks)
+    def messages(links: SampledLinks, edge_type: int, kinds: Tensor | int) -> Messages:
+        ages = _bucket((anchor - links.ticks) * 2, _AGES, period)
+        paths = (kinds * _AGES + ages) * _SIZES + _bucket(links.choices, _SIZES)
+        return Messages((links.owners * EDGE_TYPES + edge_type).where(links.valid, -1), links.rows, paths, links.ticks)
 
     parts = (
         messages(bookings, 0, _BOOKING_LABEL),
@@ -58,7 +71,7 @@ def sample_messages(
     return Messages(*(torch.cat(values) for values in zip(*parts, strict=True)))
 
 
-def activity(samplers: Samplers, rows: Tensor, anchor: Tick, period: int) -> Tensor:
+def activity(samplers: RelationSamplers, rows: Tensor, anchor: TimeBound, period: int) -> Tensor:
     """Logarithms of each listing's visits before the anchor: all, those of three recent spans, and those in labels."""
     starts = (0, anchor - 4 * period, anchor - period, anchor - period // 4)
     counts = [samplers.users.count(rows, start, anchor) for start in starts]
@@ -67,5 +80,5 @@ def activity(samplers: Samplers, rows: Tensor, anchor: Tick, period: int) -> Ten
 
 
 def _bucket(values: Tensor, buckets: int, unit: int = 1) -> Tensor:
-    """Below 1 unit, below 4, below 16, and so on."""
+    """Logarithmic buckets: 0 below 1 unit, 1 below 4, 2 below 16, and so on."""
     return torch.bucketize(values, values.new_full((buckets - 1,), 4).cumprod(0) * unit // 4, right=True)

@@ -31,7 +31,7 @@ class GnnSettings(LearningSettings):
     aggregations: tuple[Aggregation, ...] = Field(AGGREGATIONS, min_length=1)
     """How the messages of each kind are combined."""
     activation: Literal["gelu", "relu"] = "gelu"
-    """Of the hidden layers."""
+    """The activation function of the hidden layers."""
     layer_norm: bool = True
     """Normalize the hidden layers."""
     dropout: float = Field(0.3, ge=0, lt=1)

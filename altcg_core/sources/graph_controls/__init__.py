@@ -8,7 +8,7 @@ from types import ModuleType
 
 from altcg_core.search import SearchSettings
 from altcg_core.sources.graph_controls.settings import GraphSageSettings, LightGcnSettings
-from altcg_core.sources.learning.source import LearnedSource, Steps
+from altcg_core.sources.learning.source import EmbeddingSteps, LearnedSource
 
 
 def _models() -> ModuleType:
@@ -22,7 +22,7 @@ class LightGcn(LearnedSource):
 
     name = "lightgcn"
     on_request = True
-    steps = Steps(LightGcnSettings, "LightGCN", lambda: _models().LightGcnModel)
+    steps = EmbeddingSteps(LightGcnSettings, "LightGCN", lambda: _models().LightGcnModel)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)
 
@@ -32,6 +32,6 @@ class GraphSage(LearnedSource):
 
     name = "graphsage"
     on_request = True
-    steps = Steps(GraphSageSettings, "GraphSAGE", lambda: _models().GraphSageModel)
+    steps = EmbeddingSteps(GraphSageSettings, "GraphSAGE", lambda: _models().GraphSageModel)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)

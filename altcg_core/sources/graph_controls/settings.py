@@ -6,14 +6,16 @@ from altcg_core.sources.learning.settings import LearningSettings
 
 
 class ControlSettings(LearningSettings):
+    """What the settings of LightGCN and GraphSAGE share."""
+
     layers: int = Field(2, ge=1, le=4)
     """Rounds of message passing."""
     forward_days: float = Field(7, gt=0)
-    """As for the graph network."""
+    """Targets come from this many days after an anchor. They shrink to a fifth of a short log."""
 
 
 class LightGcnSettings(ControlSettings):
-    """A control for the graph network."""
+    """LightGCN, as a baseline for the GNN."""
 
     section = "lightgcn"
 
@@ -22,6 +24,6 @@ class LightGcnSettings(ControlSettings):
 
 
 class GraphSageSettings(ControlSettings):
-    """A control for the graph network."""
+    """GraphSAGE, as a baseline for the GNN."""
 
     section = "graphsage"

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING
 
 from altcg_core.search import SearchSettings
 from altcg_core.sources.hotel2vec.settings import Hotel2VecSettings
-from altcg_core.sources.learning.source import LearnedSource, Steps
+from altcg_core.sources.learning.source import EmbeddingSteps, LearnedSource
 
 if TYPE_CHECKING:
-    from altcg_core.sources.learning.models import Model
+    from altcg_core.sources.learning.models import EmbeddingModel
 
 
-def _model_class() -> type["Model"]:
+def _model_class() -> type["EmbeddingModel"]:
     from altcg_core.sources.hotel2vec.model import Hotel2VecModel
 
     return Hotel2VecModel
 
 
 class Hotel2Vec(LearnedSource):
-    """Listings that lie close in an embedding of sessions and attributes."""
+    """Candidates from Hotel2Vec: the listings that lie closest in an embedding of sessions and attributes."""
 
     name = "hotel2vec"
-    steps = Steps(Hotel2VecSettings, "Hotel2Vec", _model_class)
+    steps = EmbeddingSteps(Hotel2VecSettings, "Hotel2Vec", _model_class)
     uses = (SearchSettings,)
     needs = (steps.embeddings, steps.index)

@@ -28,17 +28,24 @@ _MOST_DEVIATIONS = 4
 _CHUNK = 65_536
 
 
-class Features(NamedTuple):
-    """A row for each listing. The first three are float16, and a token is 0 where a category is missing or new."""
+class FeatureArrays(NamedTuple):
+    """The listings' attributes as model input, a row for each listing."""
 
     numbers: np.ndarray
+    """For each numeric attribute: its standardized logarithm, a quadratic term, and whether it is missing."""
     waves: np.ndarray
+    """Fourier features of the position."""
     amenities: np.ndarray
+    """Whether the listing has each amenity, less the share of listings that do."""
     tokens: np.ndarray
+    """A code for each categorical attribute, which is 0 where the value is missing or new."""
 
 
-class Encoding(BaseModel):
-    """Stored with a model, so that listings of any catalog become the same input. Empty columns are left out."""
+class FeatureEncoder(BaseModel):
+    """Turns listing attributes into model input, by scales and vocabularies that `fit` takes from a catalog.
+
+    It is stored with a model, so that a later catalog is encoded in the same way. Empty columns are left out.
+    """
 
     scales: dict[str, tuple[float, float]]
     """The mean and deviation of each number's logarithm."""
@@ -72,14 +79,16 @@ class Encoding(BaseModel):
 
     @property
     def widths(self) -> tuple[int, int, int]:
-        """Of the numbers, waves and amenities."""
+        """How many columns `numbers`, `waves` and `amenities` have."""
         return 3 * len(self.scales), _WAVES_PER_LENGTH * len(self.wavelengths_km), len(self.amenities)
 
     @property
     def token_count(self) -> int:
+        """The rows that a table of category vectors needs, with row 0 for missing values."""
         return 1 + sum(map(len, self.categories.values()))
 
-    def apply(self, catalog: Catalog) -> Features:
+    def apply(self, catalog: Catalog) -> FeatureArrays:
+        """Encode every listing of a catalog."""
         numbers, waves, amenities = (np.zeros((len(catalog), width), np.float16) for width in self.widths)
         for column, (name, (mean, deviation)) in enumerate(self.scales.items()):
             values = ((_logarithm(catalog, name) - mean) / deviation).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
@@ -92,14 +101,14 @@ class Encoding(BaseModel):
             columns = pc.index_in(pa.array(self.amenities, pa.string()), pa.array(names, pa.string()))
             listed, shares = columns.is_valid().to_numpy(False), np.array(list(self.amenities.values()), np.float16)
             for start in range(0, len(catalog), _CHUNK):
-                some, filled = matrix[start : start + _CHUNK], amenities[start : start + _CHUNK]
-                filled[:, listed] = some[:, columns.drop_null().to_numpy()].toarray()
-                filled[np.diff(some.indptr) > 0] -= shares
+                part, filled = matrix[start : start + _CHUNK], amenities[start : start + _CHUNK]
+                filled[:, listed] = part[:, columns.drop_null().to_numpy()].toarray()
+                filled[np.diff(part.indptr) > 0] -= shares
         tokens, first = np.zeros((len(catalog), max(len(self.categories), 1)), np.int32), 1
         for column, (name, known) in enumerate(self.categories.items()):
             tokens[:, column] = pc.add(pc.index_in(_category(catalog, name), pa.array(known)), first).fill_null(0)
             first += len(known)
-        return Features(numbers, waves, amenities, tokens)
+        return FeatureArrays(numbers, waves, amenities, tokens)
 
 
 def _logarithm(catalog: Catalog, name: str) -> np.ndarray:

@@ -6,13 +6,15 @@ from pydantic import Field
 
 from altcg_core.sections import Section
 
-Family = Literal["structure", "location", "policies", "quality", "amenities"]
+AttributeGroup = Literal["structure", "location", "policies", "quality", "amenities"]
 
 
 class LearningSettings(Section):
+    """The features, batches and training schedule of a model that learns embeddings."""
+
     dimensions: int = Field(64, ge=2, le=1_024)
     """The width of the embeddings."""
-    features: tuple[Family, ...] = ("structure", "location", "policies", "quality", "amenities")
+    features: tuple[AttributeGroup, ...] = ("structure", "location", "policies", "quality", "amenities")
     """The families of listing attributes that the model reads."""
     amenities: int = Field(62, ge=0)
     """How many of the commonest amenities are read."""

@@ -19,19 +19,24 @@ from altcg_core.sources.learning.visits import VISIT_GRAPH, VisitGraph
 from altcg_core.store.artifacts import BuildResult
 
 if TYPE_CHECKING:
-    from altcg_core.sources.learning.models import Model
+    from altcg_core.sources.learning.models import EmbeddingModel
 
 SIDES = ("references", "candidates")
 
 
-class Steps:
-    """`model_class` imports the model when it is needed, because that loads torch."""
+class EmbeddingSteps:
+    """The three steps of a learned source: `model`, `embeddings` and `index`.
 
-    def __init__(self, section: type[LearningSettings], title: str, model_class: Callable[[], type["Model"]]) -> None:
+    `title` names the model in Dagster. `model_class` imports it only when it is needed, because that loads torch.
+    """
+
+    def __init__(
+        self, section: type[LearningSettings], title: str, model_class: Callable[[], type["EmbeddingModel"]]
+    ) -> None:
         name, self.model_class = section.section, model_class
         self.model = Step(
             f"{name}_model",
-            f"{title}, trained on the fold.",
+            f"The {title} model, trained on the fold's visit graph.",
             self._train,
             (section,),
             (VISIT_GRAPH,),
@@ -40,20 +45,21 @@ class Steps:
         )
         self.embeddings = Step(
             f"{name}_embeddings",
-            f"Every listing as {title} sees it at the cutoff.",
+            f"{title} embeddings: every listing's vectors, as a reference and as a candidate.",
             self._embed,
             needs=(VISIT_GRAPH, self.model),
             tool="pytorch",
         )
         self.index = Step(
             f"{name}_index",
-            "The candidates' embeddings, for search.",
+            f"The FAISS index of the {title} embeddings, for nearest-neighbour search.",
             self._index,
             needs=(self.embeddings,),
             tool="faiss",
         )
 
     def queries(self, context: FoldContext) -> StoredVectors:
+        """Every listing's embedding as a reference, which is what the index is searched with."""
         return self._stored(context, SIDES[0])
 
     def embed_new(self, model_folder: Path, listings: Catalog) -> np.ndarray:
@@ -83,14 +89,14 @@ class Steps:
 
 
 class LearnedSource(Source):
-    steps: ClassVar[Steps]
+    """The base of the sources that search an index of learned embeddings. A subclass sets `steps`."""
+
+    steps: ClassVar[EmbeddingSteps]
 
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
-        self._queries, self._search = (
-            self.steps.queries(context),
-            VectorSearch(context, context.folder(self.steps.index)),
-        )
+        self._queries = self.steps.queries(context)
+        self._search = VectorSearch(context, context.folder(self.steps.index))
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         return self._search.search(references, self._queries[references], rule_filter, k)

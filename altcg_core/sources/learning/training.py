@@ -14,36 +14,41 @@ from torch import Tensor, nn
 
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.parallel import progress as progress_bar
-from altcg_core.sources.learning.batches import EXCLUDED, Batch, Examples
-from altcg_core.sources.learning.checkpoints import Progress, restore, save
-from altcg_core.sources.learning.feeding import Replayed, SampledAhead
-from altcg_core.sources.learning.layers import Table
+from altcg_core.sources.learning.batches import EXCLUDED, BatchSampler, TrainingBatch
+from altcg_core.sources.learning.checkpoints import TrainingState, restore_checkpoint, save_checkpoint
+from altcg_core.sources.learning.layers import SparseEmbedding
 from altcg_core.sources.learning.settings import LearningSettings
-from altcg_core.sources.learning.visits import END
+from altcg_core.sources.learning.step_runners import CudaGraphRunner, PrefetchingRunner
+from altcg_core.sources.learning.visits import END_TICK
 
 VALIDATION_KS = (10, 100)
 _MOST_VALIDATION_BATCHES = 8
 
 
-class Learner(ABC):
-    """A network, and the data that it reads."""
+class Trainable(ABC):
+    """What `Trainer` needs of a model: a network, and the vectors that it gives for a batch."""
 
     network: nn.Module
-    replays: ClassVar[bool] = True
+    supports_cuda_graph: ClassVar[bool] = True
     """Whether its steps keep their sizes within `fixed_shapes`."""
 
-    def prepare(self, batch: Batch, training: bool) -> Any:
+    def prepare(self, batch: TrainingBatch, training: bool) -> Any:
         """Whatever `vectors` needs that does not depend on the weights, so that it can be made ahead."""
         return None
 
     @abstractmethod
-    def vectors(self, batch: Batch, prepared: Any) -> tuple[Tensor, Tensor]:
-        """Of the references and the candidates. Outside training, their products rank as the search will."""
+    def vectors(self, batch: TrainingBatch, prepared: Any) -> tuple[Tensor, Tensor]:
+        """The vectors of the batch's references and candidates. Their products are the logits.
+
+        Outside training, those products must rank candidates as the search will.
+        """
 
 
 @dataclass(frozen=True)
-class Plan:
-    examples: Examples
+class TrainingPlan:
+    """What a model is trained on, and how much of the log is held out."""
+
+    batches: BatchSampler
     period: int
     """The ticks over which a batch's targets are drawn."""
     held_out: int
@@ -51,48 +56,57 @@ class Plan:
 
 
 class Trainer:
-    def __init__(self, learner: Learner, plan: Plan, settings: LearningSettings) -> None:
-        self._learner, self._plan, self._settings = learner, plan, settings
-        self._network, self._split = learner.network, END - plan.held_out
+    """Trains one model. After early stopping, *closing epochs* go on with the held-out days included."""
+
+    def __init__(self, model: Trainable, plan: TrainingPlan, settings: LearningSettings) -> None:
+        self._model, self._plan, self._settings = model, plan, settings
+        self._network, self._split = model.network, END_TICK - plan.held_out
         self._optimizer = torch.optim.AdamW(self._network.parameters(), weight_decay=settings.weight_decay, fused=True)
-        self._tables = [module for module in self._network.modules() if isinstance(module, Table)]
-        self.validates = plan.examples.any_in(0, self._split) and plan.examples.any_in(self._split, END)
+        self._tables = [module for module in self._network.modules() if isinstance(module, SparseEmbedding)]
+        has_visits_in = plan.batches.has_visits_in
+        self.validates = has_visits_in(0, self._split) and has_visits_in(self._split, END_TICK)
 
-        batches = math.ceil(plan.examples.count(plan.period) / settings.batch_size)
-        self._validation_batches = min(math.ceil(batches * plan.held_out / END) + 1, _MOST_VALIDATION_BATCHES)
+        batches = math.ceil(plan.batches.epoch_size(plan.period) / settings.batch_size)
+        self._validation_batches = min(math.ceil(batches * plan.held_out / END_TICK) + 1, _MOST_VALIDATION_BATCHES)
         epochs = settings.epochs + settings.closing_epochs
-        self._epoch = max(1, min(max(batches, settings.min_epoch_steps), settings.max_steps // epochs))
-        self._closing = min(settings.closing_epochs, settings.max_steps * settings.closing_epochs // epochs)
-        self._epochs = min(settings.epochs, settings.max_steps - self._closing)
+        self._epoch_steps = max(1, min(max(batches, settings.min_epoch_steps), settings.max_steps // epochs))
+        self._closing_epochs = min(settings.closing_epochs, settings.max_steps * settings.closing_epochs // epochs)
+        self._epochs = min(settings.epochs, settings.max_steps - self._closing_epochs)
 
-    def fit(self, checkpoint: Path | None, name: str, threads: int = 1) -> Progress:
-        """Resumes from the checkpoint if there is one, and removes it at the end."""
-        state = restore(checkpoint, self._network, self._optimizer) if checkpoint else Progress()
-        saved, steps = time.monotonic(), (self._epochs + self._closing) * self._epoch
-        with progress_bar(name, steps, "step") as bar, ThreadPoolExecutor(1) as helper:
-            feed = self.feed(helper if threads > 1 else None)
+    def fit(self, checkpoint: Path | None, name: str, threads: int = 1) -> TrainingState:
+        """Train to the end. It resumes from the checkpoint if there is one, and removes it afterwards."""
+        state = restore_checkpoint(checkpoint, self._network, self._optimizer) if checkpoint else TrainingState()
+        saved, steps = time.monotonic(), (self._epochs + self._closing_epochs) * self._epoch_steps
+        with progress_bar(name, steps, "step") as bar, ThreadPoolExecutor(1) as prefetcher:
+            runner = self.step_runner(prefetcher if threads > 1 else None)
             bar.update(state.steps)
-            while self._advance(state, feed):
+            while self._advance(state, runner):
                 bar.update()
                 if checkpoint and time.monotonic() - saved >= self._settings.checkpoint_seconds:
-                    save(checkpoint, self._network, self._optimizer, state)
+                    save_checkpoint(checkpoint, self._network, self._optimizer, state)
                     saved = time.monotonic()
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         return state
 
-    def feed(self, helper: ThreadPoolExecutor | None = None, replay: bool | None = None) -> Replayed | SampledAhead:
-        """Unless told otherwise, steps are replayed on a GPU."""
-        parts = self._plan.examples, self._plan.period, partial(self._learner.prepare, training=True), self.step
+    def step_runner(
+        self, prefetcher: ThreadPoolExecutor | None = None, replay: bool | None = None
+    ) -> CudaGraphRunner | PrefetchingRunner:
+        """What runs the steps: a CUDA graph on a GPU, unless `replay` says otherwise."""
+        parts = self._plan.batches, self._plan.period, partial(self._model.prepare, training=True), self.step
         if replay is None:
-            replay = self._learner.replays and self._plan.examples.device.type == "cuda"
-        return Replayed(*parts) if replay else SampledAhead(*parts, helper)
+            replay = self._model.supports_cuda_graph and self._plan.batches.device.type == "cuda"
+        return CudaGraphRunner(*parts) if replay else PrefetchingRunner(*parts, prefetcher)
 
-    def step(self, batch: Batch, prepared: Any, rate: Tensor | float) -> Tensor:
-        """Cross-entropy over the candidates, with each reference's targets sharing its weight."""
+    def step(self, batch: TrainingBatch, prepared: Any, rate: Tensor | float) -> Tensor:
+        """Take one optimizer step at this share of the peak rate, and return the loss.
+
+        The loss is cross-entropy over the candidates, with each reference's targets sharing its weight.
+        """
         self._network.train()
-        chances = self._logits(batch, prepared, batch.offsets).log_softmax(1)
-        loss = -(chances.view(-1).gather(0, batch.owners * chances.shape[1] + batch.columns) * batch.weights).sum()
+        log_probabilities = self._logits(batch, prepared, batch.offsets).log_softmax(1)
+        targets = batch.owners * log_probabilities.shape[1] + batch.columns
+        loss = -(log_probabilities.view(-1).gather(0, targets) * batch.weights).sum()
         self._optimizer.zero_grad()
         (loss / self._settings.batch_size).backward()
         recording = loss.is_cuda and torch.cuda.is_current_stream_capturing()
@@ -102,24 +116,24 @@ class Trainer:
             table.learn(rate * self._settings.table_learning_rate)
         return loss.detach() / batch.weights.sum().clamp(min=1)
 
-    def _advance(self, state: Progress, feed: Replayed | SampledAhead) -> bool:
+    def _advance(self, state: TrainingState, runner: CudaGraphRunner | PrefetchingRunner) -> bool:
         """Take the next step, unless training is over."""
         closing = state.stopped_at is not None
-        done, epochs = state.steps - (state.stopped_at or 0), self._closing if closing else self._epochs
-        if done == epochs * self._epoch:
+        done, epochs = state.steps - (state.stopped_at or 0), self._closing_epochs if closing else self._epochs
+        if done == epochs * self._epoch_steps:
             return False
-        stop = self._split if self.validates and not closing else END
-        loss = feed.step(state.steps, stop, _rate(done, epochs * self._epoch, self._settings.warmup))
+        stop = self._split if self.validates and not closing else END_TICK
+        loss = runner.step(state.steps, stop, _rate_factor(done, epochs * self._epoch_steps, self._settings.warmup))
         if not math.isfinite(loss):
             raise AltcgError(
                 f"Training diverged at step {state.steps}. Lower `{self._settings.section}.learning_rate`."
             )
         state.losses.append(loss)
-        if self.validates and not closing and state.steps % self._epoch == 0:
-            self._judge_epoch(state)
+        if self.validates and not closing and state.steps % self._epoch_steps == 0:
+            self._validate_epoch(state)
         return True
 
-    def _judge_epoch(self, state: Progress) -> None:
+    def _validate_epoch(self, state: TrainingState) -> None:
         state.recalls.append(self._held_out_recall())
         if state.recalls[-1] >= max(state.recalls):
             state.best_epoch = len(state.recalls)
@@ -130,21 +144,21 @@ class Trainer:
 
     @torch.no_grad()
     def _held_out_recall(self) -> float:
-        """Within each batch's district, averaged over `VALIDATION_KS`."""
+        """Recall on the held-out days, within each batch's district, averaged over `VALIDATION_KS`."""
         self._network.eval()
         found = total = 0.0
         for number in range(self._validation_batches):
-            batch = self._plan.examples.batch(number, self._split, END, self._plan.period, every_negative=True)
-            scores = self._logits(batch, self._learner.prepare(batch, training=False), torch.zeros_like(batch.offsets))
+            batch = self._plan.batches.batch(number, self._split, END_TICK, self._plan.period, every_negative=True)
+            scores = self._logits(batch, self._model.prepare(batch, training=False), torch.zeros_like(batch.offsets))
             best = scores.topk(min(max(VALIDATION_KS), scores.shape[1])).values
             lowest = best[:, [min(k, best.shape[1]) - 1 for k in VALIDATION_KS]]
             hits = scores[batch.owners, batch.columns, None] >= lowest[batch.owners]
             found, total = found + float(hits.float().mean(1) @ batch.weights), total + float(batch.weights.sum())
         return found / max(total, 1)
 
-    def _logits(self, batch: Batch, prepared: Any, offsets: Tensor) -> Tensor:
+    def _logits(self, batch: TrainingBatch, prepared: Any, offsets: Tensor) -> Tensor:
         with mixed_precision(offsets.device):
-            references, candidates = self._learner.vectors(batch, prepared)
+            references, candidates = self._model.vectors(batch, prepared)
         logits = torch.addmm(offsets, references.float(), candidates.float().T)
         with torch.no_grad():  # A listing is not its own alternative.
             logits.scatter_(1, batch.own_columns[:, None], EXCLUDED)
@@ -152,12 +166,12 @@ class Trainer:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """GPUs from before 2020 lack bfloat16, and stay in float32."""
+    """Autocast to bfloat16 on a GPU that has it. CPUs, and GPUs from before 2020, stay in float32."""
     enabled = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)  # A graph cannot hold that cache.
 
 
-def _rate(step: int, steps: int, warmup: float) -> float:
-    """A share of the peak learning rate."""
+def _rate_factor(step: int, steps: int, warmup: float) -> float:
+    """This step's share of the peak learning rate: a linear warm-up, and then a cosine decay."""
     rising = math.ceil(warmup * steps)
     return (step + 1) / rising if step < rising else (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2

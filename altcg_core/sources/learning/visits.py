@@ -21,48 +21,56 @@ from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import BuildResult
 from altcg_core.store.atomic import read_json, write_json
 
-END = 2**31
+END_TICK = 2**31
 """Time runs in ticks from 0, at the first event, to just below this, at the last."""
 TICK_BITS = 32
 _SPAN = "span.json"
 
 
-class Members(NamedTuple):
-    """Visits by group and then by time. A key holds the group above the tick."""
+class GroupedVisits(NamedTuple):
+    """A relation's visits, sorted by group and then by time. A key holds the group above the tick."""
 
     keys: np.ndarray
     rows: np.ndarray
     types: np.ndarray
 
 
-class Entries(NamedTuple):
-    """The members from which a link can start, by listing and then by time. A key holds the row above the tick."""
+class VisitsByListing(NamedTuple):
+    """The visits from which a link can start, sorted by listing and then by time.
+
+    A key holds the listing's row above the tick, and `members` holds indexes into the `GroupedVisits`.
+    """
 
     keys: np.ndarray
     members: np.ndarray
 
 
 class Relation(NamedTuple):
-    members: Members
-    entries: Entries
+    """One way of grouping visits, indexed both by group and by listing."""
+
+    members: GroupedVisits
+    entries: VisitsByListing
 
 
 @dataclass(frozen=True)
 class VisitGraph:
+    """A fold's visits, grouped by user, by session and by booking label."""
+
     users: Relation
     sessions: Relation
     bookings: Relation
     days: float
-    """From the first event to the last."""
+    """The time from the first event to the last."""
 
     @classmethod
     def of(cls, view: AsOfView) -> Self:
+        """Build the graph from the events of an as-of view."""
         events = view.events
         first, span = (int(events.times.min()), int(np.ptp(events.times)) + 1) if len(events) else (0, 1)
         kinds = view.sessions.edge_of_event.astype(np.int64) * len(EventType) + events.types
         kept = np.sort(np.unique(kinds, return_index=True)[1])
         visits = events.take(kept)
-        ticks = ((visits.times - first) * ((END - 1) / span)).astype(np.int64)
+        ticks = ((visits.times - first) * ((END_TICK - 1) / span)).astype(np.int64)
 
         def relation(groups: np.ndarray, which: np.ndarray | slice, starts: np.ndarray) -> Relation:
             return _relation(groups, ticks[which], visits.rows[which], visits.types[which], starts)
@@ -79,8 +87,9 @@ class VisitGraph:
 
     @classmethod
     def empty(cls) -> Self:
+        """A graph with no visits, for embedding listings from their attributes alone."""
         keys, rows = np.empty(0, np.int64), np.empty(0, np.int32)
-        nothing = Relation(Members(keys, rows, np.empty(0, np.int8)), Entries(keys, rows))
+        nothing = Relation(GroupedVisits(keys, rows, np.empty(0, np.int8)), VisitsByListing(keys, rows))
         return cls(nothing, nothing, nothing, 1.0)
 
     def save(self, folder: Path) -> None:
@@ -93,7 +102,7 @@ class VisitGraph:
     def load(cls, folder: Path) -> Self:
         def relation(name: str) -> Relation:
             members, entries = (load_arrays(folder / f"{name}_{part}.parquet") for part in Relation._fields)
-            return Relation(Members(**members), Entries(**entries))
+            return Relation(GroupedVisits(**members), VisitsByListing(**entries))
 
         return cls(relation("users"), relation("sessions"), relation("bookings"), read_json(folder / _SPAN)["days"])
 
@@ -103,10 +112,10 @@ def _relation(
 ) -> Relation:
     keys = groups.astype(np.int64) << TICK_BITS | ticks
     order = np.argsort(keys, kind="stable")
-    members, entries = Members(keys[order], rows[order], types[order]), np.flatnonzero(starts[order])
-    keys = members.rows[entries].astype(np.int64) << TICK_BITS | members.keys[entries] % END
+    members, entries = GroupedVisits(keys[order], rows[order], types[order]), np.flatnonzero(starts[order])
+    keys = members.rows[entries].astype(np.int64) << TICK_BITS | members.keys[entries] % END_TICK
     order = np.argsort(keys, kind="stable")
-    return Relation(members, Entries(keys[order], entries[order].astype(np.int32)))
+    return Relation(members, VisitsByListing(keys[order], entries[order].astype(np.int32)))
 
 
 def _booking_labels(visits: Events, points: np.ndarray) -> np.ndarray:
@@ -137,4 +146,9 @@ def _build(context: FoldContext, folder: Path) -> BuildResult:
     )
 
 
-VISIT_GRAPH = Step("visit_graph", "Listings, users, interactions and labels, ordered by time.", _build, tool="parquet")
+VISIT_GRAPH = Step(
+    "visit_graph",
+    "The graph of listings, users, interactions and labels that the GNN and Hotel2Vec learn from.",
+    _build,
+    tool="parquet",
+)
