@@ -17,7 +17,7 @@ _CACHE = Path(_config.CACHE_DIR or user_cache_path("altcg")) / f"kernels-{_VERSI
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """`numba.njit`, cached on disk and free of the GIL, so that threads can work on regions side by side."""
+    """`numba.njit`, cached on disk and free of the GIL, so that threads can run kernels side by side."""
     if function is None:
         return lambda decorated: kernel(decorated, **options)
     usual, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)

@@ -1,7 +1,5 @@
 """What the learned sources share: the graph, the sampler, the features and the training loop."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +62,7 @@ def test_a_stored_encoding_gives_a_listing_the_same_input_in_any_catalog():
         np.testing.assert_array_equal(whole[7:9], part)
 
 
-def test_feature_families_can_be_left_out():
+def test_attribute_groups_can_be_left_out():
     encoding = FeatureEncoder.fit(random_view(4).catalog, LearningSettings(features=["structure"]))
     assert (set(encoding.scales), set(encoding.categories)) == ({"sleeps", "price"}, {"property_type"})
     assert encoding.widths[1:] == (0, 0)
@@ -173,10 +171,3 @@ def test_a_model_with_vectors_for_users_refuses_another_graph(tmp_path):
         LightGcn.steps.embeddings.build(
             replace(context, view=later.view, folders=context.folders | later.folders), tmp_path
         )
-
-
-def test_the_sources_are_imported_without_torch():
-    code = (
-        "import sys, altcg_core.sources.gnn, altcg_core.sources.hotel2vec; print({'torch', 'faiss'} & {*sys.modules})"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -58,6 +60,12 @@ class TestEverySource:
         lists = retrieve(SOURCES[name], view_of(catalog_of("abc"), events), 10, tmp_path, **quick)
         assert len(lists.references) == 3
         assert lists.lengths.max() <= 2
+
+
+def test_importing_the_sources_and_features_loads_no_model_library():
+    heavy = "{'torch', 'faiss', 'sentence_transformers', 'openai'}"
+    script = f"import sys, altcg_core.sources, altcg_core.ranking.features; print({heavy} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 
 def test_jaccard_counts_users_not_events():

@@ -1,6 +1,4 @@
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -138,9 +136,3 @@ def test_an_interrupted_encoding_keeps_its_batches(quick, tmp_path, monkeypatch)
 def test_a_model_that_cannot_load_says_what_to_do(tmp_path):
     with pytest.raises(AltcgError, match=r"(?s)Cannot load.*`encoder.model`.*`encoder.enabled=false`"):
         encode(TEXTS, model=str(tmp_path))
-
-
-def test_importing_the_sources_loads_no_model_library():
-    heavy = "{'torch', 'sentence_transformers', 'openai'}"
-    script = f"import sys, altcg_core.sources, altcg_core.ranking.features; print({heavy} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

@@ -25,7 +25,7 @@ class Hotel2VecNetwork(nn.Module):
         encoding = spec.encoding
         self.clicks = SparseEmbedding(spec.ids, dimensions, _CLICK_DEVIATION)
         self.categories = SparseEmbedding(encoding.token_count, dimensions, _CATEGORY_DEVIATION)
-        # A constant input stands in for a bias, and keeps a family that the catalog lacks from being empty.
+        # A constant input stands in for a bias, and keeps a group that the catalog lacks from being empty.
         self.dense = nn.ModuleList(nn.Linear(width + 1, _SUB_WIDTH, bias=False) for width in encoding.widths)
         self.fusion = nn.Linear(2 * dimensions + 3 * _SUB_WIDTH, dimensions)
 

@@ -1,4 +1,4 @@
-"""Listing attributes as model input: the feature families of the ensemble paper (5.4)."""
+"""Listing attributes as model input: the attribute groups of the ensemble paper (5.4)."""
 
 from typing import NamedTuple, Self
 
@@ -56,13 +56,14 @@ class FeatureEncoder(BaseModel):
 
     @classmethod
     def fit(cls, catalog: Catalog, settings: LearningSettings) -> Self:
+        """Take the scales and vocabularies of the attribute groups in `settings.features` from a catalog."""
         scales, categories, amenities = {}, {}, {}
-        for family in settings.features:
-            for name in _NUMBERS.get(family, ()):
+        for group in settings.features:
+            for name in _NUMBERS.get(group, ()):
                 values = _logarithm(catalog, name)
                 if not np.isnan(values).all():
                     scales[name] = float(np.nanmean(values)), float(np.nanstd(values)) or 1.0
-            for name in _CATEGORIES.get(family, ()):
+            for name in _CATEGORIES.get(group, ()):
                 values, counts = pc.value_counts(_category(catalog, name).drop_null()).flatten()
                 shared = values.filter((counts.to_numpy() > 1) & (counts.to_numpy() < len(catalog)))
                 if len(shared):

@@ -75,7 +75,7 @@ class NeighbourSampler:
         entries = first + points.long()
         if shapes_are_fixed():
             entries = entries.where(valid, drawn % max(len(self._entries), 1))
-        else:  # Each visit is looked up once, however many draws start from it.
+        else:  # Each visit is looked up once, however many links start from it.
             entries, drawn = torch.unique_consecutive(entries, return_inverse=True)
         own = self._entries.index_select(0, entries).long()
         keys, types = _at(own, self._keys, self._types)
@@ -109,6 +109,7 @@ def uniform(size: int, random: torch.Generator) -> Tensor:
 
 
 def seeded_generator(device: torch.device, *seeds: int) -> torch.Generator:
+    """A random generator whose stream depends on all these numbers, and on nothing else."""
     return torch.Generator(device).manual_seed(hash(seeds) % 2**63)
 
 

@@ -15,7 +15,7 @@ class LearningSettings(Section):
     dimensions: int = Field(64, ge=2, le=1_024)
     """The width of the embeddings."""
     features: tuple[AttributeGroup, ...] = ("structure", "location", "policies", "quality", "amenities")
-    """The families of listing attributes that the model reads."""
+    """The groups of listing attributes that the model reads."""
     amenities: int = Field(62, ge=0)
     """How many of the commonest amenities are read."""
     max_ids: int = Field(1_000_000, ge=0)
