@@ -33,10 +33,11 @@ def stock():
 )
 def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance, monkeypatch):
     monkeypatch.setattr(model, "_CPU_TOKENS", 10)  # Most CPUs only emulate bfloat16, so a full batch is slow.
-    for role in ("query", "passage"):
-        vectors, _ = encode(TEXTS, role, precision=precision)
+    # A listing can have no text, but its shortest query is "rental".
+    for role, texts in [("query", [text or "rental" for text in TEXTS]), ("passage", TEXTS)]:
+        vectors, _ = encode(texts, role, precision=precision)
         assert vectors.dtype == np.float16
-        np.testing.assert_allclose(vectors, stock.encode([f"{role}: {text}" for text in TEXTS]), atol=tolerance)
+        np.testing.assert_allclose(vectors, stock.encode([f"{role}: {text}" for text in texts]), atol=tolerance)
 
 
 @pytest.mark.parametrize(
