@@ -56,7 +56,7 @@ def run(events: int = 30_000_000, lists: int = 30_000) -> dict:
 
 
 def _measured(work: Callable[..., int | None], *arguments: object) -> dict:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         return process.submit(_timed, work, *arguments).result()
 
 
