@@ -8,7 +8,7 @@ import numpy as np
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.jit import kernel
 
-CRAWLER_LISTINGS = 1000
+MOST_LISTINGS = 1000
 """A user who opens more listings than this in a window is a bot, whatever the others do."""
 DAY = 86_400_000_000
 """In microseconds."""
@@ -43,7 +43,7 @@ def find_bots(users: np.ndarray, listings: np.ndarray, times: np.ndarray, catalo
     """
     offsets = offsets_of(np.bincount(users))
     reach = _reach(offsets, listings, int(listings.max(initial=0)) + 1)
-    is_bot = reach > CRAWLER_LISTINGS
+    is_bot = reach > MOST_LISTINGS
     if np.count_nonzero(reach) < _FEWEST_PEERS or reach.max() < _LEAST_REACH:
         return is_bot
     keen = np.quantile(reach[reach > 0], _KEEN, method="lower")

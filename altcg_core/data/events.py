@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from altcg_core.data.bots import CRAWLER_LISTINGS as CRAWLER_LISTINGS
 from altcg_core.data.bots import DAY as DAY
 from altcg_core.data.bots import find_bots, shared_ids
 from altcg_core.data.catalog import Catalog

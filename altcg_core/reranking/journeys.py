@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from altcg_core.data.bots import find_bots
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.events import CRAWLER_LISTINGS, DAY
-from altcg_core.data.graph import Graph
+from altcg_core.data.events import DAY
 from altcg_core.lists.sparse import offsets_of, run_numbers
 from altcg_core.reranking.keys import keys_of
 from altcg_core.runtime.jit import kernel
@@ -48,14 +48,14 @@ def read_window(file: Path, start: datetime, stop: datetime, columns: list[str])
 
 
 def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:
-    """Read the events on the catalog's listings in `[start, stop)`, leaving out crawlers."""
+    """Read the events on the catalog's listings in `[start, stop)`, leaving out bots."""
     table = read_window(tables / "events.parquet", start, stop, ["event_type", "guests", "check_in", "check_out"])
     keys, rows = keys_of(table["user_id"]), catalog.rows_of(table["listing_id"])
     times = table["timestamp"].cast(pa.int64()).to_numpy()
     order = np.lexsort((times, keys))
     order = order[rows[order] >= 0]
     travellers = run_numbers(keys[order])
-    order = order[Graph.of(travellers, rows[order], len(catalog)).members.degrees()[travellers] <= CRAWLER_LISTINGS]
+    order = order[~find_bots(travellers, rows[order], times[order], len(catalog))[travellers]]
 
     check_in, check_out = (table[n].cast(pa.int32()).cast(pa.float32()).to_numpy() for n in ("check_in", "check_out"))
     stays = np.column_stack([table["guests"].to_numpy(), check_out - check_in, check_in - np.float32(times // DAY)])

@@ -98,11 +98,6 @@ class InputSettings(Section):
         """Whether these settings say where the catalog is, so that no data folder is needed."""
         return bool(self.listings.url or self.listings.path)
 
-    @property
-    def has_remote_table(self) -> bool:
-        """Whether any table can change without a trace in local files."""
-        return any(self.table(name).is_remote for name in COLUMNS)
-
     def table(self, name: str) -> TableSettings:
         return getattr(self, name)
 
