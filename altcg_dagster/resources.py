@@ -53,7 +53,7 @@ class RunContext:
                     dg.get_dagster_logger().warning(notice)
                     self.tell(notice)
 
-            self.tables = self.tables or read_tables(plan.project)
+            self.tables = self.tables or (plan.read_recent(cutoff) if self.is_refresh else read_tables(plan.project))
             if _BACKFILL_TAG in context.run.tags and (done := finished(plan, self.tables).get(cutoff)):
                 # What this cutoff reads is unchanged, and with the tables that it had, every step is found stored.
                 self.tables = plan.project.home.store.find(done.input) or self.tables

@@ -14,7 +14,7 @@ import dagster as dg
 from altcg_core.config.operations import HomeSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import finished, report_on
-from altcg_core.publishing.plans import RunPlan
+from altcg_core.publishing.plans import Invocation, RunPlan
 from altcg_core.publishing.runs import RefusedError
 from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
@@ -22,7 +22,9 @@ from altcg_core.stages.cutoff import EmptyWindowError
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
+from altcg_dagster.assets.factory import IO_MANAGER
 from altcg_dagster.assets.graph import build_assets, cutoff_partitions, job, resources, selection
+from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
 from altcg_dagster.resources import RunContext
 
@@ -79,7 +81,7 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
 
 def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
     """Builds lists at the end of the data, and publishes them unless the plan is an experiment. Returns that day."""
-    with _reading(plan) as tables:
+    with _reading(plan, only_recent=True) as tables:
         end = timeline(plan.project, tables).end.date()
         materialize(
             RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.is_production
@@ -109,6 +111,20 @@ def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int =
         if not (judged := finished(plan, tables).keys() & set(cutoffs)):
             raise AltcgError("None of these cutoffs has events before it to learn from.")
         return RunResult(last := max(judged), _findings(plan, last, finished(plan, tables)[last].experiment), last)
+
+
+def deliver(invocation: Invocation, tell: Tell) -> None:
+    """Gives every sink the live lists, each in a Dagster run of its own, so that one that is down stops no other."""
+    failures = []
+    for asset in sink_assets(lambda: invocation, tell):
+        with open_instance(invocation.home) as instance:
+            try:
+                dg.materialize([asset], _QUIET, instance, {IO_MANAGER: dg.InMemoryIOManager()})
+                tell(f"Delivered the live lists to the sink {asset.key.path[-1]}.")
+            except AltcgError as error:
+                failures.append(f"The sink {asset.key.path[-1]} lacks the live lists. {error}")
+    if failures:
+        raise AltcgError("\n".join([*failures, "Nothing needs building again: `altcg export` repeats the delivery."]))
 
 
 def materialize(context: RunContext, cutoff: date, judges: bool = False, publishes: bool = False) -> None:
@@ -142,13 +158,13 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
 
 
 @contextmanager
-def _reading(plan: RunPlan) -> Iterator[Artifact]:
+def _reading(plan: RunPlan, only_recent: bool = False) -> Iterator[Artifact]:
     """The input. No prune runs inside the block."""
     project = plan.project
     for system in plan.systems:
         project.for_system(system)  # A mistyped setting is refused before any long work.
     with explaining_full_disk(project.home.folder), project.home.store.in_use():
-        tables = read_tables(project)
+        tables = plan.read_recent() if only_recent else read_tables(project)
         if project.settings.of(HomeSettings).check_disk:
             require_room(project.home.folder, size_of(tables.folder))
         yield tables

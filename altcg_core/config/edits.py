@@ -1,7 +1,7 @@
 """The difference between two sets of settings, and applying one."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
@@ -35,6 +35,12 @@ def edits_between(before: SettingsDict, after: SettingsDict) -> Edits:
 
 def with_edits(settings: SettingsDict, edits: Edits) -> SettingsDict:
     return nested({key: value for key, value in (leaves(settings) | edits).items() if value is not None})
+
+
+def with_sections_of(source: SettingsDict, settings: SettingsDict, names: Collection[str]) -> SettingsDict:
+    """The settings, with these whole sections as `source` has them."""
+    own = {name: value for name, value in settings.items() if name not in names}
+    return own | {name: value for name, value in source.items() if name in names}
 
 
 def is_block_list(key: Key) -> bool:

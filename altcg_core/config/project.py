@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from altcg_core.config.settings import Settings, SettingsDict
+from altcg_core.data.reading import InputSettings
 from altcg_core.data.snapshots import SnapshotHistory
 from altcg_core.errors import AltcgError
 from altcg_core.store.home import Home
@@ -22,7 +23,8 @@ class Project:
 
     @property
     def has_data(self) -> bool:
-        return self.settings.data is not None
+        """Whether the settings say where the catalog is."""
+        return self.settings.data is not None or self.settings.of(InputSettings).locates_catalog
 
     @property
     def data(self) -> Path:

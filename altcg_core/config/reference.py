@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from altcg_core.config.settings import SECTIONS, General
+from altcg_core.config.sinks import SinkSettings
 from altcg_core.config.systems import System
 from altcg_core.evaluation.settings import Study
 from altcg_core.ranking.recipes import Recipe
@@ -25,7 +26,7 @@ _CONFIG_INTRODUCTION = """\
 ## altcg's settings, each with its default. To change one, remove its `#`.
 ## One that has nothing after its `=` is unset or built in. Tables with NAME are patterns: copy them, with a name."""
 _LONGEST_DEFAULT = 80
-_NAMED: dict[str, type[Section]] = {"systems.NAME": System, "rankers.NAME": Recipe}
+_NAMED: dict[str, type[Section]] = {"systems.NAME": System, "rankers.NAME": Recipe, "sinks.NAME": SinkSettings}
 _TABLES = _NAMED | SECTIONS | {"evaluation.studies.NAME": Study}
 
 

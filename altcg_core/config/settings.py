@@ -12,8 +12,10 @@ from pydantic import Field, ValidationError
 from altcg_core.components import Component, SectionT, sections_behind
 from altcg_core.config.operations import OPERATIONS
 from altcg_core.config.serving import ServingSettings
+from altcg_core.config.sinks import SinkSettings
 from altcg_core.config.systems import PRESETS, System
-from altcg_core.data.reading import InputSettings
+from altcg_core.data.reading import InputSettings, without_secrets
+from altcg_core.data.reading.connections.urls import storable_url
 from altcg_core.data.references import References
 from altcg_core.data.windows import WindowSettings
 from altcg_core.errors import AltcgError
@@ -60,6 +62,7 @@ _SHARED_BY_ALL_SYSTEMS = (
     "reranker",
     "serving",
     "systems",
+    "sinks",
     "data",
     "threads",
     *(kind.section for kind in OPERATIONS),
@@ -72,7 +75,7 @@ class Settings:
     def __init__(self, given: SettingsDict | None = None) -> None:
         self.given = given = given or {}
         for name in given:
-            known_name(name, [*General.model_fields, *SECTIONS, "systems", "rankers"], "setting")
+            known_name(name, [*General.model_fields, *SECTIONS, "systems", "rankers", "sinks"], "setting")
         general = _parse(General, {name: given[name] for name in General.model_fields if name in given}, "")
         self.data, self.seed, self.threads = general.data, general.seed, general.threads or available_threads()
         self.device = general.device
@@ -80,6 +83,7 @@ class Settings:
         self.workers = Workers(self.threads, self.of(ClusterSettings))
         self.rankers = _parse_named(Recipe, RECIPES, given, "rankers")
         self.systems = _parse_named(System, PRESETS, given, "systems")
+        self.sinks = _parse_named(SinkSettings, {}, given, "sinks")
         for name in self.of(RerankerSettings).systems:
             known_name(name, self.systems, "system")
         for system in self.systems.values():
@@ -138,8 +142,11 @@ def read_assignments(assignments: Iterable[str]) -> SettingsDict:
 
 
 def as_stored(table: Mapping[str, Any]) -> SettingsDict:
-    """Settings as JSON gives them back, with dates as text, so that they equal their stored copy."""
-    return json.loads(json.dumps(table, default=str))
+    """Settings as they are stored and logged: dates as text, and a variable in place of each URL's password."""
+    stored = without_secrets(json.loads(json.dumps(table, default=str)))
+    if isinstance(tracking := stored.get("tracking"), dict) and isinstance(tracking.get("uri"), str):
+        tracking["uri"] = storable_url(tracking["uri"])
+    return stored
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> SettingsDict:

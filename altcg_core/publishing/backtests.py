@@ -30,7 +30,7 @@ def backtest_identity(settings: Settings, systems: Sequence[str]) -> str:
 def backtests(plan: RunPlan) -> dict[date, ListsRecord]:
     """The latest record of each cutoff that was judged with the plan's settings and systems, in order."""
     wanted = {name: settings_identity(plan.project.settings, name) for name in plan.systems}
-    judged = [record for record in records_of(plan.project.home) if record.backtest and _has_data_of(record, plan)]
+    judged = [record for record in records_of(plan.project.home) if record.backtest and plan.has_data_of(record)]
     own = [
         r for r in judged if set(r.declaration.systems) == set(wanted) and r.facts.get("settings") == wanted[r.system]
     ]
@@ -98,11 +98,6 @@ def report_on(project: Project, cutoff: date | None = None, experiment: str | No
     }
     conversion = store.find(backtest.conversion) if backtest.conversion else None
     return report.report(project, chosen.cutoff, findings, conversion, dict(sorted(trend.items())))
-
-
-def _has_data_of(record: ListsRecord, plan: RunPlan) -> bool:
-    """The deployment's data may lie in a new folder each day."""
-    return record.declaration.data == plan.declaration.data or (record.follows_deployment and plan.follows_deployment)
 
 
 def _is_like(one: ListsRecord, other: ListsRecord) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from altcg_core.config.edits import edits_between, is_block_list, leaves, nested, with_blocks
+from altcg_core.config.edits import edits_between, is_block_list, leaves, nested, with_blocks, with_sections_of
 from altcg_core.config.settings import SettingsDict
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.records import Declaration, ListsRecord
@@ -18,6 +18,8 @@ from altcg_core.store.locks import locked
 
 FILE = "deployment.json"
 _MOST_PREVIOUS, _MOST_WITHDRAWN = 3, 30
+_FOLLOWERS = ("sinks", "tracking")
+"""A rollback leaves these settings as they are, since what they name must learn of it."""
 
 
 class Deployment(BaseModel):
@@ -114,9 +116,12 @@ class Production(BaseModel):
 
     def _restore(self, live: Deployment, old: Deployment) -> Deployment:
         now, then = live.declaration, old.declaration
-        undone = {key: value for key, value in edits_between(then.config, now.config).items() if not is_block_list(key)}
-        kept = {"settings": with_blocks(then.settings, now.settings), "config": with_blocks(then.config, now.config)}
-        kept["undone"] = nested(leaves(now.undone) | undone)
+        settings, config = (
+            with_sections_of(ours, with_blocks(theirs, ours), _FOLLOWERS)
+            for ours, theirs in ((now.settings, then.settings), (now.config, then.config))
+        )
+        undone = {key: value for key, value in edits_between(config, now.config).items() if not is_block_list(key)}
+        kept = {"settings": settings, "config": config, "undone": nested(leaves(now.undone) | undone)}
         declaration = then.model_copy(update=kept | {"config_paths": then.config_paths or now.config_paths})
         gone = [record for record in live.lists.values() if record.publication not in old.publications.values()]
         self.withdrawn = [*gone, *self.withdrawn][:_MOST_WITHDRAWN]

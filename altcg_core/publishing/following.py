@@ -33,7 +33,10 @@ class CatalogFollower:
 
     def __init__(self, project: Project, declaration: Declaration) -> None:
         folder = project.settings.of(ServingSettings).data or declaration.data
-        self._folder, self.input = Path(folder or "").absolute(), InputSettings(**declaration.settings.get("input", {}))
+        self._folder, self.input = (
+            Path(folder).absolute() if folder else None,
+            InputSettings(**declaration.settings.get("input", {})),
+        )
         self._home, self._limits = project.home, project.settings.of(PublishingSettings)
         self._tables: tuple[str, tempfile.TemporaryDirectory[str]] | None = None
         self._failure: tuple[str, float, Exception] | None = None

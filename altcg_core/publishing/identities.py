@@ -27,7 +27,7 @@ def list_settings(settings: Settings, system: str) -> SettingsDict:
     sections += [RerankerSettings] if is_reranked(own, system) else []
     used = own.identity([*sections, *sections_behind(own.components(system))])
     used["rules"]["max_per_host"] = own.of(Rules).max_per_host
-    used["input"] = own.of(InputSettings).model_dump(mode="json", exclude={"memory_gb"})
+    used["input"] = own.of(InputSettings).identity()
     used["system"] = definition.model_dump(mode="json", exclude={"set"})
     return used | ({"ranker": own.rankers[definition.ranker].identity()} if definition.ranker else {})
 

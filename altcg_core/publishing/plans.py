@@ -16,6 +16,7 @@ from altcg_core.config.edits import (
     nested,
     with_blocks,
     with_edits,
+    with_sections_of,
 )
 from altcg_core.config.operations import RefreshSettings
 from altcg_core.config.project import Project
@@ -26,10 +27,15 @@ from altcg_core.publishing.identities import settings_identity
 from altcg_core.publishing.records import DEFAULT_SYSTEM, Declaration, ListsRecord, records_of
 from altcg_core.publishing.upgrade import upgrade
 from altcg_core.sections import known_name
+from altcg_core.stages.input import read_tables, since_for
+from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 from altcg_core.store.home import DEFAULT_HOME, Home
 
 DEFAULT_CONFIG = Path("altcg.toml")
+_GATE = ("publishing",)
+_OF_THE_SITE = (*_GATE, "sinks", "tracking")
+"""An experiment that is published takes these from the deployment."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,20 @@ class RunPlan:
             return True
         live, own = Settings(self.base.declaration.settings), self.project.settings
         return _differ(own, live, self.systems) or (own.data != live.data and not self.is_production)
+
+    def has_data_of(self, record: ListsRecord) -> bool:
+        """Whether those lists are from its data. The deployment's may lie in a new folder each day."""
+        return record.declaration.data == self.declaration.data or (
+            record.follows_deployment and self.follows_deployment
+        )
+
+    def read_recent(self, first_cutoff: date | None = None) -> Artifact:
+        """The input, without the old events of a database or a lake that neither a refresh nor this cutoff needs."""
+        live = self.base.lists.values() if self.base and self.follows_deployment else ()
+        days = [record.models.trained if record.models else record.cutoff for record in live]
+        return read_tables(
+            self.project, since_for(self.project, min(*days, first_cutoff or date.max)) if days else None
+        )
 
     def publishes_at(self, cutoff: date, log_end: date) -> bool:
         """A cutoff before that of the live lists is an experiment. A log that ends before it is a case for the gate."""
@@ -124,7 +144,7 @@ class Invocation:
         file = self.config or (live and self._file_of(live))
         config = read_config(file) if file else live.config if live else {}
         paths = [os.path.relpath(file.resolve(), self.home.folder), str(file.resolve())] if file else []
-        if production.live and production.live.is_demo and "data" in config | self.changes:
+        if production.live and production.live.is_demo and {"data", "input"} & (config | self.changes).keys():
             live = None
         if not live:
             return Declaration(
@@ -157,7 +177,7 @@ class Invocation:
         if not base or base.is_demo:
             return replace(plan, declares=publish)
         if publish:  # A gate that one command relaxes is not relaxed for good.
-            own.settings = _with_gate_of(declared.settings, settings.given)
+            own.settings = with_sections_of(declared.settings, settings.given, _GATE)
             return replace(plan, declares=True)
         if not self._is_config_of(base.declaration):
             declared = replace(self, config=None).declared(production)
@@ -179,13 +199,17 @@ class Invocation:
         if not record.declaration.settings:
             raise AltcgError(f"The settings of {record.experiment} are not known. Run it again with --publish.")
         now, tried = self.declared(production), record.declaration
-        settings = with_blocks(_with_gate_of(now.settings, tried.settings), now.settings)
+        settings = with_blocks(with_sections_of(now.settings, tried.settings, _OF_THE_SITE), now.settings)
         settings |= {"data": now.data} if record.follows_deployment and now.data else {}
         own = tried.model_copy(
-            update={"settings": settings, "config": with_blocks(tried.config, now.config), "undone": now.undone}
+            update={
+                "settings": settings,
+                "config": with_blocks(with_sections_of(now.config, tried.config, _OF_THE_SITE), now.config),
+                "undone": now.undone,
+            }
         )
         project = Project(self.home, Settings(self._with_changes(own)))
-        own.settings = _with_gate_of(now.settings, project.settings.given)
+        own.settings = with_sections_of(now.settings, project.settings.given, _GATE)
         own.systems = [known_name(name, project.settings.systems, "system") for name in systems or tried.systems]
         return RunPlan(project, own, production.live, is_production=True, declares=True, name=record.experiment)
 
@@ -229,11 +253,6 @@ def _differ(one: Settings, other: Settings, systems: Sequence[str]) -> bool:
     if gone := [name for name in systems if name not in one.systems]:
         raise AltcgError(f"{gone[0]} is live, but the settings no longer define it. Run `altcg retire {gone[0]}`.")
     return any(n not in other.systems or settings_identity(one, n) != settings_identity(other, n) for n in systems)
-
-
-def _with_gate_of(source: SettingsDict, settings: SettingsDict) -> SettingsDict:
-    others = {name: value for name, value in settings.items() if name != "publishing"}
-    return others | {name: value for name, value in source.items() if name == "publishing"}
 
 
 def _checked(name: str) -> str:

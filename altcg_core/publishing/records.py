@@ -70,6 +70,7 @@ class ListsRecord(BaseModel):
     at: float
     lists: str
     input: str
+    log_start: date | None = None
     log_end: date
     """The day after the last event of the input."""
     models: Models | None = None

@@ -88,6 +88,7 @@ class CutoffRun:
             at=time.time(),
             lists=lists.name,
             input=self.tables.name,
+            log_start=timeline(self.project, self.tables).first.date(),
             log_end=self.log_end,
             facts=facts_of(self.project, system, lists),
             **{name: getattr(old, name) for old in before for name in ("models", "metrics", "backtest")} | known,

@@ -14,6 +14,10 @@ def system_key(system: str, name: str) -> dg.AssetKey:
     return dg.AssetKey(["systems", system.replace("-", "_"), name])
 
 
+def sink_key(name: str) -> dg.AssetKey:
+    return dg.AssetKey(["sinks", name.replace("-", "_")])
+
+
 def system_of(key: dg.AssetKey, systems: Sequence[str]) -> str | None:
     """The system that an asset belongs to, if it is not shared."""
     return next((system for system in systems if key == system_key(system, key.path[-1])), None)

@@ -11,10 +11,10 @@ from altcg_core.config.operations import RefreshSettings
 from altcg_core.publishing.backtests import backtest_identity, backtests, changes_since, due
 from altcg_core.publishing.plans import Invocation, RunPlan
 from altcg_core.publishing.versions import full_test_window, in_brief, version_of
-from altcg_core.stages.input import read_tables, timeline
+from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.graph import job, selection
-from altcg_dagster.assets.keys import TABLES
+from altcg_dagster.assets.keys import LIVE_LISTS, TABLES
 from altcg_dagster.instance import fail_abandoned_runs
 from altcg_dagster.resources import REFRESH_JOB
 
@@ -28,7 +28,7 @@ def triggers(
     judging = selection(systems, judged=True, published=False)
     refresh = job(
         REFRESH_JOB,
-        selection(systems, judged=False, published=True),
+        selection(systems, judged=False, published=True) | dg.AssetSelection.assets(LIVE_LISTS).downstream(),
         f"Builds new lists of {named} and makes them live, if they pass the gate. Choose the latest partition: an "
         "earlier one, or any change of settings, publishes nothing.",
         run_tags={"dagster/priority": "1"},  # It goes ahead of backfills in the queue.
@@ -61,7 +61,7 @@ def triggers(
             return dg.SkipReason("This server has other settings than the deployment.")
         if context.instance_ref:
             fail_abandoned_runs(context.instance)
-        return request(timeline(plan.project, read_tables(plan.project)).end.date())
+        return request(timeline(plan.project, plan.read_recent()).end.date())
 
     @dg.sensor(
         job=evaluation,
@@ -72,7 +72,11 @@ def triggers(
     def filled_test_windows(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         plan, marked = invoke().plan(), json.loads(context.cursor or "{}")
         with plan.project.home.store.in_use():
-            tables, identity = read_tables(plan.project), backtest_identity(plan.project.settings, plan.systems)
+            live = [record.cutoff for record in plan.base.lists.values()] if plan.base else []
+            earliest = min(
+                [*backtests(plan), *(day - full_test_window(plan.project.settings) for day in live)], default=None
+            )
+            tables, identity = plan.read_recent(earliest), backtest_identity(plan.project.settings, plan.systems)
             runs = [request(day, f"{day} {identity} {_version(plan, tables, day)}") for day in due(plan, tables)]
             stale: list[Any] = _mark_stale(plan, tables, marked)
             waiting = None if runs else _reason_for_waiting(plan, tables)

@@ -62,15 +62,18 @@ def run(
 
     With other settings or systems than the deployment's, or an earlier cutoff, it is an experiment.
     """
-    plan = replace(common.invocation(data_dir, **days).plan(systems, publish, name), retrain=retrain, force=force)
+    invocation, tell = common.invocation(data_dir, **days), notices()
+    plan = replace(invocation.plan(systems, publish, name), retrain=retrain, force=force)
     from altcg_dagster import runs
 
-    result = runs.run(plan, cutoff, notices())
+    result = runs.run(plan, cutoff, tell)
     if only_json:
         click.echo(ending(plan, result), err=True)
     click.echo(as_json(plan, result) if only_json else summary(plan, result))
     if result.refusal:
         raise result.refusal
+    if result.published:
+        runs.deliver(invocation, tell)
 
 
 @click.command()

@@ -26,7 +26,10 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
     from altcg_dagster import runs
 
     runs.refresh(plan, notices())
-    click.echo(_live_lists(invocation) if plan.is_production else about_experiment(plan))
+    if plan.is_production:
+        _announce(invocation)
+    else:
+        click.echo(about_experiment(plan))
 
 
 @click.command()
@@ -45,7 +48,7 @@ def publish(common: Common, experiment: str | None, systems: tuple[str, ...], re
     from altcg_dagster import runs
 
     runs.refresh(plan, tell, is_refresh=False)
-    click.echo(_live_lists(invocation))
+    _announce(invocation)
 
 
 @click.command()
@@ -57,7 +60,7 @@ def rollback(common: Common, systems: tuple[str, ...]) -> None:
 
     with Production.changing((invocation := common.invocation()).home) as production:
         production.roll_back(invocation.home, systems)
-    _announce(invocation)
+    _follow_by_hand(invocation)
 
 
 @click.command()
@@ -69,7 +72,7 @@ def retire(common: Common, system: str) -> None:
 
     with Production.changing((invocation := common.invocation()).home) as production:
         production.retire(invocation.home, system)
-    _announce(invocation)
+    _follow_by_hand(invocation)
 
 
 @click.command()
@@ -85,23 +88,29 @@ def status(common: Common) -> None:
 
 
 def _announce(invocation: "Invocation") -> None:
-    """Says what is live now, and has MLflow's aliases follow."""
+    """Says what is live now, and has the sinks follow."""
+    from altcg_core.publishing.deployment import Production
+    from altcg_dagster import runs
+
+    for system, record in Production.of(invocation.home).require_live(invocation.home).lists.items():
+        click.echo(f"Live: {system} at cutoff {record.cutoff}")
+    runs.deliver(invocation, notices())
+
+
+def _follow_by_hand(invocation: "Invocation") -> None:
+    """After a change that no run made, the sinks and MLflow's aliases follow, even if the other cannot."""
     from altcg_dagster.tracking.registry import follow_live
 
-    click.echo(_live_lists(invocation))
     try:
-        follow_live(invocation.project())
+        try:
+            _announce(invocation)
+        finally:
+            follow_live(invocation.project())
     except AltcgError as error:
         raise AltcgError(
-            f"The live lists have changed, so do not repeat this command. `altcg status` moves MLflow's alias. {error}"
+            f"{error}\nThe live lists have changed all the same, so do not repeat this command. `altcg export` "
+            "updates the sinks, and `altcg status` MLflow's aliases."
         ) from error
-
-
-def _live_lists(invocation: "Invocation") -> str:
-    from altcg_core.publishing.deployment import Production
-
-    live = Production.of(invocation.home).require_live(invocation.home)
-    return "\n".join(f"Live: {system} at cutoff {record.cutoff}" for system, record in live.lists.items())
 
 
 COMMANDS: list[click.Command] = [refresh, publish, rollback, retire, status]

@@ -3,12 +3,11 @@
 import json
 import textwrap
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from altcg_dagster.cli.common import FILE, POSITIVE, Common, Day, common_options, notices, table
+from altcg_dagster.cli.common import POSITIVE, Common, Day, common_options, notices, table
 
 if TYPE_CHECKING:
     from altcg_core.publishing.browse import FinishedLists
@@ -32,17 +31,28 @@ def _open(common: Common, which: dict[str, Any]) -> "FinishedLists":
 
 
 @click.command()
-@click.argument("file", type=FILE)
+@click.argument("target", required=False)
+@click.option("--table", "name", metavar="NAME", help="The database's table, or the Redis key.  [default: altcg_lists]")
 @lists_options
 @click.option("--k", type=POSITIVE, help="Cut each list to this length.")
 @common_options
-def export(common: Common, file: Path, k: int | None, **which: Any) -> None:
-    """Write the live lists to a .parquet or .csv FILE."""
-    from altcg_core.publishing.export import write_tables
+def export(common: Common, target: str | None, name: str | None, k: int | None, **which: Any) -> None:
+    """Write the live lists to TARGET: a .parquet or .csv file, or the URL of a database, an object store or Redis.
 
-    lists = _open(common, which)
-    rows = write_tables(file, lists.tables(k))
-    click.echo(f"Wrote {rows:,} rows of {lists.record.system} at cutoff {lists.record.cutoff} to {file}", err=True)
+    With no TARGET, give them to each sink that the settings name.
+    """
+    from altcg_core.data.reading import redacted_url
+    from altcg_core.publishing import delivery
+
+    if not target:
+        if name or k or any(which.values()) or not common.project().settings.sinks:
+            raise click.UsageError("Name a file or a URL. Without one, it takes no options and needs `[sinks.NAME]`.")
+        from altcg_dagster import runs
+
+        return runs.deliver(common.invocation(), notices())
+    rows = delivery.export(lists := _open(common, which), target, name, k, notices())
+    about = f"{lists.record.system} at cutoff {lists.record.cutoff}"
+    click.echo(f"Wrote {rows:,} rows of {about} to {redacted_url(target)}", err=True)
 
 
 @click.command()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.project import Project
+from altcg_core.data.reading.connections.urls import resolved_url
 from altcg_core.errors import AltcgError
 from altcg_core.store.atomic import warn_once
 from altcg_core.store.locks import locked
@@ -31,7 +32,7 @@ class TrackingError(AltcgError):
 
 def tracking_uri(project: Project) -> str:
     chosen = project.settings.of(TrackingSettings).uri or os.environ.get("MLFLOW_TRACKING_URI")
-    return chosen or f"sqlite:///{project.home.folder / 'mlflow.db'}"
+    return resolved_url(chosen) if chosen else f"sqlite:///{project.home.folder / 'mlflow.db'}"
 
 
 def is_server(uri: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from altcg_core.config.project import Project
-from altcg_core.config.settings import Settings, SettingsDict
+from altcg_core.config.settings import Settings, SettingsDict, as_stored
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.deployment import Deployment, Production, demo_folder
 from altcg_core.publishing.gate import facts_of
@@ -27,6 +27,7 @@ Pointer = dict[str, Any]
 
 def convert(home: Home, production: Production) -> None:
     last_run: SettingsDict = {"settings": {}, "config": {}, "systems": []} | (read_json(home.folder / LAST_RUN) or {})
+    last_run |= {name: as_stored(last_run[name]) for name in ("settings", "config")}
     pointers = {file: _pointer(file) for file in sorted(home.folder.glob("live/*.json"))}
     if damaged := [file for file, pointer in pointers.items() if not pointer]:
         raise AltcgError(f"{damaged[0]} is damaged, so the home cannot be upgraded. Restore the file, or delete it.")
