@@ -87,7 +87,7 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
     ladder = {
         "the paper's way": passages.peer + queries.peer + flat_search,
         "repeated queries": passages.peer + once.peer + flat_search,
-        "batches without padding": passages.float32 + once.float32 + flat_search,
+        "batches of one length": passages.float32 + once.float32 + flat_search,
         "precision": passages.ours + once.ours + storing + flat_search,
         "regional search": passages.ours + once.ours + storing + search,
     }
@@ -114,14 +114,14 @@ def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encodi
     samples = [[texts[row] for row in group] for group in groups[stride // 2 :: stride]]
     sample = [text for group in samples for text in group]
     stock = SentenceTransformer(EncoderSettings().model, device="cpu", local_files_only=True)
-    unpadded = TextModel(EncoderSettings(precision="float32"), CPU)
+    in_float32 = TextModel(EncoderSettings(precision="float32"), CPU)
     with (
         tempfile.TemporaryDirectory() as cache,
         open_encoder(EncoderSettings(), role, Path(cache), "cpu", threads) as ours,
     ):
         ours.encode(["warm up"]), stock.encode(["warm up"])
         own, reduced = _timed(threads, ours.encode, sample)
-    float32, _ = _timed(threads, list, unpadded.batches(sample, role, threads))
+    float32, _ = _timed(threads, list, in_float32.batches(sample, role, threads))
     options = {"prompt": f"{role}: ", "batch_size": BATCH, "normalize_embeddings": True}
     peer, exact = _timed(threads, lambda: np.concatenate([stock.encode(group, **options) for group in samples]))
     cosines, scale = (exact * reduced).sum(axis=1), sum(map(len, texts)) / sum(map(len, sample))
