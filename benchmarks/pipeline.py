@@ -55,7 +55,7 @@ def run(listings: int = 200_000, pool: int = 200, k: int = 100) -> dict:
             if not stored.name.startswith(_GIVEN):
                 shutil.rmtree(stored)
         shutil.rmtree(project.home.cache)
-        memory.forget()
+        memory.unload_all()
         lists = {}
 
         def own() -> None:

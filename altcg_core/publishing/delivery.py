@@ -19,9 +19,7 @@ def export(lists: FinishedLists, target: str, table: str | None, k: int | None, 
     """Writes lists to a file or a URL, and returns the number of rows."""
 
     def escaped(count: int) -> None:
-        tell(
-            f"{count:,} id(s) would run as a formula in a spreadsheet, so each got a leading apostrophe. Parquet keeps them as they are."
-        )
+        tell(f"{count:,} id(s) could run as a formula in a spreadsheet, so each got a leading apostrophe.")
 
     return deliver(target, lists.tables(k), table, escaped)
 

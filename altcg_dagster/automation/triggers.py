@@ -67,7 +67,7 @@ def triggers(
         job=evaluation,
         minimum_interval_seconds=_HOURLY,
         default_status=dg.DefaultSensorStatus.RUNNING if settings.enabled else dg.DefaultSensorStatus.STOPPED,
-        description="Judges a cutoff once its test window has filled, and marks those whose input has changed as stale.",
+        description="Judges a cutoff once its test window has filled, and marks those whose input changed as stale.",
     )
     def filled_test_windows(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         plan, marked = invoke().plan(), json.loads(context.cursor or "{}")

@@ -38,7 +38,7 @@ def of_findings(findings: Artifact, system: str) -> Curves:
         f"intervals/{row.truth}/{row.metric}/{name}": getattr(row, name) for row in own("overall") for name in _BOUNDS
     }
     for row in own("segments"):
-        prefix = f"segments/{truth}/{row.kind}/{_segment_name(row.segment)}"
+        prefix = f"segments/{truth}/{row.kind}/{segment_name(row.segment)}"
         metrics |= {f"{prefix}/{row.metric}": row.value, f"{prefix}/judged": row.judged}
     exposure = (
         tables["exposure"].set_index("system").filter(["catalog_coverage", "novelty", "long_tail_exposure", "gini"])

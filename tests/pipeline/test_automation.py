@@ -119,10 +119,11 @@ def test_a_new_home_shows_a_small_graph_over_the_days_of_its_log(marketplace, tm
     ],
 )
 def test_a_mistyped_setting_is_refused_before_any_run(daemon, settings):
-    with pytest.raises(dg.DagsterError, match=r"rules|search"):
+    with pytest.raises(dg.DagsterError) as refusal:
         dg.validate_run_config(
             daemon.definitions.resolve_job_def("backtest"), {"resources": {"altcg": {"config": {"settings": settings}}}}
         )
+    assert next(iter(settings)) in f"{refusal.value} {refusal.value.__cause__}"
 
 
 def test_runs_with_other_settings_never_mix_or_go_live(daemon):

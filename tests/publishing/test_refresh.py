@@ -60,6 +60,7 @@ def test_corrected_input_or_damage_calls_for_training_but_a_sliding_export_does_
 
 def test_a_change_touches_just_the_cutoffs_that_read_it(marketplace, tmp_path):
     site = Site(marketplace, tmp_path)
+    site.listings = site.snapshots
     project, events = site.project("windows.train_days=10", "windows.test_days=5"), site.events
 
     def versions(*arguments, **tables):

@@ -34,7 +34,8 @@ def released(tmp_path):
     code = subprocess.run(archive, cwd=Path(__file__).parents[2], capture_output=True)
     if code.returncode:
         pytest.skip(f"The repository's history lacks {RELEASE}")
-    tarfile.open(fileobj=io.BytesIO(code.stdout)).extractall(tmp_path / "release", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(code.stdout)) as files:
+        files.extractall(tmp_path / "release", filter="data")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels"), "NUMBA_OPT": "0"}
     with subprocess.Popen([sys.executable, "-c", COMMANDS], cwd=tmp_path / "release", env=environment, **pipes) as old:
