@@ -2,30 +2,69 @@
 
 import json
 import os
-from datetime import date, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import dagster as dg
 
-from altcg_core.config.project import DEFAULT_HOME, Project
-from altcg_core.config.systems import usual
-from altcg_dagster.assets import build_definitions
-from altcg_dagster.automation import automated
-from altcg_dagster.resources import Context
+from altcg_core.config.settings import read_assignments
+from altcg_core.data.reading import InputSettings
+from altcg_core.errors import AltcgError
+from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.records import ListsRecord, records_of
+from altcg_core.stages.input import read_tables, timeline
+from altcg_core.store.home import DEFAULT_HOME
+from altcg_dagster.assets.graph import build_assets, cutoff_partitions, resources
+from altcg_dagster.assets.sinks import sink_assets
+from altcg_dagster.automation.sinks import sink_triggers
+from altcg_dagster.automation.triggers import triggers
+from altcg_dagster.demo_data import with_demo_data
+from altcg_dagster.resources import launched_run
+
+_TO_TRY_FIRST = ("ibknn", "hybrid", "union")
+"""The papers' systems that the graph offers until something real is live."""
 
 
-def open_project() -> Project:
-    """`altcg ui` passes its options on in the environment."""
-    home, config = Path(os.environ.get("ALTCG_HOME", DEFAULT_HOME)), os.environ.get("ALTCG_CONFIG")
-    return Project.open(home, Path(config) if config else None, tuple(json.loads(os.environ.get("ALTCG_SET", "[]"))))
+def invoke() -> Invocation:
+    """The options that `altcg ui` passes on in the environment. With no data folder, the data is simulated."""
+    config, changes = os.environ.get("ALTCG_CONFIG"), read_assignments(json.loads(os.environ.get("ALTCG_SET", "[]")))
+    invocation = Invocation.of(
+        Path(os.environ.get("ALTCG_HOME", DEFAULT_HOME)), Path(config) if config else None, changes
+    )
+    return invocation if invocation.project().has_data else with_demo_data(invocation)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    project = open_project()
-    # Before any run the span of the user's data is unknown. The simulated data ends today.
-    first = date(2000, 1, 1) if project.settings.data else date.today() - timedelta(days=180)
-    if first_cutoff := project.home.last_run().get("first_cutoff"):
-        first = date.fromisoformat(first_cutoff)
-    systems = usual(project.settings.systems, [*project.home.last_run().get("systems", ()), *project.kept_fresh()])
-    return automated(build_definitions(Context(project), systems, first), open_project)
+    plan = invoke().plan()
+    settings, base = plan.project.settings, plan.base
+    records = [record for record in records_of(plan.project.home) if plan.has_data_of(record)]
+    tried = [] if base and base.is_demo else [record.system for record in records]
+    in_use = [*(base.lists if base and not base.is_demo else _TO_TRY_FIRST), *tried]
+    named = dict.fromkeys([*plan.systems, *in_use, *settings.given.get("systems", ())])
+    systems = [name for name in named if name in settings.systems]
+    partitions = cutoff_partitions(*_cutoffs_of_log(plan, records))
+    pipeline = dg.Definitions(
+        assets=[*build_assets(settings, partitions, plan.systems, systems), *sink_assets(invoke)],
+        resources=resources(launched_run(invoke, systems)),
+        executor=dg.in_process_executor,
+    )
+    automation = triggers(invoke, plan.systems, partitions), sink_triggers(invoke, list(settings.sinks))
+    return dg.Definitions.merge(pipeline, *automation)
+
+
+def _cutoffs_of_log(plan: RunPlan, records: list[ListsRecord]) -> tuple[date, date]:
+    """The first and the last cutoff that have events before them.
+
+    Every run loads the definitions, so a remote log is read for this only until a run has recorded where it starts.
+    """
+    first = min((record.log_start for record in records if record.log_start), default=None)
+    last = today = datetime.now(UTC).date()
+    if first and plan.project.settings.of(InputSettings).events.is_remote:
+        last = today + timedelta(days=1)
+    else:
+        with suppress(AltcgError):  # A run says what is wrong.
+            days = timeline(plan.project, read_tables(plan.project))
+            first, last = days.first.date(), days.end.date()
+    return min((first or today) + timedelta(days=1), last), last

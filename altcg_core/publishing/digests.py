@@ -6,8 +6,7 @@ from pathlib import Path
 
 from altcg_core.config.project import Project
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.reading.database import connect, identifier
-from altcg_core.data.reading.raw import path_literal
+from altcg_core.data.reading.database import connect, identifier, path_literal
 from altcg_core.data.schema import TABLES
 from altcg_core.store.artifacts import BuildResult
 
@@ -18,7 +17,7 @@ Days = dict[str, list[int]]
 
 
 def day_digests(project: Project, table: str, file: Path, snapshot: date | None = None) -> Days:
-    """`file` lies in an artifact, so its name stands for its contents and it is read once.
+    """The digest of each day of a table. `file` lies in an artifact, so it is read only once.
 
     `snapshot` narrows it to one snapshot of a catalog, which may be undated.
     """
