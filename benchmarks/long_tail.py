@@ -9,11 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from altcg_core.evaluation.metrics import per_listing
-from altcg_core.stages.truth import build_truth
 from altcg_core.stages.views import load_view
 from altcg_core.store.lists import StoredLists
-from altcg_dagster import runs
-from benchmarks.public_data import kept_project, splits
+from benchmarks.public_data import kept_stages, splits
 from benchmarks.timing import THREADS
 
 UNIONS = {"queries": "union", "text": "union-text", "nearest": "union-nearest"}
@@ -26,15 +24,11 @@ def run(validation: int = 0, threads: int = THREADS) -> dict:
 
 
 def lifts(split: Path, threads: int) -> dict:
-    project, cutoff = kept_project(split, systems=CONTROLS, threads=threads)
-    home, systems = project.home, ["ibknn", *UNIONS.values()]
-    runs.run(project, systems, cutoff, lambda _notice: None)
-
-    stored = {system: home.store.get(home.find(system, cutoff).artifact) for system in systems}
-    graph = stored["ibknn"].input("graph")
-    view, catalog = load_view(graph.path), graph.input("catalog")
+    stages = kept_stages(split, systems=CONTROLS, threads=threads)
+    stored = {system: stages.lists(system) for system in ("ibknn", *UNIONS.values())}
+    view = load_view(stages.graph(0).path)
     everyone = np.arange(len(view.catalog), dtype=np.int32)
-    truth = StoredLists(build_truth(project, catalog.input("input"), catalog, cutoff, 0).path).read(everyone)
+    truth = StoredLists(stages.truth(0).path).read(everyone)
     lists = {system: StoredLists(artifact.path).read(everyone) for system, artifact in stored.items()}
     ibknn, union = lists["ibknn"], lists["union"]
     np.testing.assert_array_equal(union.rows[union.positions < union.each(ibknn.lengths)], ibknn.rows)

@@ -1,11 +1,12 @@
 """Recall on the public sets, as multiples of the best simple method, scored by the referee from `altcg export`.
 
-The peers are implicit's ALS and EASE. Each is filled up like the referee's rows, and gets the best of its variants
-in every column, chosen on the very split that it is scored on. `ratio` is `best` over the better peer at Recall@100.
+The peers are implicit's ALS and EASE, on the sets of up to 10,000 listings. The referee fills each up as it does its
+own methods, and each gets the best of its variants in every column, chosen on the very split that it is scored on.
+`ratio` is `best` over the better peer at Recall@100, on those sets.
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,50 +14,51 @@ import pandas as pd
 import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 
-from benchmarks.public_data import COLUMNS, PublicSet, geometric_mean, public_sets
+from benchmarks.public_data import COLUMNS, SMALL, PublicSet, geometric_mean, public_sets
 from benchmarks.timing import THREADS
 
 OTHERS = ("hybrid", "union-ranked")
+MULTIPLES = [*COLUMNS, "next@10", "cold R@10", "booked R@10"]
 
 
-def run(validation: int = 0, papers: int = 0) -> dict:
-    """`validation=1` uses the earlier splits. `papers=1` adds `hybrid` and `union-ranked`, which takes far longer."""
-    tables = {data.name: recalls(data, ("best", *OTHERS[: 2 * papers])) for data in public_sets(validation)}
-    multiples = pd.concat({name: table / table.loc["referee"] for name, table in tables.items()}).drop(
-        "referee", level=1
-    )
-    means = multiples.groupby(level=1).agg(geometric_mean)
+def run(validation: int = 0, papers: int = 0, threads: int = THREADS) -> dict:
+    """`validation=1` uses the earlier splits. `papers=1` adds `hybrid` and `union-ranked` on the small sets."""
+    tables = {data.name: recalls(data, bool(papers), threads) for data in public_sets(validation, large_too=True)}
+    multiples = pd.concat({name: (t / t.loc["referee"])[MULTIPLES].drop("referee") for name, t in tables.items()})
+    small = multiples.loc[[name for name, table in tables.items() if "als" in table.index]]
+    beside_peers = small.drop(columns="booked R@10").groupby(level=1).agg(geometric_mean)
+    cold_shown = pd.Series({name: table["cold shown"]["best"] for name, table in tables.items()})
     return {
-        "ratio": means["R@100"]["best"] / means["R@100"][["als", "ease"]].max(),
-        "times the best simple method": {"geometric mean": means.to_dict("index")}
-        | {name: multiples.loc[name].to_dict("index") for name in tables},
-        "recall": {name: table.to_dict("index") for name, table in tables.items()},
+        "ratio": beside_peers["R@100"]["best"] / beside_peers["R@100"][["als", "ease"]].max(),
+        "times the best simple method": {
+            "best, on all sets": multiples.xs("best", level=1)
+            .drop(columns="booked R@10")
+            .agg(geometric_mean)
+            .to_dict(),
+            "on the small sets": beside_peers.to_dict("index"),
+        }
+        | {name: multiples.loc[name].dropna(axis=1).to_dict("index") for name in tables},
+        "cold shown": {"median": cold_shown.median(), "lowest": cold_shown.min(), **cold_shown},
+        "recall": {name: table.dropna(axis=1).to_dict("index") for name, table in tables.items()},
     }
 
 
-def recalls(data: PublicSet, systems: tuple[str, ...]) -> pd.DataFrame:
+def recalls(data: PublicSet, papers: bool, threads: int) -> pd.DataFrame:
+    is_small = len(data.listings) <= SMALL
+    systems = ("best", *OTHERS) if papers and is_small else ("best",)
     with tempfile.TemporaryDirectory() as scratch:
-        files = data.exported(Path(scratch), systems, f"--set=threads={THREADS}", "--set=reranker.systems=[]")
-        for number, (name, scores) in enumerate(peer_scores(data)):
-            data.lists(scores).to_parquet(file := Path(scratch) / f"{number}.parquet")
-            files[file] = name
-        return data.scored(files)[COLUMNS]
+        files = data.exported(Path(scratch), systems, f"--set=threads={threads}", "--set=reranker.systems=[]")
+        return data.scored(files, dict(peers(data)) if is_small else {}).reindex(columns=[*MULTIPLES, "cold shown"])
 
 
-def peer_scores(data: PublicSet) -> Iterator[tuple[str, np.ndarray]]:
+def peers(data: PublicSet) -> Iterator[tuple[str, Callable[[np.ndarray], np.ndarray]]]:
     users = data.referee["incidence"](data.train, "user_id", len(data.listings))
-    audience = users.sum(1)
-    popular = (audience + 1) / (audience.max() + 1)
-    if data.km is None:
-        filler = (data.referee["same_place"](data.listings) + popular) / 4
-    else:
-        filler = np.sqrt(popular) / (1 + 10 * data.km)
-    for name, scores in (*als(users), *ease(users)):
-        known = np.outer(audience > 0, audience > 0)
-        # Both methods give every pair some score, so the weakest are also tried as gaps for the filler.
+    known = np.outer(users.sum(1) > 0, users.sum(1) > 0)
+    for number, (name, scores) in enumerate((*als(users), *ease(users))):
+        # Both methods give every pair some score, so the weakest are also tried as gaps for the fillers.
         for share in (0.02, 0.2):
             strong = known & (scores > share * np.quantile(scores, 0.998, axis=1, keepdims=True).clip(1e-9))
-            yield name, np.where(strong, 2 + scores.astype(np.float64), filler)
+            yield f"{name} {number} {share}", np.where(strong, scores, 0).__getitem__
 
 
 def als(users: sp.csr_array) -> Iterator[tuple[str, np.ndarray]]:

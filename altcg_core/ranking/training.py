@@ -19,7 +19,7 @@ from altcg_core.store.artifacts import BuildResult
 
 MODEL_FILE = "model.txt"
 MIN_LISTS = 50
-_LINEAR_EVIDENCE, _TREE_EVIDENCE = 100, 1_000
+_LINEAR_EVIDENCE, _TREE_EVIDENCE = 100, 700
 """How many labelled lists it takes for each correction to count by about half."""
 _FUSED = "so the fused order stands"
 

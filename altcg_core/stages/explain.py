@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from altcg_core.config.project import Project
-from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.candidates import Candidates, look_up
 from altcg_core.lists.fusion import merge
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.reasons import Reasons
@@ -14,6 +14,7 @@ from altcg_core.stages.pools import batch_reader
 from altcg_core.stages.ranking import ranker_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact
+from altcg_core.store.lists import StoredLists
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Explanation:
     reasons: list[str]
     """Facts about the pair, the most telling first. A last one that starts with "but" is the main difference."""
     contributions: dict[str, float]
-    """What each topic adds to the ranker's score, above the average of the listing's pool. Empty with no ranker."""
+    """What each topic adds to the score, above the average of the listing's pool. Empty with no ranker."""
 
 
 # A feature belongs to the first topic whose pattern it matches.
@@ -59,7 +60,7 @@ class Explainer:
         if "ranker" in lists.inputs:
             steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}
             self._ranker = ranker_of(project, lists.input("ranker"), graph, steps)
-        self._batch_of = batch_reader(project, pool)
+        self._batch_of, self._stored = batch_reader(project, pool), StoredLists(lists.path)
 
     def explain(self, shown: Candidates) -> list[Explanation]:
         """An explanation for each pair of one listing's list, which may also hold homes from outside its pool."""
@@ -67,8 +68,7 @@ class Explainer:
             return []
         batch = self._batch_of(shown.references)
         pool = merge([batch.pairs, shown], add=False)[0]
-        pairs = shown.locate_in(pool)
-        added = self._contributions(PairBatch(pool, batch.sources), pairs)
+        added = self._contributions(PairBatch(pool, batch.sources), shown)
         ranks = {name: shown.locate_in(lists) + 1 for name, lists in batch.sources.items()}
         return [
             Explanation(
@@ -76,11 +76,15 @@ class Explainer:
                 reasons,
                 {topic: float(values[place]) for topic, values in added.items()},
             )
-            for place, reasons in enumerate(self._reasons.of(pool, pairs))
+            for place, reasons in enumerate(self._reasons.of(pool, shown.locate_in(pool)))
         ]
 
-    def _contributions(self, batch: PairBatch, pairs: np.ndarray) -> dict[str, np.ndarray]:
+    def _contributions(self, pool: PairBatch, shown: Candidates) -> dict[str, np.ndarray]:
+        if not self._ranker:
+            return {}
         by_topic: dict[str, np.ndarray] = {}
-        for feature, values in self._ranker.contributions(batch, pairs).items() if self._ranker else ():
+        for feature, values in self._ranker.contributions(pool, shown.locate_in(pool.pairs)).items():
             by_topic[topic_of(feature)] = by_topic.get(topic_of(feature), 0) + values
-        return by_topic
+        stored, ranked = self._stored.read(shown.references), self._ranker.score(PairBatch(shown, pool.sources))
+        moved = look_up(stored.scores, shown.locate_in(stored), np.nan) - ranked.scores
+        return by_topic | {"boosts and slate": np.nan_to_num(moved)}

@@ -1,6 +1,7 @@
 """The report, studies and backfills, through the command line and in a real browser."""
 
 import json
+import re
 import shutil
 
 import mlflow
@@ -50,9 +51,30 @@ def test_the_report_opens_offline_and_users_text_stays_text(home, tmp_path, page
     )
     assert "This data is simulated" in page.inner_text("body")
     assert page.locator("h3", has_text=TITLE).count() == 3
-    assert page.locator(".xtick", has_text=TITLE).count() > 0
+    assert page.locator(".ytick", has_text=TITLE).count() > 0
     assert page.locator(".js-plotly-plot").count() == 12
     assert faults == []
+
+
+OVERPRINTS = """plot => {
+  const texts = [...plot.querySelectorAll("text")].filter(text => text.textContent.trim());
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  return texts.flatMap((a, i) => texts.slice(0, i)
+    .filter(b => meet(a.getBoundingClientRect(), b.getBoundingClientRect()))
+    .map(b => [a.textContent, b.textContent]));
+}"""
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_no_text_is_overprinted_and_every_plot_has_room(home, page, width):
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto((home / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for plot in page.locator(".js-plotly-plot").all():
+        assert plot.evaluate(OVERPRINTS) == []
+        assert plot.evaluate("plot => plot._fullLayout._size.w") > 150
+    assert not re.search(r"-0\.0+\b", " ".join(page.locator("td, li").all_text_contents()))
 
 
 def test_mlflow_gets_intervals_segments_each_listing_and_the_report(home, tmp_path):
@@ -79,7 +101,7 @@ def test_lists_without_a_ranker_are_explained_by_their_sources(home):
     )
     why = shown["alternatives"][0]["why"]
     assert (why["sources"], why["contributions"]) == ({"ibknn": 1}, {})
-    assert why["reasons"][0].endswith("looked at both")
+    assert "looked at both" in why["reasons"][0]
 
 
 def test_a_study_builds_its_variants_on_a_sample(home, tmp_path):

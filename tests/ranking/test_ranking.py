@@ -128,7 +128,7 @@ def test_features_are_matched_by_name_and_absent_ones_are_not_used(tmp_path):
     train([training_examples(100)], Recipe(trees=5), 0, 1, tmp_path)
     assert lgb.Booster(model_file=tmp_path / MODEL_FILE).feature_name() == ["signal", "noise"]
     for names in (["signal", "noise"], ["noise", "signal"]):
-        ranked = Ranker(tmp_path / MODEL_FILE, Given(names)).rank(PairBatch(training_examples(1).pairs, {}), 5)
+        ranked = Ranker(tmp_path, Given(names)).score(PairBatch(training_examples(1).pairs, {})).top(5)
         assert set(ranked.rows % 7) == {6}
 
 
