@@ -12,6 +12,7 @@ from altcg_core.evaluation import findings, overlap
 from altcg_core.evaluation.exposure import exposure_measures, gini, lorenz
 from altcg_core.evaluation.intervals import compare, intervals
 from altcg_core.evaluation.metrics import inverse_propensities, per_listing
+from altcg_core.evaluation.report.verdict import ReportSubject, verdict
 from altcg_core.evaluation.segments import segments
 from tests.builders import catalog_of, lists_of, view_of
 
@@ -49,6 +50,17 @@ def test_verdicts():
     values = pd.DataFrame({"old": base, "up": base + 0.001, "down": base - 0.001, "noise": base[::-1], "same": base})
     assert compare(values, "old").verdict.tolist() == ["", "better", "worse", *["no clear difference"] * 2]
     assert compare(values[:5], "old").verdict[1] == "too few listings"
+
+
+def test_the_verdict_names_every_system_that_ties_and_how_many_listings_were_judged():
+    base = np.linspace(0.1, 0.9, 33)
+    values = pd.DataFrame({"best": base, "a": base[::-1] - 0.01, "b": base[::-1] - 0.02, "close": base - 0.001})
+    table = compare(values, "best")
+    tables = {"leader": table, "overall": table.assign(truth="booked", metric="recall@10"), "exposure": pd.DataFrame()}
+    subject = ReportSubject(list(values), "best", "best", "booked", 10, "", "", "", 3_483, 0, 0, False, [])
+    headline, sentences = verdict(subject, tables)
+    assert headline == "No clear difference between best, a and b"
+    assert "33 of the 3,483 listings" in sentences[1]
 
 
 def test_segments_by_volume_age_and_market():
@@ -98,7 +110,7 @@ def test_weighted_recall_counts_rarely_shown_listings_more():
 def contest():
     recall = pd.DataFrame({"old": [0, 0.5, 1, 0.2, np.nan], "new": [1, 0.5, 0.4, 0.1, np.nan]})
     lengths = pd.DataFrame({"old": [0, 5, 5, 5, 0], "new": [9, 9, 9, 9, 0]})
-    return findings.Contest(lambda name: lengths if name == "length" else recall, "old", "co_session", 100)
+    return findings.SystemScores(lambda name: lengths if name == "length" else recall, "old", "co_session", 100)
 
 
 def test_the_shared_population_leaves_out_cold_listings_which_are_reported_apart(contest):
@@ -116,7 +128,7 @@ def test_who_got_worse(contest):
 
 def test_a_sample_is_checked_against_the_whole():
     recall = pd.DataFrame({"whole": [0.2, 0.4, 0.9], "sampled": [0.1, 0.1, np.nan]})
-    row = findings.sample_check(findings.Contest(lambda _: recall, "whole", "booked", 10)).iloc[0]
+    row = findings.sample_check(findings.SystemScores(lambda _: recall, "whole", "booked", 10)).iloc[0]
     assert (row.system, row.value, row.everyone, row.judged) == ("whole", pytest.approx(0.3), pytest.approx(0.5), 2)
 
 

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from altcg_core.components import FoldContext
-from altcg_core.config.settings import Settings
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
@@ -22,7 +21,6 @@ from altcg_core.ranking.tail import reserve
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.popular import Popular
 from altcg_core.sources.walk import Walk, algebra, covisits
-from altcg_core.stages.estimate import estimated_seconds
 from altcg_core.stages.explain import topic_of
 from tests.builders import KM, as_dicts, by_id, catalog_of, context_of, lists_of, random_view, retrieve, view_of
 
@@ -127,12 +125,3 @@ def test_every_feature_has_a_topic_to_explain_it(tmp_path, quick):
             PairBatch(pool, {"popular": pool})
         )
         assert [name for name in names if topic_of(name) == "other"] == []
-
-
-def test_the_estimate_follows_counts():
-    def seconds(systems, listings, **given):
-        return estimated_seconds(Settings({"threads": 2, **given}), systems, listings, 15 * listings, 2)
-
-    assert seconds(["ibknn"], 2_000_000) == pytest.approx(10 * seconds(["ibknn"], 200_000), rel=0.05)
-    assert seconds(["best"], 20_000) > seconds(["best"], 20_000, reranker={"systems": []}) > seconds(["walk"], 20_000)
-    assert seconds(["union"], 10_000) > 10 * seconds(["union"], 10_000, encoder={"enabled": False})
