@@ -51,10 +51,13 @@ def train(
         return BuildResult(summary, [f"Too little history to train a ranker ({lists} labelled lists), {_FUSED}."])
 
     def subset(held: bool) -> _Subset:
-        chosen = [(part, part.pairs.each(part.held_out == held)) for part in parts]
-        matrices = [as_matrix(p.columns.items(), names, len(rows))[:, rows] for p, rows in chosen if rows.any()]
         own = pairs.take(np.flatnonzero((validating == held) & (pairs.lengths > 0)))
-        return _Subset(own, names, np.ascontiguousarray(np.hstack(matrices)), SoftmaxLoss(own, recipe.label_gain))
+        matrix, filled = np.empty((len(names), len(own.rows)), np.float32), 0
+        for part in parts:
+            rows = part.pairs.each(part.held_out == held)
+            matrix[:, filled : filled + rows.sum()] = as_matrix(part.columns.items(), names, len(rows))[:, rows]
+            filled += rows.sum()
+        return _Subset(own, names, matrix, SoftmaxLoss(own, recipe.label_gain))
 
     evidence, result = lists * event_weight, BuildResult()
     linear = LinearModel(PRIOR, evidence / (evidence + _TREE_EVIDENCE)) if recipe.prior else LinearModel()

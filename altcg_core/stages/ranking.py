@@ -1,8 +1,9 @@
 """From a pool to a system's finished lists: the ranker, boosts, the slate, and the rules on order."""
 
-import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -42,18 +43,16 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
         return pool
 
     def write(folder: Path) -> BuildResult:
-        references, ranked = all_references(pool), LazyFunction(_ranked, project, system, pool, model, steps)
-        make: ListMaker = ranked
-        if system.slate:
-            # Exposure depends on every list, so all are ranked and set aside before any is finished.
-            (waiting := folder / "ranked").mkdir()
-            stored = write_lists(waiting, references, ranked, settings.workers, "ranked")
-            make = LazyFunction(_slated, project, graph, waiting, _adjustments(project, graph, stored))
-        make = LazyFunction(_cut, project, system, graph, make)
-        result = store_lists(project, folder, graph, references, make, system.sources)
-        if system.slate:
-            shutil.rmtree(waiting)
-        return result
+        references, ranking = all_references(pool), partial(_ranked, project, system, pool, model, steps)
+        if not system.slate:
+            make = LazyFunction(_cut, project, system, graph, ranking)
+            return store_lists(project, folder, graph, references, make, system.sources)
+        # Exposure depends on every list, so all are ranked and set aside before any is finished.
+        with TemporaryDirectory(dir=folder) as waiting:
+            ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
+            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked))
+            make = LazyFunction(_cut, project, system, graph, slating)
+            return store_lists(project, folder, graph, references, make, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
@@ -120,10 +119,10 @@ def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) 
     return lambda shard: fairness.adjusted(stored.read(shard), added, catalog, slate)
 
 
-def _cut(project: Project, system: System, graph: Artifact, make: Callable[[np.ndarray], Candidates]) -> ListMaker:
+def _cut(project: Project, system: System, graph: Artifact, prepare: Callable[[], ListMaker]) -> ListMaker:
     """Lists after the rules on order that the user chose, which therefore have the last word."""
     view, per_host = load_view(graph.path), project.settings.of(Rules).max_per_host
-    tail = in_tail(view) if system.tail_share else None
+    make, tail = prepare(), in_tail(view) if system.tail_share else None
 
     def finished(shard: np.ndarray) -> Candidates:
         lists = make(shard) if tail is None else reserve(make(shard), tail, system.tail_share)
