@@ -2,8 +2,9 @@
 
 import csv
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import unquote
@@ -87,15 +88,21 @@ def format_of(part: Part, encoding: str) -> Format | None:
     return (found or ("json" if text.startswith("{") else "csv")) if text else None
 
 
-def unpacked(parts: Iterable[Part], scratch: Path) -> list[Part]:
-    """The parts, with each archive replaced by its files and each workbook by a CSV file."""
+def unpacked(parts: Iterable[Part], scratch: Path, is_column: Callable[[str], bool]) -> list[Part]:
+    """The parts, with each archive replaced by its files and each workbook by a CSV file.
+
+    `is_column` tells the names of the table's columns, which show the sheet that holds it.
+    """
     plain = []
     for number, part in enumerate(parts):
         suffix, folder = suffix_of(part.path.name), scratch / f"unpacked-{number}"
         if suffix in _CONTAINERS:
             folder.mkdir(parents=True, exist_ok=True)
             with explained_failures("read", part.label):
-                plain += unpacked(_extract(part, folder), folder) if suffix == ".zip" else [_sheet(part, folder)]
+                if suffix == ".zip":
+                    plain += unpacked(_extract(part, folder), folder, is_column)
+                else:
+                    plain.append(_sheet(part, folder, is_column))
         else:
             plain.append(part)
     return plain
@@ -117,18 +124,23 @@ def _extract(part: Part, folder: Path) -> list[Part]:
         ]
 
 
-def _sheet(part: Part, folder: Path) -> Part:
+def _sheet(part: Part, folder: Path, is_column: Callable[[str], bool]) -> Part:
     with needs_extra("excel", f"Reading {part.label}"):
         from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(part.path) as workbook:
         sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names}
-    filled = {name: sheet for name, sheet in sheets.items() if sheet.height}
-    if len(filled) > 1:
-        raise AltcgError(f"{part.label} has the sheets {', '.join(map(repr, filled))}. Keep just the table's sheet.")
+    columns = {
+        name: max(sum(is_column(str(cell)) for cell in row) for row in islice(sheet.iter_rows(), limits.HEADER_LINES))
+        for name, sheet in sheets.items()
+        if sheet.height
+    }
+    fitting = [name for name in columns if columns[name] == max(columns.values())]
+    if len(fitting) > 1:
+        raise AltcgError(f"{part.label} has the sheets {', '.join(map(repr, fitting))}. Keep just the table's sheet.")
     with (folder / "sheet.csv").open("w", encoding="utf-8", newline="") as file:
-        for sheet in filled.values():
-            csv.writer(file).writerows(map(_cell_text, row) for row in sheet.iter_rows())
+        for name in fitting:
+            csv.writer(file).writerows(map(_cell_text, row) for row in sheets[name].iter_rows())
     return replace(part, path=folder / "sheet.csv", encoding="utf-8")
 
 

@@ -78,7 +78,7 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings, listin
             case "text" if name == "room_type":
                 sql = room_type(column)
             case "text":
-                sql = f"{column.sql}::VARCHAR" if name == "title" else with_plain_spaces(f"{column.sql}::VARCHAR")
+                sql = with_plain_spaces(f"{column.sql}::VARCHAR")
             case "list":
                 sql = column.sql
         typed[name] = f"CASE WHEN {column.sql} IS NOT NULL THEN {sql} END"

@@ -38,6 +38,7 @@ def workbook(*rows):
     book = openpyxl.Workbook()
     for row in rows:
         book.active.append(row)
+    book.create_sheet("Notes", 0).append(["Exported by", "title"])
     book.save(saved := io.BytesIO())
     return saved.getvalue()
 
@@ -127,7 +128,7 @@ def test_a_workbook_keeps_its_numbers_and_times(read, refused):
     header = ["listing_id", "price", "latitude", "longitude", "listed_at", "active"]
     result = read({"listings.xlsx": workbook(header, [12, 1.125, -33.123456789, 151, datetime(2024, 3, 4, 5), True])})
     assert [result[name][0] for name in header] == ["12", 1.125, -33.123456789, 151, datetime(2024, 3, 4, 5), True]
-    refused({"listings.xlsx": workbook(["listing_id"], [1234567890123456789])}, "rounded")
+    refused({"listings.xlsx": workbook(["listing_id", "city"], [1234567890123456789, "Oslo"])}, "rounded")
 
 
 TRACKED = [{"who": "u", "timestamp": "2024-01-01", "properties": {"product": {"id": 7}, "guests": 2}}]

@@ -69,7 +69,7 @@ class LocalFiles(Location):
 
     @cached_property
     def _unpacked(self) -> list[Part]:
-        return unpacked(self._files, self._request.scratch)
+        return unpacked(self._files, self._request.scratch, self._request.is_wanted)
 
 
 class StoredObjects(Location):
@@ -104,7 +104,7 @@ class StoredObjects(Location):
         self._request.scratch.mkdir(parents=True, exist_ok=True)
         with explained_failures("read", self._url), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             copies = list(pool.map(self._copy, range(len(self._tags)), self._tags))
-        return unpacked(copies, self._request.scratch)
+        return unpacked(copies, self._request.scratch, self._request.is_wanted)
 
     def _tag(self, name: str) -> str:
         with self._store.open_input_file(self._paths[name]) as file:
