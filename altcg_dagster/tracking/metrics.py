@@ -38,7 +38,7 @@ def of_findings(findings: Artifact, system: str) -> Curves:
         f"intervals/{row.truth}/{row.metric}/{name}": getattr(row, name) for row in own("overall") for name in _BOUNDS
     }
     for row in own("segments"):
-        prefix = f"segments/{truth}/{row.kind}/{_segment_name(row.segment)}"
+        prefix = f"segments/{truth}/{row.kind}/{segment_name(row.segment)}"
         metrics |= {f"{prefix}/{row.metric}": row.value, f"{prefix}/judged": row.judged}
     exposure = (
         tables["exposure"].set_index("system").filter(["catalog_coverage", "novelty", "long_tail_exposure", "gini"])
@@ -61,7 +61,7 @@ def of_work(lists: Artifact, reranker: Artifact | None) -> Curves:
     return metrics
 
 
-def _segment_name(segment: str) -> str:
+def segment_name(segment: str) -> str:
     """MLflow takes letters of any script, but few signs. A name that loses some gets a hash, so that none collide."""
     readable = re.sub(r"(?<=\d)\+$", "_or_more", segment)
     allowed = re.sub(r"[^\w -]+", "_", readable)[:80]
