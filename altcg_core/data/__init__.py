@@ -1,1 +1,4 @@
-"""Reading and checking input, the as-of view, and what happened after a cutoff."""
+"""The marketplace's data: reading it, what was known at a cutoff (the as-of view), and what happened afterwards.
+
+It may import `store`, `lists` and `runtime`.
+"""

@@ -16,7 +16,7 @@ _MOST_BITS = 256
 
 
 class AmenitySets(NamedTuple):
-    """The commonest amenities are bits. The others, of which free text makes thousands, are sorted lists."""
+    """Each listing's amenities: the commonest as bits, and the thousands that free text makes as sorted lists."""
 
     sizes: np.ndarray
     bits: np.ndarray
@@ -47,6 +47,7 @@ def coded_amenities(amenities: pa.ChunkedArray) -> tuple[np.ndarray, pa.Dictiona
 
 
 def amenity_sets(matrix: sp.csr_array) -> AmenitySets:
+    """Packs the matrix of `amenity_matrix` for the kernels that count shared amenities."""
     words = max(1, -(-min(matrix.shape[1], _MOST_BITS) // 64))
     bits = _pack(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), words)
     rare = matrix[:, _MOST_BITS:]

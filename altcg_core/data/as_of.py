@@ -22,26 +22,30 @@ _ROW_GROUP, _COMPARED = 65_536, 20_000
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The catalog as it was on one day, and the file that holds it, perhaps with other days."""
+
     day: date
     file: Path
 
 
 def snapshot_sizes(listings: Path) -> dict[date | None, int]:
+    """The number of listings of each snapshot in a file. An undated catalog's day is None."""
     days = pq.read_table(listings, columns=["snapshot_date"])["snapshot_date"]
     return {row["values"]: row["counts"] for row in pc.value_counts(days).to_pylist()}
 
 
 def snapshot_size(snapshot: Snapshot) -> int:
+    """The number of listings in a snapshot."""
     return _read(snapshot, ["snapshot_date"]).num_rows
 
 
 def snapshot_days(listings: Path) -> list[date]:
-    """In order. An undated catalog has none."""
+    """The days of a file's snapshots, in order. An undated file has none."""
     return sorted(filter(None, snapshot_sizes(listings)))
 
 
 def snapshots_in_force(snapshots: list[Snapshot], cutoff: datetime) -> list[Snapshot]:
-    """The latest one dated at or before the cutoff, or else the earliest.
+    """The snapshots that give the catalog at a cutoff: the latest one up to then, or else the earliest.
 
     Where the latest lacks most listings of the one before, the dates mark changes rather than whole catalogs,
     and all snapshots up to the cutoff are in force.
@@ -70,7 +74,7 @@ def write_catalog(
     known_until: datetime,
     threads: int,
 ) -> list[str]:
-    """Writes the listings in row order, and returns notices.
+    """Writes the listings as they were known at a cutoff, in row order, and returns notices.
 
     `calendar` is None where it was not yet known. `known_until` is the cutoff, or later for the lists of a site.
     """
@@ -121,7 +125,7 @@ def _read(snapshot: Snapshot, columns: list[str] | None = None) -> pa.Table:
 
 
 def _open_days(calendar: Path | None, ids: pa.Array, today: date) -> pa.Array:
-    """Null for a listing that the calendar says nothing about."""
+    """Each listing's bookable days in the coming year, or null where the calendar says nothing about it."""
     if calendar is None:
         return pa.nulls(len(ids), pa.int64())
     ahead = (pc.field("date") >= today) & (pc.field("date") < today + CALENDAR_HORIZON)

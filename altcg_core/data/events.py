@@ -64,7 +64,7 @@ def microseconds(moment: datetime) -> int:
 
 
 def encode_log(folder: Path, threads: int = 1) -> None:
-    """Turn the ids of the events and impressions into integers once, so that no window has to touch text again."""
+    """Stores the events and impressions with integers for ids, so that no window has to touch text again."""
 
     def column(name: str) -> pa.ChunkedArray:
         return pq.read_table(folder / "events.parquet", columns=[name])[name]

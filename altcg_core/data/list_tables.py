@@ -22,6 +22,7 @@ COLUMNS = pa.schema(
 
 
 def as_table(lists: Candidates, catalog: Catalog, sources: Sequence[str]) -> pa.Table:
+    """One row for each alternative, with `COLUMNS`. `sources` names the lists' tags."""
     ranks = (lists.positions + 1).astype(np.int32)
     ids, credits = catalog.ids, pa.array(sources, pa.string()).take(lists.tags)
     return pa.table([ids.take(lists.owners), ids.take(lists.rows), ranks, lists.scores, credits], schema=COLUMNS)

@@ -17,7 +17,10 @@ _FILE = "production.parquet"
 
 
 def store_production(tables: Path, folder: Path, catalog: Catalog, cutoff: datetime, undated_too: bool) -> None:
-    """The latest lists dated at or before the cutoff. Undated ones could hold a history fold's labels."""
+    """Stores the latest lists that are dated at or before the cutoff, as rows of the catalog.
+
+    Undated lists could hold a history fold's labels, so they are used only with `undated_too`.
+    """
     days = [day for day in snapshot_days(tables / _FILE) if day <= cutoff.date()]
     dated = pc.field("snapshot_date")
     table = pq.read_table(tables / _FILE, filters=dated == days[-1] if days else dated.is_null() & undated_too)
@@ -28,7 +31,7 @@ def store_production(tables: Path, folder: Path, catalog: Catalog, cutoff: datet
 
 
 def load_production(folder: Path, listings: int) -> Candidates:
-    """The score is 1 / rank."""
+    """The lists that `store_production` stored, with 1 / rank as the score."""
     pairs = load_arrays(folder / _FILE)
     offsets, rows = offsets_of(np.bincount(pairs["reference"], minlength=listings)), pairs["candidate"]
     lists = Candidates(np.arange(listings, dtype=np.int32), offsets, rows, rows, np.zeros(len(rows), np.uint8))

@@ -17,11 +17,13 @@ _STABLE_COLUMNS = ["listing_id", "property_type", "city", "title"]
 
 
 class SnapshotHistory:
+    """A home's folder of kept catalogs, one for each day."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self._store = folder, Store(folder)
 
     def keep(self, snapshot: Snapshot, version: str) -> None:
-        """A day has one snapshot of a catalog, so a corrected file replaces the faulty one."""
+        """Stores a copy. A catalog has one snapshot a day, so a corrected file replaces the faulty one."""
 
         def write(folder: Path) -> BuildResult:
             shutil.copyfile(snapshot.file, folder / f"{snapshot.day}_{version}.parquet")
@@ -39,6 +41,7 @@ class SnapshotHistory:
         return of_same_catalog(self._whole([folder for day, folder in self.folders() if day < present.day]), present)
 
     def folders(self) -> list[tuple[date, Path]]:
+        """The day and the folder of every kept snapshot."""
         return [(date.fromisoformat(folder.name[:10]), folder) for folder in self._store.folders()]
 
     def _whole(self, folders: list[Path]) -> list[Snapshot]:
@@ -52,6 +55,7 @@ class SnapshotHistory:
 
 
 def of_same_catalog(snapshots: list[Snapshot], present: Snapshot) -> list[Snapshot]:
+    """Those snapshots that share at least half of their listings with the present one, judging by a sample."""
     if not snapshots:
         return []
     samples = [next(pq.ParquetFile(s.file).iter_batches(_SAMPLE, columns=_STABLE_COLUMNS)) for s in snapshots]

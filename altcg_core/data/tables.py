@@ -20,13 +20,13 @@ _FILTERED_BY = ("snapshot_date", "timestamp")
 
 
 def with_coded_amenities(schema: pa.Schema) -> pa.Schema:
-    """A catalog holds tens of amenities a listing, and codes are far quicker to move than names."""
+    """The schema with amenities as dictionary codes, which are far quicker to move than names."""
     coded = pa.list_(pa.dictionary(pa.int32(), pa.string()))
     return pa.schema([field.with_type(coded) if field.name == "amenities" else field for field in schema])
 
 
 def table_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """Coded amenities are read back as plain names, except by `read_coded`."""
+    """A Parquet writer tuned for these tables. Coded amenities are read back as names, except by `read_coded`."""
     return pq.ParquetWriter(
         file,
         schema,
@@ -38,11 +38,12 @@ def table_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def read_coded(file: Path, columns: list[str] | None = None, where: pc.Expression | None = None) -> pa.Table:
+    """Reads a table with its amenities as dictionary codes."""
     return pq.read_table(file, columns=columns, filters=where, read_dictionary=[_AMENITY], pre_buffer=False)
 
 
 def row_taker(table: pa.Table) -> Callable[[np.ndarray], pa.Table]:
-    """Arrow's own `take` first copies a whole table into one piece, which fails past 2 GB of text."""
+    """A function that gives these rows of the table. Arrow's own `take` fails past 2 GB of text."""
     batches = table.unify_dictionaries().to_batches()
     starts = offsets_of(np.array([len(batch) for batch in batches]))
 

@@ -17,7 +17,7 @@ SEPARATORS = ("|", ";", "\n")
 
 
 def amenity_list(db: Connection, column: Column, snapshot: str, separator: str | None) -> str:
-    """The names as they are written. `snapshot` is SQL for a row's snapshot date."""
+    """SQL for a list of the names as they are written. `snapshot` is SQL for a row's snapshot date."""
     if column.type.endswith("[]"):
         return f"{column.sql}::VARCHAR[]"
     text = f"({column.sql}::VARCHAR)"
@@ -33,7 +33,7 @@ def amenity_list(db: Connection, column: Column, snapshot: str, separator: str |
 
 
 def tidied(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Names are trimmed, and empty or repeated ones dropped. There are few names, so each is looked at once."""
+    """The batch with its amenities trimmed, and without empty or repeated ones."""
     lists = batch["amenities"]
     written = pc.dictionary_encode(pc.list_flatten(lists))
     # A pasted no-break space would make "Hot tub" a second amenity.

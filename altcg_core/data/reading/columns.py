@@ -50,7 +50,7 @@ PRIVATE = ("user_id", "session_id")
 
 
 def name_key(name: str) -> str:
-    """`Listing ID`, `listingId` and `listing_id` are one name."""
+    """A name without case, spaces or punctuation, so that `Listing ID`, `listingId` and `listing_id` are one."""
     return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
 
 

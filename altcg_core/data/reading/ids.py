@@ -24,7 +24,7 @@ class IdSpelling:
 
 
 def catalog_spelling(db: Connection, raw: RawTable) -> IdSpelling:
-    """Looks at the catalog's `cells`."""
+    """How the catalog's `cells` spell its ids."""
     column, snapshot = raw.columns["listing_id"], "snapshot_date" if "snapshot_date" in raw.columns else "NULL"
     ids = f"(SELECT {id_text(column, IdSpelling(has_decimals=True))} AS id, {snapshot} AS day FROM cells)"
     dotted, fractional, lower, upper = first_row(

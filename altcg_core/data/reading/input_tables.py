@@ -177,7 +177,7 @@ class InputTables:
         # Inside Airbnb publishes a short listings.csv and reviews.csv beside the detailed .csv.gz files.
         if len(paths) == 2 and paths[1].name == f"{paths[0].name}.gz":
             detailed = local_location(paths[1], self._request(table), self._hashes)
-            self.locations.setdefault("listings", detailed)
+            self.locations.setdefault("listings", detailed)  # The catalog is sought first, and tells the layout.
             if self.layout == "inside_airbnb":
                 self._passed_over.append(paths[0])
                 return detailed

@@ -12,7 +12,7 @@ TAG = r"</?[a-zA-Z][a-zA-Z0-9:]*(\s[^<>]*)?/?>|<br ?/?$"
 
 
 def plain_text(db: Connection, text: str, relation: str) -> str:
-    """Python decodes each distinct entity of `relation` once, and DuckDB does the replacing."""
+    """SQL for `text` without tags, and with entities decoded. Python decodes each one that `relation` holds."""
     query = (
         f"SELECT DISTINCT unnest(regexp_extract_all({text}, '{ENTITY}')) FROM {relation} WHERE contains({text}, '&')"
     )

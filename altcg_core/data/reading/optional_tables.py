@@ -25,7 +25,7 @@ def read_impressions(db: Connection, raw: RawTable, typed: dict[str, str], targe
 
 
 def read_calendar(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
-    """Of rows that differ only in the price or the limits of a stay, the lowest is kept."""
+    """Keeps one row for each listing and date: of those that differ only in the price or the nights, the lowest."""
     query = _complete_rows(raw, {name: typed[name] for name in COLUMNS["calendar"] if name in typed})
     days = without_repeats(batches_of(db, query), REQUIRED["calendar"])
     return write_table("calendar", _without_conflicts(raw, days), target)

@@ -76,7 +76,7 @@ def partition_of(name: str) -> dict[str, str | None]:
 
 
 def format_of(part: Part, encoding: str) -> Format | None:
-    """None for a part with nothing in it. Athena and BigQuery name no format, so there the first bytes do."""
+    """A part's format, or None if it is empty. Athena and BigQuery name no format, so there the first bytes do."""
     found = _FORMATS.get(suffix_of(part.path.name))
     with part.path.open("rb") as file:
         start = file.read(4)
@@ -145,7 +145,7 @@ def _sheet(part: Part, folder: Path, is_column: Callable[[str], bool]) -> Part:
 
 
 def _cell_text(value: object) -> object:
-    """A workbook holds every number as a float of 15 digits."""
+    """A cell as CSV should hold it. A workbook holds every number as a float of 15 digits."""
     if not isinstance(value, float):
         return value
     # A fourth decimal keeps 1.125 from looking like a number with a thousands mark.

@@ -40,7 +40,7 @@ def as_text(column: Column) -> str:
 
 
 def find_placeholders(db: Connection, raw: RawTable) -> Placeholders:
-    """Looks in the columns that group rows, where a placeholder would join strangers."""
+    """The placeholders of `raw`'s columns that group rows, where one would join strangers."""
     found = {}
     for name, column in raw.columns.items():
         if name not in (*_GROUPING_IDS, *_GROUPING_NAMES):
@@ -58,6 +58,7 @@ def find_placeholders(db: Connection, raw: RawTable) -> Placeholders:
 
 
 def placeholder_notices(raw: RawTable, found: Placeholders) -> list[str]:
+    """What `find_placeholders` found, in words."""
     return [
         f"Placeholders in {name} of {raw.location.name} count as missing: {counted(sum(counts.values()), 'row')} with "
         f"{', '.join(repr(value[:40]) for value in list(counts)[:5])}{', …' if len(counts) > 5 else ''}."

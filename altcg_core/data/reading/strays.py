@@ -37,7 +37,7 @@ class Strays:
 
 
 def remove_strays(db: Connection, raw: RawTable, settings: InputSettings, file: Path, at_gaps: bool) -> Strays:
-    """Rewrites `file` without them. With `at_gaps`, rows beyond a gap go too, and not only impossible times."""
+    """Rewrites `file` without its impossible times, and with `at_gaps` also without the few rows beyond a gap."""
     counts = db.execute(
         f"""SELECT epoch_us(date_trunc('hour', timestamp)) // 3600000000, count(*)
         FROM read_parquet({path_literal(file)}, hive_partitioning = false) GROUP BY ALL ORDER BY ALL"""

@@ -21,7 +21,7 @@ UNSET = r"(0|-1)(\.0+)?|0000-00-00.*"
 
 
 def time(column: Column, date_order: str | None) -> str:
-    """A UTC timestamp, or for a date column the day as it is written."""
+    """SQL over `cells` for a UTC timestamp, or for a date column the day as it is written."""
     value, as_written = column.sql, column.kind == "date"
     if column.type == "FLOAT":
         return column.reject("is a 32-bit float, too coarse for a time. Export timestamps or 64-bit integers.")
@@ -48,7 +48,7 @@ def unless_placeholder(moment: str) -> str:
 
 
 def infer_date_order(db: Connection, raw: RawTable) -> str | None:
-    """The order that a day past the 12th shows, anywhere in the file."""
+    """Whether 01/02/2024 has its day or its month first, as a day past the 12th shows anywhere in the file."""
     dates = " UNION ALL ".join(
         rf"""SELECT {column.sql} AS text FROM cells WHERE regexp_matches({column.sql}, '{LOCAL_DATE}')"""
         for column in raw.columns.values()

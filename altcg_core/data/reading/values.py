@@ -10,9 +10,9 @@ from altcg_core.errors import AltcgError
 
 # "NA" is Namibia and "None" is a cancellation policy, so names and ids have fewer ways of being missing.
 MISSING_NAME = ("", "\\N", "NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>")
-MISSING_VALUE = (
-    *MISSING_NAME, "NA", "na", "None", "none", "NONE", "Null", "NaT", "undefined", "-", "\N{EN DASH}", "\N{EM DASH}",
-)  # fmt: skip
+_DASHES = ("\N{EN DASH}", "\N{EM DASH}")
+MISSING_VALUE = ("", "\\n", "null", "nan", "n/a", "#n/a", "<na>", "na", "none", "nat", "undefined", "-", *_DASHES)
+"""In any letter case."""
 TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
 FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
 BLANKS = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -50,7 +50,9 @@ def create_cells(db: Connection, raw: RawTable, placeholders: Placeholders) -> N
         tidy.append(f"{saved} AS {value}")
         if column.type in ("VARCHAR", "JSON"):
             text = value if column.type == "VARCHAR" else f"trim({as_text(column)})"
-            value = f"CASE WHEN {_is_one_of(text, missing)} THEN NULL ELSE {value} END"
+            value = (
+                f"CASE WHEN {_is_one_of(text, missing, any_case=missing is MISSING_VALUE)} THEN NULL ELSE {value} END"
+            )
         elif column.type in LARGEST_EXACT:
             value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
         nulled.append(f"{value} AS {column.sql}")
@@ -91,10 +93,11 @@ def never_empty(column: Column, sql: str) -> str:
     return f"coalesce({sql}, {empty})"
 
 
-def _is_one_of(text: str, choices: tuple[str, ...]) -> str:
+def _is_one_of(text: str, choices: tuple[str, ...], any_case: bool = False) -> str:
     longest = max(len(choice.encode()) for choice in choices)
     # A long IN list would become a join.
-    return f"(strlen({text}) <= {longest} AND list_contains([{', '.join(map(literal, choices))}], {text}))"
+    compared = f"lower({text})" if any_case else text
+    return f"(strlen({text}) <= {longest} AND list_contains([{', '.join(map(literal, choices))}], {compared}))"
 
 
 def _check_type(column: Column) -> None:

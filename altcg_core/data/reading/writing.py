@@ -13,6 +13,7 @@ BATCH_ROWS = 125_000
 
 
 def select_list(columns: dict[str, str]) -> str:
+    """The part of a SELECT that gives each name its SQL."""
     return ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
 
 
@@ -23,11 +24,15 @@ def absent_columns(db: Connection, table: str) -> dict[str, str]:
 
 
 def batches_of(db: Connection, query: str) -> Iterable[pa.RecordBatch]:
+    """A query's result, a batch at a time."""
     return db.sql(query).to_arrow_reader(BATCH_ROWS)
 
 
 def write_table(table: str, batches: Iterable[pa.RecordBatch], target: Path) -> int:
-    """Returns the number of rows. Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL."""
+    """Writes a stored table, with nulls for the columns that the batches lack, and returns the number of rows.
+
+    Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL.
+    """
     schema, rows = with_coded_amenities(TABLES[table]), 0
     with table_writer(target, schema) as writer:
         for batch in batches:

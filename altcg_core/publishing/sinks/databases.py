@@ -82,7 +82,7 @@ class _DuckdbTable(_Table):
 
 
 class _SqliteTable(_Table):
-    """SQLite has no comments on tables, but it keeps those inside a table's definition."""
+    """A table in SQLite, which has no comments on tables but keeps those inside their definitions."""
 
     def __init__(self, cursor: Any, name: str) -> None:
         super().__init__(cursor, name)
@@ -118,7 +118,7 @@ DIALECTS: dict[str, type[_Table]] = {POSTGRES: _PostgresTable, SQLITE: _SqliteTa
 
 
 def write_to_database(url: str, name: str, tables: Iterable[pa.Table]) -> int:
-    """`name` may be `SCHEMA.TABLE`, except in SQLite. If the process is killed, the database undoes the write."""
+    """Gives the table `name`, or `SCHEMA.TABLE`, these rows. The database undoes a write that is killed."""
     if "\0" in name:
         raise AltcgError("A table's name cannot hold a NUL character.")
     rows, failures = 0, list[BaseException]()

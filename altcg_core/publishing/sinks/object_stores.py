@@ -20,7 +20,7 @@ _MARK = "creator=altcg"
 def write_to_object_store(
     url: str, name: str, tables: Iterable[pa.Table], on_escaped: Callable[[int], None] | None
 ) -> int:
-    """A URL that does not end with a format's extension is a folder, and gets `NAME.parquet`."""
+    """Replaces the object at `url`. A URL that ends with no format's extension is a folder, and gets `NAME.parquet`."""
     from pyarrow.fs import FileSelector
 
     with explained_failures("write to", url):

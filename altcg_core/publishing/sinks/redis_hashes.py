@@ -26,7 +26,7 @@ _AS_JSON = """SELECT reference_id,
 
 
 def write_to_redis(url: str, key: str, tables: Iterable[pa.Table]) -> int:
-    """Afterwards `HGET key LISTING_ID` gives that listing's list as JSON."""
+    """Replaces the hash `key`, so that `HGET key LISTING_ID` gives that listing's list as JSON."""
     with needs_extra("redis", "Redis or Valkey"):
         import redis
 

@@ -42,7 +42,7 @@ def test_rounded_ids_are_refused(refused, files):
 
 
 def test_flags(read):
-    words = ["yes", "T", "1", "TRUE", " y ", "No", "f", "0", "false", "", "NULL"]
+    words = ["yes", "T", "1", "TRUE", " y ", "No", "f", "0", "false", "", "N/a"]
     assert read(catalog(active=words))["active"] == [True] * 5 + [False] * 4 + [None] * 2
 
 

@@ -83,7 +83,7 @@ def _lake_table(
     names_in: Callable[[str], list[str]],
     log_files: Callable[[list[str]], list[Path] | None],
 ) -> Location | None:
-    """None unless the place has a table's log. `names_in` lists the files under one of its folders."""
+    """The Delta or Iceberg table at a place, or None. `names_in` lists the files under one of its folders."""
     delta_log = names_in(_DELTA_LOG)
     iceberg_log = [name for name in names_in(_ICEBERG_LOG) if name.endswith(_ICEBERG_METADATA) or name == _ICEBERG_HINT]
     if not (delta_log or iceberg_log or url.partition("?")[0].endswith(_ICEBERG_METADATA)):
@@ -96,7 +96,7 @@ def _lake_table(
 
 
 def _newest_metadata(url: str, names: list[str]) -> str:
-    """Empty where the library finds it by itself. Files are named like `v12.…` or `00012-…`."""
+    """The Iceberg metadata file with the highest number, or nothing where the library finds it by itself."""
     if not names or _ICEBERG_HINT in names:
         return ""
     numbers = {name: int(re.findall(r"\d+", name + "0")[0]) for name in names}

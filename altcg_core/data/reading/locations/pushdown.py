@@ -57,7 +57,7 @@ class TimeColumn:
 
 
 def time_field(schema: "pa.Schema", request: Request, any_type: bool = False) -> TimeColumn | None:
-    """None where all rows are wanted, or none can be ruled out. With `any_type`, a cell may be a number or text."""
+    """The column by which old rows can be left out, or None. With `any_type`, a cell may be a number or text."""
     from pyarrow import types
 
     fields = [field for field in schema if name_key(field.name) == name_key(request.time_column)]

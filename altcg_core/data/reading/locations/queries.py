@@ -22,7 +22,7 @@ _HASHING_MEMORY_GB = 1
 
 
 class QueryResult(Location):
-    """A database tells no version, so the rows are copied once and the copy is hashed."""
+    """The rows of a query. A database tells no version, so they are copied once and the copy is hashed."""
 
     def __init__(self, table: str, url: str, query: str, folder: Path | None, request: Request) -> None:
         self._table, self._url, self._folder, self._request = table, url, folder, request
@@ -31,7 +31,7 @@ class QueryResult(Location):
         self.label, self.name = f"The query for {table} at {redacted_url(url)}", f"the {table} query"
 
     def version(self) -> Any:
-        """It does not depend on the order of the rows, which a database may change at any time."""
+        """A hash that does not depend on the order of the rows, which a database may change at any time."""
         with connect(self._request.scratch, 2, _HASHING_MEMORY_GB) as db:
             scan = f"read_parquet({path_literal(self._copy)}, hive_partitioning = false)"
             columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
@@ -71,7 +71,7 @@ class QueryResult(Location):
 
 
 def _postgres_column(field: pa.Field) -> str:
-    """The driver gives a type that Arrow lacks, such as `uuid` or `money`, in PostgreSQL's own binary form."""
+    """SQL that selects a column in a type that Arrow has. The driver would give a `uuid`, say, as bytes."""
     column = identifier(field.name)
     type_name = (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode() or getattr(
         field.type, "type_name", ""
@@ -84,7 +84,7 @@ def _postgres_column(field: pa.Field) -> str:
 
 
 def _read_sqlite(cursor: Any, columns: list[str], rows: str) -> pa.RecordBatchReader:
-    """Any cell may have any type, and the driver goes by the first rows. So a made-up first row has the widest."""
+    """Streams the rows behind a made-up one of the widest types: the driver goes by the first, and cells differ."""
     samples = ["NULL", "0", "0.5", "''", "x''"]
     rank = "CASE typeof({}) WHEN 'null' THEN 0 WHEN 'integer' THEN 1 WHEN 'real' THEN 2 WHEN 'text' THEN 3 ELSE 4 END"
     ranks = ", ".join(f"coalesce(max({rank.format(column)}), 0)" for column in columns)
