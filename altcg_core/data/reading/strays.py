@@ -74,7 +74,7 @@ def _possible_hours(
     faults = {
         f"is empty, and every row needs a time. {fix}.": undated,
         f"is before {settings.earliest_event}, as far back as {_day_of(hours[:1])}. {fix}, or change "
-        "input.earliest_event.": sizes[hours < start].sum(),
+        "input.earliest_event. A number is read as epoch seconds or milliseconds.": sizes[hours < start].sum(),
         f"is in the future, after {last_day} and up to {_day_of(hours[-1:])}. {fix}, or change "
         "input.latest_event.": sizes[hours >= stop].sum(),
     }

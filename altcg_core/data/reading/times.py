@@ -39,6 +39,9 @@ def time(column: Column, date_order: str | None) -> str:
     )
     if column.name in (*OPTIONAL, "timestamp"):
         parsed += f", CASE WHEN regexp_full_match({value}::VARCHAR, '{UNSET}') THEN TIMESTAMP '1970-01-01' END"
+    if column.name == "timestamp":  # A number outside every unit's years is a wrong clock's, and so a stray.
+        seconds = f"try_cast(try_cast({value}::VARCHAR AS DOUBLE) AS BIGINT)"
+        parsed += f", CASE WHEN abs({seconds}) < 1e11 THEN make_timestamp(greatest({seconds}, 0) * 1000000) END"
     return f"coalesce({parsed}, {unreadable})::{'DATE' if as_written else 'TIMESTAMP'}"
 
 

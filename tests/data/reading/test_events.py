@@ -63,7 +63,6 @@ def test_day_and_month_order(read, refused):
 @pytest.mark.parametrize(
     ("text", "fix"),
     [
-        ("12345", "epoch seconds"),
         ("1.71E+12", "epoch seconds"),
         ("2024-02-30", "epoch seconds"),
         ("infinity", "epoch seconds"),

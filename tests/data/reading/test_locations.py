@@ -47,7 +47,7 @@ EVENTS = pa.table(
 def in_postgres(request, name, rows):
     server = request.getfixturevalue("postgres")
     server.load(name, rows)
-    return {"url": server.url(), "query": f"select * from {name}; "}
+    return {"url": server.url(), "query": f"select * from {name}; -- all of it\n"}
 
 
 def in_sqlite(request, name, rows):
@@ -179,7 +179,7 @@ def test_postgres_types(postgres, read):
     home = uuid.uuid4()
     query = f"""SELECT '{home}'::uuid AS listing_id, 12345678901234567890::numeric AS host_id, 1.125::numeric AS price,
         ARRAY['Wifi', 'Hot tub'] AS amenities, 'Oslo'::char(9) AS city, '2024-01-01 09:00+09'::timestamptz AS listed_at,
-        '{{"size": {{"beds": 2}}}}'::jsonb AS facts, 3::smallint AS sleeps, NULL AS title, '1 day'::interval AS other"""
+        '{{"size": {{"beds": 2}}}}'::jsonb AS facts, 3::money AS sleeps, NULL AS title, '1 day'::interval AS other"""
     result = read({}, listings={"url": postgres.url(), "query": query, "columns": {"bedrooms": "facts.size.beds"}})
     expected = {
         "listing_id": str(home), "host_id": "12345678901234567890", "price": 1.125, "amenities": ["Wifi", "Hot tub"],

@@ -23,6 +23,7 @@ def log(*times):
     [
         [END + 6 * DAY],
         ["1970-01-01", "0", "2099-01-01", "9999-12-31", "0000-00-00 00:00:00", "0001-01-02", ""],
+        ["86400", "-5", "32503680000"],
         [END + 40 * DAY + timedelta(minutes=step) for step in range(5)] + [END + 400 * DAY],
         [datetime(2001, 1, 1), START - 20 * DAY],
     ],
@@ -73,6 +74,7 @@ def test_many_impossible_times_are_an_error(refused, bad, phrases):
 
 
 def test_a_log_that_is_half_undated_is_an_error(refused):
+    refused(log(45376, 45377), "'timestamp'", "epoch seconds")
     refused(log(START, ""), "'timestamp'", "is empty")
 
 

@@ -1,5 +1,6 @@
 """A table that is the result of a SQL query."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow as pa
 from altcg_core.data.reading.connections.databases import POSTGRES, SQLITE, open_database, scheme_of
 from altcg_core.data.reading.connections.failures import explained_failures
 from altcg_core.data.reading.connections.urls import redacted_url
-from altcg_core.data.reading.database import connect, first_row, identifier, path_literal
+from altcg_core.data.reading.database import connect, first_row, path_literal
 from altcg_core.data.reading.locations.base import Location, Request
 from altcg_core.data.reading.locations.copies import wanted_columns, write_copy
 from altcg_core.data.reading.locations.pushdown import time_field
@@ -19,6 +20,7 @@ from altcg_core.errors import AltcgError
 
 _BACKTICKS = ("bigquery", "databricks", "mysql")
 _HASHING_MEMORY_GB = 1
+_NATIVE_TYPES = "text|boolean|smallint|integer|bigint|real|double precision|date|timestamp.*zone|bytea"
 
 
 class QueryResult(Location):
@@ -26,8 +28,8 @@ class QueryResult(Location):
 
     def __init__(self, table: str, url: str, query: str, folder: Path | None, request: Request) -> None:
         self._table, self._url, self._folder, self._request = table, url, folder, request
-        # The line break ends a comment on the query's last line.
-        self._rows = f"({query.strip().rstrip(';')}\n) AS altcg_rows"
+        unterminated = re.sub(r";(\s|--[^\n']*)*\Z", "", query)
+        self._rows = f"({unterminated}\n) AS altcg_rows"  # The line break ends a comment on the query's last line.
         self.label, self.name = f"The query for {table} at {redacted_url(url)}", f"the {table} query"
 
     def version(self) -> Any:
@@ -56,31 +58,29 @@ class QueryResult(Location):
             times = time_field(schema, self._request, any_type=scheme == SQLITE)
             self.left_out_rows = bool(times)
             rows = self._rows + (f" WHERE {times.sql_filter(quote)}" if times else "")
-            fields = [schema.field(name) for name in wanted_columns(schema, self._request)]
+            columns = [quote + name.replace(quote, 2 * quote) + quote for name in wanted_columns(schema, self._request)]
             if scheme == SQLITE:
-                reader = _read_sqlite(cursor, [identifier(field.name) for field in fields], rows)
+                reader = _read_sqlite(cursor, columns, rows)
             else:
-                columns = [
-                    _postgres_column(field)
-                    if scheme == POSTGRES
-                    else quote + field.name.replace(quote, 2 * quote) + quote
-                    for field in fields
-                ]
+                columns = _in_arrow_types(cursor, columns, self._rows) if scheme == POSTGRES else columns
                 reader = cursor.execute(f"SELECT {', '.join(columns)} FROM {rows}").fetch_record_batch()
             return write_copy(reader, reader.schema, schema.names, self._request)
 
 
-def _postgres_column(field: pa.Field) -> str:
-    """SQL that selects a column in a type that Arrow has. The driver would give a `uuid`, say, as bytes."""
-    column = identifier(field.name)
-    type_name = (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode() or getattr(
-        field.type, "type_name", ""
-    )
-    if type_name in ("numeric", "money"):
-        if field.name.lower().endswith("id"):
-            return f"{column}::numeric::text AS {column}"
-        return f"{column}::numeric::float8 AS {column}"
-    return f"{column}::text AS {column}" if type_name else column
+def _in_arrow_types(cursor: Any, columns: list[str], rows: str) -> list[str]:
+    """SQL for PostgreSQL's columns in types that Arrow has. The driver would give `uuid` as bytes, `money` as cents."""
+    one_row = f"(SELECT) AS one LEFT JOIN (SELECT * FROM {rows} WHERE false) AS nothing ON true"
+    (types,) = cursor.execute(f"SELECT {', '.join(f'pg_typeof({c})::text' for c in columns)} FROM {one_row}").fetchall()
+
+    def selected(column: str, type_: str) -> str:
+        if type_ in ("numeric", "money"):  # A fourth decimal keeps 1.125 from looking like thousands.
+            number = f"{column}::numeric"
+            return f"(CASE scale({number}) WHEN 3 THEN round({number}, 4) ELSE {number} END)::text AS {column}"
+        if re.fullmatch(_NATIVE_TYPES, type_):
+            return column
+        return f"{column}::text{'[]' if type_.endswith('[]') else ''} AS {column}"
+
+    return list(map(selected, columns, types))
 
 
 def _read_sqlite(cursor: Any, columns: list[str], rows: str) -> pa.RecordBatchReader:
