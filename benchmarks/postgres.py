@@ -35,10 +35,13 @@ def run(events: int = 30_000_000, lists: int = 30_000) -> dict:
     with postgres_server() as server:
         url = server.url()
         server.load("events", logged.scanner().to_reader())
+        server.load(
+            "listings", ds.dataset(folder / "listings").to_table(["listing_id"]).group_by("listing_id").aggregate([])
+        )
         server.execute("SELECT count(*) FROM events")  # The first scan of new rows is slower for anyone.
         reading = {
-            "copy": _measured(_copy, folder, url),
-            "whole_read": _measured(_read, folder, url),
+            "copy": _measured(_copy, url),
+            "whole_read": _measured(_read, url),
             "read_sql": _measured(_read_sql, url),
         }
         assert reading["whole_read"]["rows"] == reading["read_sql"]["rows"] == logged.count_rows()
@@ -67,17 +70,18 @@ def _timed(work: Callable[..., int | None], *arguments: object) -> dict:
     return spent | {"memory_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, "rows": rows}
 
 
-def _settings(folder: Path, url: str) -> InputSettings:
-    return InputSettings(listings={"path": str(folder / "listings")}, events={"url": url})
+def _settings(url: str) -> InputSettings:
+    """The catalog has only ids, since pandas reads none."""
+    return InputSettings(listings={"url": url}, events={"url": url})
 
 
-def _copy(folder: Path, url: str) -> None:
-    input_fingerprint(None, _settings(folder, url))
+def _copy(url: str) -> None:
+    input_fingerprint(None, _settings(url))
 
 
-def _read(folder: Path, url: str) -> int:
+def _read(url: str) -> int:
     with tempfile.TemporaryDirectory() as out:
-        return read_input(None, _settings(folder, url), Path(out), THREADS).tables["events"].rows_read
+        return read_input(None, _settings(url), Path(out), THREADS).tables["events"].rows_read
 
 
 def _engine(url: str) -> sqlalchemy.Engine:
