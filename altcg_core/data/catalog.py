@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
+from altcg_core.data.schema import LISTINGS
 from altcg_core.data.tables import read_coded
 from altcg_core.lists.geo import curve_positions, unit_vectors
 from altcg_core.lists.sparse import dense_ranks, offsets_of
@@ -24,7 +25,10 @@ _BULKY = ("title", "description", "amenities")
 
 
 def row_order(table: pa.Table) -> pa.Array:
-    """Along a space-filling curve, then the listings without coordinates by place. The input's order plays no part."""
+    """The order of a catalog's rows: along a space-filling curve, then those without coordinates by place.
+
+    The input's order plays no part.
+    """
     latitude, longitude = (table[name].to_numpy() for name in ("latitude", "longitude"))
     unlocated = np.isnan(latitude)
     curve = pa.array(curve_positions(np.nan_to_num(latitude), np.nan_to_num(longitude)), mask=unlocated)
@@ -42,6 +46,7 @@ class Catalog:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Open a stored catalog. Titles, descriptions and amenities stay on disk until they are asked for."""
         file = folder / FILE
         return cls(pq.read_table(file, columns=[n for n in pq.read_schema(file).names if n not in _BULKY]), file)
 
@@ -78,10 +83,11 @@ class Catalog:
 
     @cached_property
     def ids(self) -> pa.Array:
+        """The public id of each row."""
         return self.table["listing_id"].combine_chunks()
 
     def rows_of(self, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> np.ndarray:
-        """-1 for an id that the catalog does not hold."""
+        """The row of each public id, or -1 for one that the catalog does not hold."""
         if not len(ids):
             return np.empty(0, np.int32)
         wanted = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else pa.array(ids, pa.string())
@@ -89,14 +95,16 @@ class Catalog:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """Unit vectors, NaN without coordinates."""
+        """Each listing's position as a unit vector, NaN without coordinates."""
         return unit_vectors(self.table["latitude"].to_numpy(), self.table["longitude"].to_numpy())
 
     @cached_property
     def located(self) -> np.ndarray:
+        """Whether each listing has coordinates."""
         return ~np.isnan(self.points[:, 0])
 
     def remembered(self, name: str, make: Callable[["Catalog"], np.ndarray]) -> np.ndarray:
+        """An array derived from this catalog, which `make` computes on first use."""
         if (name,) not in self._arrays:
             self._arrays[name,] = make(self)
         return self._arrays[name,]
@@ -104,18 +112,24 @@ class Catalog:
     def number(self, name: str) -> np.ndarray:
         """A numeric or true-or-false column as float32, NaN where missing."""
         if ("number", name) not in self._arrays:
-            self._arrays["number", name] = np.array(self.table[name].cast(pa.float32()).to_numpy())
+            self._arrays["number", name] = np.array(self._column(name).cast(pa.float32()).to_numpy())
         return self._arrays["number", name]
 
     def codes(self, name: str) -> np.ndarray:
         """A text column as integers, -1 where missing. Letter case is ignored, except in ids."""
         if ("codes", name) not in self._arrays:
-            encoded = pc.dictionary_encode(self.table[name]).combine_chunks()
+            encoded = pc.dictionary_encode(self._column(name)).combine_chunks()
             codes = encoded.indices
             if not name.endswith("_id"):
                 codes = pc.dictionary_encode(pc.utf8_lower(encoded.dictionary)).indices.take(codes)
             self._arrays["codes", name] = np.array(codes.fill_null(-1).to_numpy())
         return self._arrays["codes", name]
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        """A catalog that was stored before a column existed has no value in it."""
+        if name in self.table.column_names:
+            return self.table[name]
+        return pa.chunked_array([pa.nulls(len(self), LISTINGS.field(name).type)])
 
     def place(self, level: str) -> np.ndarray:
         """Codes for one of `PLACE_LEVELS` that tell apart places of one name, such as two cities called Paris."""
@@ -127,8 +141,10 @@ class Catalog:
         return self._arrays["place", level]
 
     def amenity_matrix(self) -> tuple[sp.csr_array, list[str]]:
+        """A listings-by-amenities matrix of ones, and the name of each column."""
         return amenity_matrix(self.columns("amenities")["amenities"])
 
     @cached_property
     def amenities(self) -> AmenitySets:
+        """Each listing's amenities, packed for quick overlaps."""
         return amenity_sets(self.amenity_matrix()[0])

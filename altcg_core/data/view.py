@@ -14,6 +14,8 @@ from altcg_core.data.regions import Regions
 from altcg_core.data.windows import Window
 from altcg_core.lists.candidates import Candidates
 
+REVIEW_WEIGHT = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class AsOfView:
@@ -25,13 +27,22 @@ class AsOfView:
     impressions: Impressions = field(default_factory=Impressions)
     stored_graph: Path | None = None
     production: Candidates | None = None
+    events_are_reviews: bool = False
+    """Whether each event is a guest's review of a stay, which says far less about alternatives than browsing does."""
+
+    @property
+    def event_weight(self) -> float:
+        """How much an event says about alternatives, where browsing says 1."""
+        return REVIEW_WEIGHT if self.events_are_reviews else 1.0
 
     @cached_property
     def users(self) -> Graph:
+        """Listings linked to the users who touched them."""
         return self._graph("users", self.events.users)
 
     @cached_property
     def sessions(self) -> Graph:
+        """Listings linked to the sessions that touched them."""
         return self._graph("sessions", self.events.sessions)
 
     @cached_property
@@ -45,6 +56,7 @@ class AsOfView:
 
     @cached_property
     def event_counts(self) -> np.ndarray:
+        """The number of events of each listing."""
         return np.bincount(self.events.rows, minlength=len(self.catalog))
 
     @cached_property
@@ -53,10 +65,11 @@ class AsOfView:
         return self.age_of(self.events.times)
 
     def age_of(self, times: np.ndarray) -> np.ndarray:
+        """The days from each of these times to the cutoff."""
         return ((microseconds(self.window.cutoff) - times) / DAY).astype(np.float32)
 
     def count(self, weights: np.ndarray) -> np.ndarray:
-        """A sum over each listing's events."""
+        """For each listing, the sum of a value over its events."""
         return np.bincount(self.events.rows, weights, len(self.catalog)).astype(np.float32)
 
     def _graph(self, name: str, groups: np.ndarray) -> Graph:

@@ -12,7 +12,7 @@ from altcg_core.sections import Section
 
 
 class Boosts(Section):
-    """Factors on fused scores. 1 changes nothing."""
+    """Factors on a pair's fused score and, after a ranker, on its odds. 1 changes nothing."""
 
     section = "boosts"
 
@@ -30,6 +30,7 @@ class Boosts(Section):
     """The share of booked listings that count as high-conversion."""
 
     def factors(self, view: AsOfView) -> Boost | None:
+        """A function that gives each pair its factor, or None where every factor is 1."""
         if self == Boosts():
             return None
         catalog = view.catalog

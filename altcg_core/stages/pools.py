@@ -13,7 +13,7 @@ from altcg_core.lists.fusion import fuse
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.candidates import WANTED, is_whole, source_reader, store_lists
+from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader, store_lists
 from altcg_core.stages.steps import Artifacts
 from altcg_core.stages.views import load_view
 from altcg_core.store.arrays import load_arrays
@@ -22,10 +22,11 @@ from altcg_core.store.lists import ListMaker, StoredLists
 
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
+    """Store a system's pool for a fold: its sources' lists, merged and cut."""
     listings = graph.input("catalog").result.summary["rows"]
     (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
     used: dict[str, Any] = {
-        "boosts": project.settings.of(Boosts).identity(),
+        "boosts": Boosts(**system.pool_boosts | project.settings.of(Boosts).model_dump(exclude_unset=True)).identity(),
         "fusion": system.fusion,
         "size": size,
         "depth": depth,
@@ -46,20 +47,20 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
 
 
-def wanted_of(lists: Artifact) -> np.ndarray:
+def all_references(lists: Artifact) -> np.ndarray:
     """All the references of a source or a pool, stored or not."""
     source = lists.input(lists.settings["order"][0]) if lists.kind == "pool" else lists
     return load_arrays(source.path / WANTED)["reference"]
 
 
 def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], PairBatch]:
-    """The pairs of a pool or a source, with the sources' own lists, for any of its references."""
+    """A function that gives the pairs of a pool or a source, with each source's own lists, for any references."""
     if lists.kind != "pool":
         read = source_reader(project, lists, lists.settings["depth"])
         return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})
     used = lists.settings
     sources = {name: source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
-    stored, fused = StoredLists(lists.path), None if is_whole(lists) else _fuser(used, lists.input("graph"))
+    stored, fused = StoredLists(lists.path), None if is_fully_stored(lists) else _fuser(used, lists.input("graph"))
 
     def batch(rows: np.ndarray) -> PairBatch:
         found = {name: read(rows) for name, read in sources.items()}

@@ -13,12 +13,13 @@ from altcg_core.data.list_tables import SHOWN
 from altcg_core.data.truth import TRUTHS
 from altcg_core.data.view import AsOfView
 from altcg_core.evaluation import findings, overlap
-from altcg_core.evaluation.exposure import EXPOSURE_K, exposure_measures, lorenz
+from altcg_core.evaluation.exposure import exposure_measures, lorenz
 from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.lists.fusion import Fusion, fuse
+from altcg_core.ranking.slate import TOP
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.arrays import load_arrays
@@ -32,7 +33,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) -> Artifact:
-    """The contenders are the systems, and those of their sources that are not systems of this run themselves."""
+    """Store the tables that compare these systems, and those of their sources that are no system of this run."""
     settings, contenders = project.settings.of(EvaluationSettings), dict(systems)
     for lists in systems.values():
         for name, source in _sources_of(lists).items():
@@ -42,17 +43,17 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
 
     def write(folder: Path) -> BuildResult:
         view = load_view(next(iter(systems.values())).input("graph").path)
-        contest = SystemScores(
+        scores = SystemScores(
             lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k
         )
-        means = contest.headline.dropna().mean()[list(systems)]
+        means = scores.headline.dropna().mean()[list(systems)]
         leader = str(means.fillna(0).idxmax()) if means.notna().any() or "best" not in systems else "best"
-        tables = _comparisons(contest, leader, view) | _exposure(judged, view)
-        tables |= _from_lists(systems, truth, contest) | _stages_and_costs(project, systems, truth, contenders)
+        tables = _comparisons(scores, leader, view) | _exposure(judged, view)
+        tables |= _from_lists(systems, truth, scores) | _stages_and_costs(project, systems, truth, contenders)
         tables["examples"] = _examples(systems[leader], view)
         for name, table in tables.items():
             table.to_parquet(folder / f"{name}.parquet", index=False)
-        judged_listings = len(contest.headline.dropna())
+        judged_listings = len(scores.headline.dropna())
         summary = {
             "rows": sum(map(len, tables.values())),
             "judged": judged_listings,
@@ -69,6 +70,7 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
 
 
 def tables_of(found: Artifact) -> Tables:
+    """The tables that `study` stored, by name."""
     return {file.stem: pd.read_parquet(file) for file in found.path.glob("*.parquet")}
 
 
@@ -86,19 +88,19 @@ def _column(judged: Mapping[str, Artifact], name: str, listings: int) -> pd.Data
     return pd.DataFrame(values.T, columns=list(judged))
 
 
-def _comparisons(contest: SystemScores, leader: str, view: AsOfView) -> Tables:
-    splits, (counts, losers) = segments(view), findings.changes(contest)
+def _comparisons(scores: SystemScores, leader: str, view: AsOfView) -> Tables:
+    splits, (counts, losers) = segments(view), findings.changes(scores)
     if not losers.empty:
         losers = losers.join(view.catalog.describe(losers.row.to_numpy(), ("listing_id", "title")).to_pandas())
     return {
-        "overall": findings.overall(contest),
-        "leader": findings.against_leader(contest, leader),
-        "segments": findings.by_segment(contest, splits),
-        "shared": findings.shared_population(contest, splits["volume"]),
-        "cold_start": findings.cold_start(contest),
+        "overall": findings.overall(scores),
+        "leader": findings.against_leader(scores, leader),
+        "segments": findings.by_segment(scores, splits),
+        "shared": findings.shared_population(scores, splits["volume"]),
+        "cold_start": findings.cold_start(scores),
         "changes": counts,
         "losers": losers,
-        "sample_check": findings.sample_check(contest),
+        "sample_check": findings.sample_check(scores),
     }
 
 
@@ -106,13 +108,15 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
     rows, curves = [], {}
     for name, artifact in judged.items():
         shown = load_arrays(artifact.path / EXPOSURE)["shown"]
-        rows.append({"system": name, **artifact.result.summary["lists"], **exposure_measures(shown, view)})
+        summary = artifact.result.summary
+        found = {m: summary["co_session"].get(m, np.nan) for m in ("cold_recall@10", "cold_shown", "next_recall@10")}
+        rows.append({"system": name, **summary["lists"], **found, **exposure_measures(shown, view)})
         curves[name] = lorenz(shown)
     return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
 
 
-def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: SystemScores) -> Tables:
-    judged, k = contest.headline.dropna().index.to_numpy(np.int32), contest.k
+def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, scores: SystemScores) -> Tables:
+    judged, k = scores.headline.dropna().index.to_numpy(np.int32), scores.k
     # One version of each source, so that nothing but the source or the fusion differs between cells.
     chosen = {name: source for lists in list(systems.values())[::-1] for name, source in _sources_of(lists).items()}
     stored = {name: StoredLists(chosen[name].path) for name in sorted(chosen)}
@@ -121,11 +125,13 @@ def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, contest: Syste
         return {}
     sample = np.sort(np.random.default_rng(0).permutation(judged)[:SAMPLE])
     relevant = StoredLists(truth.path).read(sample)
-    relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[contest.truth])) > 0)
+    relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[scores.truth])) > 0)
     sources = {name: lists.read(sample) for name, lists in stored.items()}
     mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
     pools = {
-        f"{' + '.join(mix)}|{fusion}": overlap.found_by(fuse([sources[name] for name in mix], fusion, k), relevant, k)
+        f"{' + '.join(mix)}|{fusion}": overlap.hits_in_top(
+            fuse([sources[name] for name in mix], fusion, k), relevant, k
+        )
         for mix in mixes
         if len(mix) > 1
         for fusion in get_args(Fusion)
@@ -186,7 +192,7 @@ def _examples(lists: Artifact, view: AsOfView) -> pd.DataFrame:
     for row in dict.fromkeys(
         by_volume[[len(filled) * percent // 100 for percent in (1, 40, 95)]] if len(filled) else ()
     ):
-        rows = np.concatenate([[row], stored.read(np.array([row])).head(EXPOSURE_K).rows])
+        rows = np.concatenate([[row], stored.read(np.array([row])).head(TOP).rows])
         table = view.catalog.describe(rows, (*SHOWN, "latitude", "longitude")).to_pandas()
         tables.append(({"example": row}, table.assign(rank=range(len(rows)), events=view.event_counts[rows])))
     return stacked(tables)

@@ -1,7 +1,7 @@
 """From the history folds' pools to a trained ranker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from altcg_core.components import sections_behind
 from altcg_core.config.project import Project
 from altcg_core.data.references import draw_by_id
-from altcg_core.ranking.examples import examples
+from altcg_core.data.view import REVIEW_WEIGHT
+from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.recipes import Recipe
@@ -27,19 +28,26 @@ from altcg_core.store.lists import StoredLists
 
 @dataclass(frozen=True)
 class HistoryFold:
+    """What a ranker learns from at one earlier cutoff: the pool, what happened next, and its features' steps."""
+
     pool: Artifact
     labels: Artifact
     steps: Artifacts
 
 
 def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Artifact:
+    """Train and store a ranker on the history folds."""
     settings = project.settings
 
     def write(folder: Path) -> BuildResult:
         filled = [fold for fold in folds if fold.labels.input("catalog").settings["needed"]]
         parts = [part for fold in filled for part in _examples(project, recipe, fold, recipe.max_pairs / len(filled))]
         unload_all()
-        return train(parts, recipe, settings.seed, settings.threads, folder)
+        history = folds[0].pool.input("graph").input("events")
+        weight = REVIEW_WEIGHT if history.result.summary["events_are_reviews"] else 1.0
+        result = train(parts, recipe, settings.seed, settings.threads, folder, weight)
+        cutoff = folds[0].labels.settings["end"][:10]
+        return replace(result, notices=[f"At {cutoff}: {notice}" for notice in result.notices])
 
     inputs = {
         f"{role}_{number}": artifact
@@ -61,7 +69,7 @@ def _examples(project: Project, recipe: Recipe, fold: HistoryFold, most_pairs: f
 
     def describe(shard: np.ndarray) -> TrainingPairs:
         batch, rng = batch_of(shard), np.random.default_rng([settings.seed, shard[0]])
-        pairs = examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
+        pairs = sample_examples(batch.pairs, truth.read(shard), catalog, recipe, radius_km, rng)
         # Each shard takes its share of the cap, in whole lists.
         allowance = most_pairs * len(shard) / len(pools.references)
         shuffled = rng.permutation(len(shard))

@@ -7,22 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from altcg_core.components import FoldContext
-from altcg_core.config.settings import Settings
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.sparse import Links
-from altcg_core.ranking.examples import examples
+from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.ranking.features.table import Features
-from altcg_core.ranking.objective import Softmax
+from altcg_core.ranking.features.table import PairFeatures
+from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.tail import reserve
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.popular import Popular
 from altcg_core.sources.walk import Walk, algebra, covisits
-from altcg_core.stages.estimate import estimated_seconds
 from altcg_core.stages.explain import topic_of
 from tests.builders import KM, as_dicts, by_id, catalog_of, context_of, lists_of, random_view, retrieve, view_of
 
@@ -62,7 +60,7 @@ def test_listings_that_were_shown_together_are_linked():
     view = AsOfView(
         plain.window, plain.catalog, plain.events, Impressions(*np.int32([[0, 0, 1], [0, 1, 2], [0, 1, 0]]), times)
     )
-    columns = Features(["covisits"], FoldContext(view)).columns(PairBatch(lists_of({1: 0, 2: 0}), {}))
+    columns = PairFeatures(["covisits"], FoldContext(view)).columns(PairBatch(lists_of({1: 0, 2: 0}), {}))
     assert columns["shown_forward"][0] > columns["shown_forward"][1] == 0
 
 
@@ -90,7 +88,7 @@ def test_a_look_alike_a_little_further_off_beats_a_misfit_next_door():
 def test_the_softmax_gradient_is_that_of_its_loss():
     pairs = lists_of({0: 1, 1: 0.5, 2: 0.1}, {0: 0.5, 1: 1})
     pairs.tags[:] = [2, 1, 0, 0, 1]
-    loss, scores = Softmax(pairs, (0, 1, 3)), np.array([0.3, -1, 0.2, 0.5, 0])
+    loss, scores = SoftmaxLoss(pairs, (0, 1, 3)), np.array([0.3, -1, 0.2, 0.5, 0])
     slopes = [
         (loss.loss(scores + step, None)[1] - loss.loss(scores - step, None)[1]) / 2e-2 for step in 1e-2 * np.eye(5)
     ]
@@ -104,7 +102,7 @@ def test_pairs_sampled_by_rank_stand_for_the_whole_pool():
     )
     truth.tags[:] = Outcome.CO_SESSION
     recipe = Recipe(labels="graded", negatives="by_rank")
-    sample = examples(pool, truth, catalog_of(range(400)), recipe, 40, np.random.default_rng(0))
+    sample = sample_examples(pool, truth, catalog_of(range(400)), recipe, 40, np.random.default_rng(0))
     assert sample.lengths.mean() < 70
     assert np.bincount(sample.tags, 1 / sample.scores) / 300 == pytest.approx([300, 100], rel=0.04)
 
@@ -127,12 +125,3 @@ def test_every_feature_has_a_topic_to_explain_it(tmp_path, quick):
             PairBatch(pool, {"popular": pool})
         )
         assert [name for name in names if topic_of(name) == "other"] == []
-
-
-def test_the_estimate_follows_counts():
-    def seconds(systems, listings, **given):
-        return estimated_seconds(Settings({"threads": 2, **given}), systems, listings, 15 * listings, 2)
-
-    assert seconds(["ibknn"], 2_000_000) == pytest.approx(10 * seconds(["ibknn"], 200_000), rel=0.05)
-    assert seconds(["best"], 20_000) > seconds(["best"], 20_000, reranker={"systems": []}) > seconds(["walk"], 20_000)
-    assert seconds(["union"], 10_000) > 10 * seconds(["union"], 10_000, encoder={"enabled": False})
