@@ -36,7 +36,11 @@ class PublishingSettings(Section):
     """The share of the live lists' catalog, or of their training events, that may be lost. Unset: a tenth of the
     catalog, and 30% of the events."""
     max_coverage_fall: float = Field(0.2, ge=0, le=1)
-    """How far the share of listings that have a list may fall, relative to the live lists'."""
+    """How far the share of listings that have a list may fall, relative to the live lists'. The share of the catalog
+    that is in some top 10 may fall twice as far."""
+    max_slate_rise: float = Field(0.15, ge=0, le=1)
+    """How much may be added to each of three shares: top-10 places that go to misfits, top 10s that one host
+    dominates, and top 10s that hold the biggest hub."""
     max_recall_fall: float = Field(0.3, ge=0, le=1)
     """How far recall@10 may fall, relative to the live lists' on the same listings and sessions."""
     min_listings: int = Field(30, ge=20)

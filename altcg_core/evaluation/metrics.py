@@ -4,7 +4,6 @@ import numpy as np
 
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.comparisons import distance_km
-from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import TRUTHS, Outcome
 from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
@@ -16,7 +15,6 @@ RANKING_METRICS = [f"{metric}@{k}" for metric in ("recall", "ndcg") for k in KS]
 IPW_KS = (10, 100, 300)
 IPW_METRICS = [f"ipw_recall@{k}" for k in IPW_KS]
 COLD_METRICS, NEXT_METRICS = ([f"{kind}_recall@{k}" for k in IPW_KS] for kind in ("cold", "next"))
-_MOST_WEIGHT = 10
 
 PerListing = dict[str, np.ndarray]
 
@@ -68,15 +66,6 @@ def cold_and_next(lists: Candidates, truth: Candidates, steps: Candidates, tail:
                 hits = wanted.reduce(np.add, worth * (places < k))
                 values[f"co_session/{metric}"] = hits / wanted.reduce(np.add, worth)
     return values
-
-
-def inverse_propensities(shown: Impressions, listings: int) -> np.ndarray:
-    """A weight for each listing: 1 for those shown most, and up to 10 for those hardly shown.
-
-    The propensity is the square root of a listing's exposure, which tempers the weights' variance.
-    """
-    exposure = np.bincount(shown.rows, 1 / np.sqrt(shown.places + 1), listings)
-    return 1 / np.sqrt(exposure / exposure.max()).clip(1 / _MOST_WEIGHT)
 
 
 def averages(values: PerListing) -> dict[str, dict[str, float]]:

@@ -1,4 +1,4 @@
-"""The live filters: whether a listing is active, free on the dates, and large enough."""
+"""The live filters: whether a listing is on offer, large enough, and bookable for the dates and the budget."""
 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,21 +17,32 @@ from altcg_core.lists.sparse import group_by
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.jit import kernel
 
+TERMS = ["minimum_nights", "maximum_nights", "price"]
+"""The terms of a stay. The calendar's override the catalog's, and NaN stands for one that is not stated."""
+
 
 class Availability(NamedTuple):
-    """When each catalog row is open. Its closed nights are the runs `closed[offsets[row]:offsets[row + 1]]`."""
+    """When, and on what terms, each catalog row can be booked.
+
+    The calendar is held as runs of nights, each a first and a last night in days since 1970. A row's closed nights
+    are `closed[offsets[row]:offsets[row + 1]]`, and its runs of equal terms are found likewise.
+    """
 
     listed: np.ndarray
     """Whether the newest catalog still holds it."""
     active: np.ndarray
     offsets: np.ndarray
     closed: np.ndarray
-    """The first and the last night of each run, in days since 1970."""
+    usual_terms: np.ndarray
+    term_offsets: np.ndarray
+    term_nights: np.ndarray
+    terms: np.ndarray
 
     @classmethod
     def unrestricted(cls, listings: int) -> "Availability":
-        everyone = np.ones(listings, bool)
-        return cls(everyone, everyone, np.zeros(listings + 1, np.int64), np.empty((0, 2), np.int32))
+        everyone, offsets, runs = np.ones(listings, bool), np.zeros(listings + 1, np.int64), np.empty((0, 2), np.int32)
+        unstated = np.full((listings, len(TERMS)), np.nan, np.float32)
+        return cls(everyone, everyone, offsets, runs, unstated, offsets, runs, unstated[:0])
 
     def without(self, rows: np.ndarray) -> "Availability":
         """With these listings closed for good. A row of -1 is passed over."""
@@ -40,31 +51,51 @@ class Availability(NamedTuple):
         return self._replace(active=active)
 
 
-def read_availability(tables: Path, catalog: Catalog, rules: Rules) -> Availability:
-    """The availability that the newest snapshot and the calendar state. What they do not state closes nothing."""
+def newest_listings(tables: Path, catalog: Catalog, columns: list[str]) -> pa.Table:
+    """These columns of the newest snapshot, for each catalog row. All are null for a listing that has left it."""
     file, dated = tables / "listings.parquet", pc.field("snapshot_date")
     tomorrow = midnight(datetime.now(UTC).date()) + timedelta(days=1)
     newest = snapshots_in_force([Snapshot(day, file) for day in snapshot_days(file)], tomorrow)
     in_force = dated.is_null() | dated.isin(pa.array([snapshot.day for snapshot in newest], pa.date32()))
-    listings = pq.read_table(file, columns=["listing_id", "active", "snapshot_date"], filters=in_force)
+    listings = pq.read_table(file, columns=["listing_id", *columns, "snapshot_date"], filters=in_force)
     listings = listings.sort_by([("snapshot_date", "descending")])
-    found = pc.index_in(catalog.ids, listings["listing_id"].combine_chunks())
-    listed = found.is_valid().to_numpy(zero_copy_only=False)
-    active = listings["active"].take(found).fill_null(True).to_numpy() | (not rules.require_active)
-
-    closed = ds.dataset(tables / "calendar.parquet").to_batches(["listing_id", "date"], ~pc.field("available"))
-    runs = [_runs(batch) for batch in closed if len(batch)]
-    by_row = group_by(catalog.rows_of(pa.chunked_array([ids for ids, _ in runs], pa.string())).copy(), len(catalog))
-    nights = np.concatenate([np.empty((0, 2), np.int32), *(nights for _, nights in runs)])
-    return Availability(listed, listed & active, by_row.offsets, nights[by_row.targets])
+    return listings.take(pc.index_in(catalog.ids, listings["listing_id"].combine_chunks()))
 
 
-def _runs(closed: pa.RecordBatch) -> tuple[pa.Array, np.ndarray]:
-    """The calendar is stored by listing and date."""
-    ids, days = closed["listing_id"], closed["date"].cast(pa.int32()).to_numpy()
-    breaks = np.flatnonzero(pc.not_equal(ids[1:], ids[:-1]).to_numpy(zero_copy_only=False) | (np.diff(days) != 1))
-    firsts, lasts = np.append(0, breaks + 1), np.append(breaks, len(days) - 1)
-    return ids.take(firsts), np.column_stack([days[firsts], days[lasts]])
+def read_availability(tables: Path, catalog: Catalog, rules: Rules) -> Availability:
+    """The availability that the newest snapshot and the calendar state. What they do not state closes nothing."""
+    listings = newest_listings(tables, catalog, ["active", *TERMS])
+    listed = listings["listing_id"].is_valid().to_numpy()
+    active = listed & (listings["active"].fill_null(True).to_numpy() | (not rules.require_active))
+    calendar, is_open = ds.dataset(tables / "calendar.parquet"), pc.field("available")
+    states_terms = pc.field(TERMS[0]).is_valid() | pc.field(TERMS[1]).is_valid() | pc.field(TERMS[2]).is_valid()
+    offsets, closed, _ = _runs(calendar, ~is_open, [], catalog)
+    terms = _runs(calendar, is_open & states_terms, TERMS, catalog)
+    return Availability(listed, active, offsets, closed, _matrix(listings, TERMS), *terms)
+
+
+def _runs(
+    calendar: ds.Dataset, chosen: pc.Expression, columns: list[str], catalog: Catalog
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Runs of the chosen nights in which these columns stay the same: offsets by catalog row, nights and values."""
+    ids, nights, values = [], [np.empty((0, 2), np.int32)], [np.empty((0, len(columns)), np.float32)]
+    for batch in filter(len, calendar.to_batches(["listing_id", "date", *columns], chosen)):  # By listing and date.
+        own, days, stated = batch["listing_id"], batch["date"].cast(pa.int32()).to_numpy(), _matrix(batch, columns)
+        differs = np.diff(np.nan_to_num(stated, nan=-1), axis=0).any(axis=1) | (np.diff(days) != 1)
+        breaks = np.flatnonzero(pc.not_equal(own[1:], own[:-1]).to_numpy(zero_copy_only=False) | differs)
+        firsts, lasts = np.append(0, breaks + 1), np.append(breaks, len(days) - 1)
+        ids.append(own.take(firsts))
+        nights.append(np.column_stack([days[firsts], days[lasts]]))
+        values.append(stated[firsts])
+    by_row = group_by(catalog.rows_of(pa.chunked_array(ids, pa.string())).copy(), len(catalog))
+    return by_row.offsets, np.concatenate(nights)[by_row.targets], np.concatenate(values)[by_row.targets]
+
+
+def _matrix(table: pa.Table | pa.RecordBatch, columns: list[str]) -> np.ndarray:
+    values = np.empty((len(table), len(columns)), np.float32)
+    for place, name in enumerate(columns):
+        values[:, place] = table[name].to_numpy(zero_copy_only=False)
+    return values
 
 
 @kernel
@@ -73,22 +104,42 @@ def passing(
     active: np.ndarray,
     offsets: np.ndarray,
     closed: np.ndarray,
+    usual_terms: np.ndarray,
+    term_offsets: np.ndarray,
+    term_nights: np.ndarray,
+    terms: np.ndarray,
     sleeps: np.ndarray,
     excluded: np.ndarray,
     guests: int,
     check_in: int,
     check_out: int,
+    budget: float,
     most: int,
 ) -> np.ndarray:
-    """The places of the first `most` rows that pass. The night of check-out need not be free."""
-    places, count = np.empty(min(len(rows), most), np.int64), 0
+    """The places of the first `most` rows that pass. Comparisons with NaN are false, so a missing value fails nothing.
+
+    The night of check-out need not be free. The limits on a stay's length are those of its first night.
+    """
+    places, count, nights = np.empty(min(len(rows), most), np.int64), 0, check_out - check_in
     for place, row in enumerate(rows):
         if count == len(places):
             break
         fits = active[row] and not (guests and sleeps[row] < guests) and row not in excluded
-        if fits and check_in < check_out:
+        if fits and nights:
             for run in range(offsets[row], offsets[row + 1]):
                 fits &= closed[run, 0] >= check_out or closed[run, 1] < check_in
+            fewest, longest, usual_price = usual_terms[row]
+            total, unpriced = 0.0, nights
+            for run in range(term_offsets[row], term_offsets[row + 1]):
+                shared = min(term_nights[run, 1] + 1, check_out) - max(term_nights[run, 0], check_in)
+                if shared > 0 and term_nights[run, 0] <= check_in:
+                    fewest = fewest if np.isnan(terms[run, 0]) else terms[run, 0]
+                    longest = longest if np.isnan(terms[run, 1]) else terms[run, 1]
+                if shared > 0 and not np.isnan(terms[run, 2]):
+                    total, unpriced = total + shared * terms[run, 2], unpriced - shared
+            total += 0 if np.isnan(usual_price) else unpriced * usual_price
+            # Exports write 0 for "no longest stay", and prices are rounded to float32.
+            fits &= not (nights < fewest or 0 < longest < nights or total > budget * (1 + 1e-6))
         places[count] = place
         count += fits
     return places[:count]

@@ -54,7 +54,8 @@ def find_lists(
 class FinishedLists:
     """One system's lists, without the listings that must not be shown now, just as the service gives them.
 
-    Blocked listings are always left out. So are delisted ones, except from a backtest, which shows its own day.
+    Blocked listings are always left out, and so are delisted ones. A backtest that is asked for by its cutoff or name
+    shows its own day, so it keeps the homes that its input already knew to be gone.
     """
 
     def __init__(
@@ -77,19 +78,25 @@ class FinishedLists:
         self._published = (
             Publication(self._store.get(live.publications[record.system])) if live and self.is_live else None
         )
-        availability = self._published.availability if self._published else Availability.unrestricted(len(self.catalog))
-        if self.is_live or record.cutoff >= record.log_end:
-            follows_live = production.live and (self.is_live or record.follows_deployment)
-            declaration = production.live.declaration if production.live and follows_live else record.declaration
-            rules = self._published.rules if self._published else Rules(**declaration.settings.get("rules", {}))
-            with closing(CatalogFollower(invocation.project(), declaration)) as follower:
-                try:
-                    availability = follower.current(record.lists, self.catalog, rules, availability)
-                except AltcgError as error:
-                    tell(f"The last good reading of the catalog decides which listings are left out. {error}")
-                    availability = follower.last_good(record.lists, availability)[1]
+        as_built = self._published.availability if self._published else Availability.unrestricted(len(self.catalog))
+        is_backtest = bool(cutoff or experiment or not self.is_live) and record.cutoff < record.log_end
+        now = as_built if is_backtest and not self.is_live else self._available(invocation, production, as_built, tell)
+        now = now._replace(active=now.active | ~as_built.active) if is_backtest else now
         blocked = self.catalog.rows_of(sorted(invocation.blocked(production, record.system)))
-        self._shown = availability.without(blocked).active
+        self._shown = now.without(blocked).active
+
+    def _available(
+        self, invocation: Invocation, production: Production, as_built: Availability, tell: Callable[[str], None]
+    ) -> Availability:
+        record, live = self.record, production.live
+        declaration = live.declaration if live and (self.is_live or record.follows_deployment) else record.declaration
+        rules = self._published.rules if self._published else Rules(**declaration.settings.get("rules", {}))
+        with closing(CatalogFollower(invocation.project(), declaration)) as follower:
+            try:
+                return follower.current(record.lists, self.catalog, rules, as_built)
+            except AltcgError as error:
+                tell(f"The last good reading of the catalog decides which listings are left out. {error}")
+                return follower.last_good(record.lists, as_built)[1]
 
     def read(self, references: np.ndarray) -> Candidates:
         """The lists of these catalog rows, which must be in rising order."""
@@ -101,7 +108,9 @@ class FinishedLists:
             return lists
         is_touched = lists.lengths < stored.lengths
         touched, others = np.flatnonzero(is_touched), np.flatnonzero(~is_touched)
-        both = Candidates.join([self._published.with_order_rules(lists.take(touched)), lists.take(others)])
+        both = Candidates.join(
+            [self._published.with_order_rules(lists.take(touched), stored.take(touched)), lists.take(others)]
+        )
         return both.take(np.argsort(np.concatenate([touched, others])))
 
     def tables(self, k: int | None = None) -> Iterator[pa.Table]:

@@ -47,7 +47,10 @@ class CatalogFollower:
 
     def last_good(self, lists: str, as_built: Availability) -> tuple[str | None, Availability]:
         """The last reading that was accepted for these lists, and the files' stamp then."""
-        with suppress(OSError, BadZipFile, EOFError), np.load(kept_readings(self._home) / f"{lists}.npz") as kept:
+        with (
+            suppress(OSError, BadZipFile, EOFError, KeyError),
+            np.load(kept_readings(self._home) / f"{lists}.npz") as kept,
+        ):
             return str(kept["stamp"]), Availability(*(kept[name] for name in Availability._fields))
         return None, as_built
 

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from altcg_core.config.operations import PublishingSettings
 from altcg_core.config.project import Project
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.windows import WindowSettings
-from altcg_core.publishing.availability import read_availability
+from altcg_core.data.windows import TRAIN_DAYS, WindowSettings
+from altcg_core.publishing.availability import newest_listings
 from altcg_core.publishing.identities import settings_identity
 from altcg_core.publishing.publication import Publication
 from altcg_core.publishing.records import ListsRecord
@@ -98,14 +98,14 @@ def input_is_complete(new: Proposal, live: ListsRecord) -> str | None:
     with suppress(UnreadableError):  # With damaged live lists, only the counts are known.
         published, tables = new.open(live), new.project.home.store.get(new.record.input)
         listed = published.availability.listed
-        was, left = (
-            listed.sum(),
-            (listed & read_availability(tables.path, published.catalog, published.rules).listed).sum(),
-        )
+        is_left = newest_listings(tables.path, published.catalog, [])["listing_id"].is_valid().to_numpy()
+        was, left = listed.sum(), (listed & is_left).sum()
     if new.limits.loses_too_many(was, left):
         return f"The catalog lacks {was - left:,} of the {was:,} live listings (publishing.max_shrinkage)."
     then, now = live.facts, new.record.facts
-    shorter = min(1, now["days"] / max(then["days"], 1)) if now["train_days"] != then["train_days"] else 1
+    # A window is shorter on purpose after a change of settings, and when a sparse log has grown dense.
+    is_meant = now["train_days"] != then["train_days"] or (not now["train_days"] and now["days"] >= TRAIN_DAYS)
+    shorter = min(1, now["days"] / max(then["days"], 1)) if is_meant else 1
     lost, is_empty = then["events"] * shorter - now["events"], not now["events"]
     if lost > then["events"] * shorter * new.limits.max_event_loss and (lost >= new.limits.min_listings or is_empty):
         return f"The training events fall from {then['events']:,} to {now['events']:,} (publishing.max_shrinkage)."
@@ -151,9 +151,39 @@ def recall_holds(new: Proposal, live: ListsRecord) -> str | None:
     return None
 
 
+def slate_holds(new: Proposal, live: ListsRecord) -> str | None:
+    """Misfits, single hosts and the biggest hub have not taken over the top 10s, which still show as many homes."""
+    then, now = live.facts, new.record.facts
+    if new.record.system != live.system or "biggest_hub" not in then or now["listings"] < new.limits.min_listings:
+        return None
+    shares = {
+        "misfits' share of top-10 places": (then["misfit_share"], now["misfit_share"]),
+        "share of top 10s that one host dominates": (then["host_concentration"], now["host_concentration"]),
+        "share of top 10s that hold the biggest hub": [own["biggest_hub"] / own["listings"] for own in (then, now)],
+    }
+    for name, (before, after) in shares.items():
+        if after - before > new.limits.max_slate_rise and (after - before) * now["listings"] >= new.limits.min_listings:
+            return f"The {name} rises from {before:.1%} to {after:.1%} (publishing.max_slate_rise)."
+    was, shown = then["share_shown"], now["share_shown"]
+    if (
+        was - shown > was * 2 * new.limits.max_coverage_fall
+        and (was - shown) * now["listings"] >= new.limits.min_listings
+    ):
+        return f"The share of homes in any top 10 falls from {was:.1%} to {shown:.1%} (publishing.max_coverage_fall)."
+    return None
+
+
 CHECKS: dict[str, Callable[[Proposal, ListsRecord], str | None]] = {
     check.__name__: check
-    for check in (not_rolled_back, input_is_fresh, input_is_complete, same_marketplace, coverage_holds, recall_holds)
+    for check in (
+        not_rolled_back,
+        input_is_fresh,
+        input_is_complete,
+        same_marketplace,
+        coverage_holds,
+        recall_holds,
+        slate_holds,
+    )
 }
 
 

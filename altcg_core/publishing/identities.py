@@ -10,6 +10,7 @@ from altcg_core.data.reading import InputSettings
 from altcg_core.data.references import References
 from altcg_core.data.windows import WindowSettings
 from altcg_core.ranking.boosts import Boosts
+from altcg_core.ranking.slate import Slate
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.code import code_version
@@ -23,7 +24,7 @@ from altcg_core.store.atomic import digest
 def list_settings(settings: Settings, system: str) -> SettingsDict:
     """Every setting that shapes a system's lists, defaults included."""
     own, definition = settings.for_system(system), settings.systems[system]
-    sections: list[type[Section]] = [WindowSettings, References, Rules, Boosts, ServingSettings]
+    sections: list[type[Section]] = [WindowSettings, References, Rules, Boosts, Slate, ServingSettings]
     sections += [RerankerSettings] if is_reranked(own, system) else []
     used = own.identity([*sections, *sections_behind(own.components(system))])
     used["rules"]["max_per_host"] = own.of(Rules).max_per_host

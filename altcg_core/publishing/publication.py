@@ -21,6 +21,7 @@ from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
 from altcg_core.ranking.hosts import cap_hosts
+from altcg_core.ranking.slate import Slate, arrange, vary
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, RerankerNetwork
@@ -78,7 +79,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
         return BuildResult(summary)
 
     used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
-    used |= {"tail_share": settings.systems[system].tail_share}
+    used |= {"tail_share": settings.systems[system].tail_share, "slate": lists.settings.get("slate")}
     return project.home.store.build(KIND, used, {"lists": lists} | ({"reranker": model} if model else {}), write)
 
 
@@ -91,12 +92,15 @@ class Publication:
         self.artifact, self.name, folder = artifact, artifact.name, artifact.path
         used, summary = artifact.settings, artifact.result.summary
         self.system, self.rules, self.tail_share = used["system"], Rules(**used["rules"]), used["tail_share"]
+        self.slate = Slate(**used["slate"]) if used.get("slate") else None
         self.sources = summary["sources"]
         moment = datetime.fromisoformat(summary["cutoff"])
         self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
 
         self.pairs, self.listings = map_group(folder, Pairs, read_only=True), map_group(folder, Listings)
-        self.ids, self.availability = IdIndex(map_group(folder, Ids)), map_group(folder, Availability)
+        self.ids = IdIndex(map_group(folder, Ids))
+        # A publication of format 1 has no terms of stays.
+        self.availability = map_group(folder, Availability, absent=Availability.unrestricted(summary["listings"]))
         self.catalog = Catalog(pa.ipc.open_file(pa.memory_map(str(folder / _CATALOG))).read_all())
         self.network = RerankerNetwork.load(folder) if summary["reranks"] else None
         if self.network:
@@ -104,10 +108,17 @@ class Publication:
 
     @property
     def has_order_rules(self) -> bool:
-        return bool(self.rules.max_per_host or self.tail_share)
+        return bool(self.slate or self.rules.max_per_host or self.tail_share)
 
-    def with_order_rules(self, lists: Candidates) -> Candidates:
-        """Applies the rules about the top of a list again, after filters or re-ranking have changed it."""
+    def with_order_rules(self, lists: Candidates, stored: Candidates | None) -> Candidates:
+        """Applies the rules about the top of a list again, after filters, a refill or re-ranking have changed it.
+
+        `stored` holds the same references' lists as they were built. A listing that is not in the catalog has none.
+        """
+        if self.slate and stored is not None:
+            lists = arrange(lists, self.catalog, self.slate, stored)
+        elif self.slate:
+            lists = vary(lists, self.catalog, self.slate.per_host)
         if self.tail_share:
             lists = reserve(lists, self.listings.tail, self.tail_share)
         return cap_hosts(lists, self.catalog, self.rules.max_per_host) if self.rules.max_per_host else lists

@@ -41,6 +41,9 @@ class Retention:
         whole |= {name for r in (*published, *recent) if r.models for name in r.models.artifacts.values()}
         whole |= {name for r in records if r.backtest for name in (r.backtest.findings, r.backtest.conversion) if name}
         whole |= {self.input} if self.input else set()
+        for record in recent:  # A repeated run finds a model by the folds that it learned from.
+            if record.input == self.input and record.models and record.models.trained == record.cutoff:
+                whole |= self._behind(set(record.models.artifacts.values()))
         for kind in _VERDICTS:
             whole |= {n for n, a in self.artifacts.items() if a.kind == kind and whole >= set(a.inputs.values())}
         self.whole = whole

@@ -129,9 +129,13 @@ class CutoffRun:
             self.record(system, backtest=backtest, models=self.models(system))
         return findings
 
+    def audit(self, system: str) -> dict[str, Any]:
+        """The faults of a system's lists, and the measures of their top 10s."""
+        return evaluation.audit(self.project.for_system(system), self.stages.lists(system)).result.summary
+
     def list_failures(self, system: str) -> dict[str, str]:
         """The reason of each of `LIST_CHECKS` that a system's lists fail."""
-        found = evaluation.audit(self.project.for_system(system), self.stages.lists(system)).result.summary
+        found = self.audit(system)
         return {
             name: ", ".join(f"{found[fault]:,} pairs: {fault.replace('_', ' ')}" for fault in faults) + "."
             for name, faults in LIST_CHECKS.items()
@@ -181,7 +185,7 @@ class CutoffRun:
         record = self.record(system, models=self.models(system))
         # A changing catalog must not hide that the log has stood still.
         since = live.facts["log_end_since"] if live and live.log_end == self.log_end else str(datetime.now(UTC).date())
-        facts = record.facts | {"log_end_since": since}
+        facts = record.facts | self.audit(system) | {"log_end_since": since}
         return record.model_copy(
             update={"publication": self.publication(system).name, "facts": facts, "backtest": None}
         )

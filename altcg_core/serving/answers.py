@@ -65,27 +65,31 @@ class ServedSystem:
             )
         start, stop = published.listings.offsets[reference : reference + 2].tolist()
         rows, scores, tags = published.pairs
-        network = published.network if query.is_personal else None
-        has_order_rules = published.has_order_rules
-        places = self.passing(rows[start:stop], query, stop - start if network or has_order_rules else query.k)
+        network, k, stored = published.network if query.is_personal else None, query.k, rows[start:stop]
+        places = self.passing(stored, query, stop - start if network or published.has_order_rules else k)
         pairs = places + start
         rows, scores, tags = rows[pairs], scores[pairs], tags[pairs]
-        if network or (has_order_rules and len(places) < stop - start):
+        if network or (published.has_order_rules and len(places) < stop - start):
             lists = one_list(reference, rows, scores, tags)
             if network:
                 lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
-            lists = published.with_order_rules(lists)
+            lists = published.with_order_rules(lists, self.stored(reference))
             rows, scores, tags = lists.rows, lists.scores, lists.tags
-        k = query.k
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
-        is_drained = len(rows) < k and len(places) < self.availability.active[published.pairs.rows[start:stop]].sum()
+        is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()
         order: Order = "reranker" if network else "stored"
         return Choice(reference, rows[:k], scores[:k], tags[:k], order, bool(is_drained))
 
+    def stored(self, reference: int) -> Candidates:
+        """A listing's published list, with no filter."""
+        start, stop = self.publication.listings.offsets[reference : reference + 2].tolist()
+        return one_list(reference, *(values[start:stop].copy() for values in self.publication.pairs))
+
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
-        _, active, offsets, closed = self.availability
-        sleeps, excluded = self.publication.listings.sleeps, self._rows_of(filters.exclude)
-        return passing(rows, active, offsets, closed, sleeps, excluded, filters.guests or 0, *filters.stay, most)
+        """The places of the first `most` of these rows that pass the live filters."""
+        known = *self.availability[1:], self.publication.listings.sleeps
+        asked = self._rows_of(filters.exclude), filters.guests or 0, *filters.stay, filters.max_total_price or np.inf
+        return passing(rows, *known, *asked, most)
 
     def _scores(self, network: RerankerNetwork, placed: Candidates, query: Query) -> np.ndarray:
         published, (check_in, check_out) = self.publication, query.stay

@@ -53,7 +53,7 @@ def for_new_listing(live: ServedSystem, listing: pa.Table, filters: Filters) -> 
     """If its id is published already, it is taken for an edit of that listing."""
     own = live.publication.ids.row_of(listing["listing_id"][0].as_py())
     lists = _lookalikes(live, listing, filters, np.array([own]))
-    return _choice(live, lists, filters.k)._replace(reference=-1)
+    return _choice(live, lists, None, filters.k)._replace(reference=-1)
 
 
 def refilled(live: ServedSystem, choice: Choice, filters: Filters) -> Choice:
@@ -63,11 +63,11 @@ def refilled(live: ServedSystem, choice: Choice, filters: Filters) -> Choice:
     below = more.scores - 1 + (choice.scores[-1] if len(choice.scores) else 1)
     columns = zip((choice.rows, choice.scores, choice.tags), (more.rows, below, more.tags), strict=True)
     lists = one_list(choice.reference, *map(np.concatenate, columns))
-    return _choice(live, lists, filters.k)._replace(order=choice.order)
+    return _choice(live, lists, live.stored(choice.reference), filters.k)._replace(order=choice.order)
 
 
-def _choice(live: ServedSystem, lists: Candidates, k: int) -> Choice:
-    best = live.publication.with_order_rules(lists).head(k)
+def _choice(live: ServedSystem, lists: Candidates, stored: Candidates | None, k: int) -> Choice:
+    best = live.publication.with_order_rules(lists, stored).head(k)
     return Choice(int(best.references[0]), best.rows, best.scores, best.tags, "lookalike", False)
 
 

@@ -22,26 +22,34 @@ ListingIds = Annotated[tuple[str, ...], AfterValidator(_few_enough)]
 
 
 class RequestParams(BaseModel):
+    """What every request may name."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     k: int = Field(10, ge=1, le=MAX_K)
     """How many listings to return."""
     system: str | None = None
-    """A published system. By default `best`, or else the first that the last run named."""
+    """A published system. By default `best`, or else the deployment's first."""
 
 
 class Search(RequestParams):
+    """A search for listings."""
+
     q: str = Field("", max_length=200)
     """An id, or part of a title, neighborhood or city."""
 
 
 class Filters(RequestParams):
+    """What the alternatives must pass."""
+
     check_in: date | None = None
-    """With `check_out`: leave out listings whose calendar closes any night of the stay."""
+    """With `check_out`: leave out listings that are closed on a night of the stay, or do not take its length."""
     check_out: date | None = None
     """The day of departure."""
     guests: int | None = Field(None, ge=1, le=MAX_GUESTS)
     """Leave out listings that sleep fewer."""
+    max_total_price: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """With the dates: leave out listings whose nightly prices for the stay add up to more."""
     exclude: ListingIds = ()
     """Ids to leave out. Repeat the parameter, or join ids with commas."""
     details: bool = False
@@ -53,6 +61,8 @@ class Filters(RequestParams):
             raise ValueError("Give both check_in and check_out, or neither")
         if self.check_in and self.check_out and self.check_out <= self.check_in:
             raise ValueError("check_out must be after check_in")
+        if self.max_total_price and not self.check_in:
+            raise ValueError("max_total_price needs check_in and check_out")
         return self
 
     @property
@@ -64,6 +74,8 @@ class Filters(RequestParams):
 
 
 class Query(Filters):
+    """A request for a published listing's alternatives."""
+
     user_id: str | None = None
     """The traveller, whose events up to the publication's cutoff inform the order. It is never logged."""
     viewed: ListingIds = ()

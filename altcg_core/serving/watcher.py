@@ -133,7 +133,9 @@ class Watcher:
         stamp, availability = self._follower.last_good(record.lists, publication.availability)
         # Kernels load on first use, and no traveller should wait for that.
         (example,) = publication.ids.ids_of([int((publication.listings.offsets[1:] > 0).argmax())])
-        ServedSystem(publication, availability, self._follower.input).choose(example, Query(user_id="anyone"))
+        served = ServedSystem(publication, availability, self._follower.input)
+        served.choose(example, Query(user_id="anyone"))
+        publication.with_order_rules(stored := served.stored(publication.ids.row_of(example)), stored)
         self._serve(system, _Opened(publication, files, availability, stamp, blocked))
 
     def _open(self, name: str, files: Stamps) -> Publication:

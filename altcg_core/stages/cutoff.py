@@ -15,6 +15,7 @@ from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, evaluation, folds, pools, ranking, reranking, training
 from altcg_core.stages.input import timeline
+from altcg_core.stages.lineage import is_model
 from altcg_core.stages.steps import prepare
 from altcg_core.stages.truth import build_truth
 from altcg_core.store.artifacts import Artifact
@@ -35,7 +36,7 @@ def _once(stage: Stage) -> Stage:
         if (key := (stage, arguments)) not in self.built:
             self.built[key] = stage(self, *arguments)
             for notice in self.built[key].result.notices:
-                self.tell(notice)
+                self.tell(f"At {self.cutoff}: {notice}" if is_model(self.built[key].kind) else notice)
         return self.built[key]
 
     return cast(Stage, remembered)

@@ -6,6 +6,7 @@ from pathlib import Path
 from altcg_core.config.project import Project
 from altcg_core.data.as_of import snapshot_sizes
 from altcg_core.data.events import encode_log
+from altcg_core.data.pace import Pace, pace_of
 from altcg_core.data.reading import InputReport, InputSettings, open_input
 from altcg_core.data.windows import Timeline, WindowSettings, midnight
 from altcg_core.runtime.memory import trim_memory
@@ -27,7 +28,7 @@ def read_tables(project: Project, since: date | None = None) -> Artifact:
         if not tables.result.summary["since"]:
             break
         days = timeline(project, tables)
-        needed = _first_day_used(project, days.end.date())
+        needed = _first_day_used(project, days.end.date(), days.pace)
         if since and since <= needed and days.first < days.end and days.first.date() <= needed:
             break
         since = needed - _MARGIN if since and since > needed else None
@@ -55,7 +56,7 @@ def report_of(data: Artifact) -> InputReport:
 def timeline(project: Project, data: Artifact) -> Timeline:
     """The days that an `input` artifact's events cover."""
     report = report_of(data)
-    return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings))
+    return Timeline.of(report.first_event, report.last_event, project.settings.of(WindowSettings), pace_of(data.path))
 
 
 def _read(project: Project, since: date | None) -> Artifact:
@@ -85,12 +86,12 @@ def _read(project: Project, since: date | None) -> Artifact:
             return store.build("input", {"fingerprint": tables.fingerprint}, {}, write)
 
 
-def _first_day_used(project: Project, cutoff: date) -> date:
+def _first_day_used(project: Project, cutoff: date, pace: Pace | None = None) -> date:
     """The start of the earliest history fold that any system could learn from at this cutoff, in an endless log."""
     settings = project.settings
     rankers = [
         settings.for_system(name).rankers[system.ranker] for name, system in settings.systems.items() if system.ranker
     ]
     folds = max([2, *(ranker.folds for ranker in rankers)])  # A re-ranker uses two.
-    endless = Timeline(midnight(date.min), midnight(cutoff), settings.of(WindowSettings))
+    endless = Timeline(midnight(date.min), midnight(cutoff), settings.of(WindowSettings), pace)
     return endless.window(cutoff, folds).start.date()

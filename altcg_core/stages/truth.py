@@ -9,7 +9,7 @@ from altcg_core.config.project import Project
 from altcg_core.data.events import bot_notices
 from altcg_core.data.transitions import transitions
 from altcg_core.data.truth import Truth
-from altcg_core.evaluation.metrics import inverse_propensities
+from altcg_core.evaluation.propensities import inverse_propensities
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.workers import Workers

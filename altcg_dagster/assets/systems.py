@@ -117,8 +117,11 @@ def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext)
     _tell_cost_of_tail_share(system, run, judged)
     table, stages = metrics_table(judged), sorted(judged, key=lambda stage: stage != evaluation.FINISHED)
     own = finished_metrics(table)
-    headline = {name: own["co_session"].get(name) for name in (*HEADLINE, "judged")}
-    headline |= {"booked recall@10": own["booked"].get("recall@10"), "coverage": own["lists"].get("coverage")}
+    headline = {name: own["co_session"].get(name) for name in (*HEADLINE, "cold_recall@10", "next_recall@10", "judged")}
+    headline |= {
+        "booked recall@10": own["booked"].get("recall@10"),
+    }
+    headline |= {name: value for name, value in own["lists"].items() if "@" not in name}
     rows = [
         {"stage": s} | {name: judged[s].result.summary["co_session"].get(name) for name in HEADLINE} for s in stages
     ]

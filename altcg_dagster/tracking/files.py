@@ -6,22 +6,22 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.reranking import network
 from altcg_core.stages.evaluation import PER_LISTING
 from altcg_core.stages.lineage import HAS_USER_VECTORS, in_use, is_model
 from altcg_core.stages.views import catalog_of
 from altcg_core.store.artifacts import Artifact
+from altcg_dagster.tracking import ranker_model
 
 
 def save_models(folder: Path, lists: Artifact, reranker: Artifact | None) -> None:
     """Weights with a vector for each user stay out, because `altcg prune` could not erase them there."""
     for model in in_use(lists).values():
-        for file in model.path.glob("model.*") if is_model(model.kind) and model.kind != HAS_USER_VECTORS else ():
-            if file.name == MODEL_FILE:
-                _save_ranker(folder / "ranker", file)
-            else:
-                (folder / model.kind).mkdir(exist_ok=True)
+        if model.kind == "ranker":
+            _save_ranker(folder / "ranker", model)
+        elif is_model(model.kind) and model.kind != HAS_USER_VECTORS:
+            (folder / model.kind).mkdir(exist_ok=True)
+            for file in model.path.glob("model.*"):
                 shutil.copy(file, folder / model.kind)
     if reranker and reranker.result.summary["trained"]:
         _save_reranker(folder / "reranker", reranker)
@@ -33,16 +33,20 @@ def save_per_listing(folder: Path, metrics: Artifact) -> None:
     pq.write_table(named, folder / PER_LISTING, use_dictionary=False, write_statistics=False)
 
 
-def _save_ranker(folder: Path, file: Path) -> None:
-    import lightgbm
+def _save_ranker(folder: Path, ranker: Artifact) -> None:
     import mlflow.lightgbm
-    from mlflow.models import ModelSignature
+    import mlflow.pyfunc
+    from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    booster = lightgbm.Booster(model_file=file)
-    # LightGBM reads columns by position. With a signature, MLflow puts a DataFrame's in order first.
-    signature = ModelSignature(Schema([ColSpec("double", name) for name in booster.feature_name()]))
-    mlflow.lightgbm.save_model(booster, folder, signature=signature, pip_requirements=_pinned("lightgbm"))
+    if not (model := ranker_model.RankerModel(ranker.path)).features:
+        return
+    about = Model(signature=ModelSignature(Schema([ColSpec("double", name) for name in model.features])))
+    if model.trees:
+        mlflow.lightgbm.save_model(model.trees, folder, mlflow_model=about, pip_requirements=_pinned("lightgbm"))
+    shutil.copytree(ranker.path, folder / "data")
+    mlflow.pyfunc.add_to_model(about, ranker_model.__name__, data="data")
+    about.save(folder / "MLmodel")
 
 
 def _save_reranker(folder: Path, model: Artifact) -> None:

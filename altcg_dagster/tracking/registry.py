@@ -18,7 +18,7 @@ ALIAS = "live"
 def register(project: Project, system: str, publication: Artifact, run_id: str) -> None:
     """Adds a version of the system's model: its ranker, or else its run's files. A serving re-ranker is a second."""
     lists, (main, reranker) = publication.input("lists"), _names(project, system)
-    ranked = "ranker" in lists.inputs and lists.input("ranker").result.summary["trees"]
+    ranked = "ranker" in lists.inputs and lists.input("ranker").checksums
     folders = {main: "/ranker" if ranked else ""} | (
         {reranker: "/reranker"} if "reranker" in publication.inputs else {}
     )

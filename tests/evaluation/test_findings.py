@@ -11,7 +11,8 @@ from altcg_core.data.truth import Outcome
 from altcg_core.evaluation import findings, overlap
 from altcg_core.evaluation.exposure import exposure_measures, gini, lorenz
 from altcg_core.evaluation.intervals import compare, intervals
-from altcg_core.evaluation.metrics import inverse_propensities, per_listing
+from altcg_core.evaluation.metrics import per_listing
+from altcg_core.evaluation.propensities import inverse_propensities
 from altcg_core.evaluation.report.verdict import ReportSubject, verdict
 from altcg_core.evaluation.segments import segments
 from tests.builders import catalog_of, lists_of, view_of

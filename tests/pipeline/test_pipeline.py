@@ -23,10 +23,13 @@ from altcg_core.publishing.plans import Invocation
 from altcg_core.runtime.processes import free_port
 from altcg_core.stages import evaluation
 from altcg_core.stages.explain import Explainer
+from altcg_core.stages.features import features_of
+from altcg_core.stages.pools import batch_reader
+from altcg_core.stages.ranking import ranker_of
 from altcg_core.store.home import Home
 from altcg_dagster.tracking.metrics import segment_name
 from tests.builders import altcg, exported, run_json, write_data
-from tests.serving_world import live_of
+from tests.serving_world import live_of, stages_of
 
 CUTOFF = "2025-09-01"
 CONFIG = """
@@ -97,7 +100,8 @@ def test_the_future_row_order_and_threads_change_no_list(built, marketplace, tmp
 
     assert build(tmp_path / "data", tmp_path / "home", "--set", "threads=1") != built[1]
     for system in SYSTEMS:
-        assert_frame_equal(exported(tmp_path / "home", "--system", system), exported(built[0], "--system", system))
+        as_built = "--system", system, "--cutoff", CUTOFF
+        assert_frame_equal(exported(tmp_path / "home", *as_built), exported(built[0], *as_built))
 
 
 def test_a_second_run_builds_and_tracks_nothing_new(built, marketplace):
@@ -114,7 +118,13 @@ def test_mlflow_holds_what_compares_and_links_to_dagster(built):
     run = next(run for run in runs if run.data.tags["system"] == "ensemble")
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert run.data.metrics["co_session/recall_at_10"] == printed["metrics"]["ensemble"]["co_session"]["recall@10"]
-    stages = {"pool/booked/ndcg_at_5", "sources/nearest/distance_km_at_5", "coverage", "seconds/ranker"}
+    stages = {
+        "pool/booked/ndcg_at_10",
+        "sources/nearest/coverage",
+        "distance_km_at_5",
+        "misfit_share",
+        "seconds/ranker",
+    }
     assert stages <= set(run.data.metrics)
     assert (run.data.params["rules.min_rating"], run.data.params["ranker.leaves"]) == ("4.0", "127")
     assert (run.data.tags["data"], len(run.data.tags["data_fingerprint"]) > 15) == ("simulated", True)
@@ -134,6 +144,18 @@ def test_mlflow_holds_what_compares_and_links_to_dagster(built):
         event = instance.get_latest_materialization_event(dg.AssetKey(["systems", "ensemble", "mlflow_run"]))
         assert event.asset_materialization.metadata["mlflow_run"].url.endswith(run.info.run_id)
         assert event.asset_materialization.partition == CUTOFF
+
+
+def test_the_live_model_in_mlflow_scores_as_the_pipeline_does(built, tmp_path):
+    stages, client = stages_of(built[0]), runs_of(built[0])[0]
+    lists, version = stages.lists("best"), client.get_model_version_by_alias("altcg-best", "live")
+    model = mlflow.pyfunc.load_model(client.download_artifacts(version.run_id, "ranker", str(tmp_path)))
+    parts = lists.input("graph"), {"neighbours": lists.input("neighbours")}
+    batch = batch_reader(stages.project, lists.input("pool"))(np.arange(20, dtype=np.int32))
+    columns = features_of(stages.project, stages.ranker("best").settings["recipe"]["features"], *parts).columns(batch)
+    pairs = pd.DataFrame(columns).reindex(columns=model.metadata.get_input_schema().input_names()[::-1])
+    expected = ranker_of(stages.project, stages.ranker("best"), *parts).score(batch).scores
+    np.testing.assert_allclose(model.predict(pairs.astype(float)), expected, atol=1e-4)
 
 
 def test_markets_in_any_script_keep_their_own_metrics():

@@ -52,10 +52,17 @@ def test_a_log_that_goes_back_or_stands_still_is_stale(site):
 
 
 def test_changed_settings_go_through_the_whole_gate(site):
-    assert failing(site, "rules.radius_km=0.1") == {"coverage_holds", "recall_holds"}
+    assert failing(site, "rules.radius_km=0.1") == {"coverage_holds", "recall_holds", "slate_holds"}
     assert failing(site, "rules.radius_km=0.1", system="nearest") == {"coverage_holds"}
     assert "coverage_holds" in site.edit("rules.radius_km = 0.1").altcg("refresh", ok=False).stderr
     assert "rules" not in site.settings()
+
+
+@pytest.mark.parametrize("measure", ["misfit_share", "host_concentration", "biggest_hub"])
+def test_top_10s_that_a_shopper_would_find_far_worse_are_refused(site, measure):
+    with Production.changing(site.invocation().home) as production:
+        production.live.lists["ibknn"].facts[measure] -= 0.2 * (300 if measure == "biggest_hub" else 1)
+    assert (failing(site), failing(site, "publishing.max_slate_rise=0.3")) == ({"slate_holds"}, set())
 
 
 @pytest.mark.parametrize("same_ids", [False, True])

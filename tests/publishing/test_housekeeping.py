@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
@@ -102,8 +103,8 @@ def test_costly_caches_go_only_when_named(small):
     assert not list(cache.glob("*.sqlite"))
 
 
-def test_snapshots_go_once_no_window_needs_them(small):
-    snapshots, file = small.snapshots, read_tables(small).path / "listings.parquet"
+def test_snapshots_go_once_no_window_needs_them(small, tmp_path):
+    snapshots, file = small.snapshots, Path(shutil.copy(read_tables(small).path / "listings.parquet", tmp_path))
     ((today, _),) = snapshots.folders()
     for age in (500, 400, 300, 200, 170, 160, 10):
         snapshots.keep(Snapshot(today - timedelta(age), file), "version")
