@@ -25,7 +25,7 @@ class Pace:
 
     def steps_per_listing(self, start: datetime, stop: datetime) -> float:
         """The steps in `[start, stop)`, for each listing that had an event then."""
-        listings = np.count_nonzero(self._last_seen(stop) >= microseconds(start))
+        listings = int(np.count_nonzero(self._last_seen(stop) >= microseconds(start)))
         return (self._steps_before(stop) - self._steps_before(start)) / max(listings, 1)
 
     def last_part(self, share: float, start: datetime, stop: datetime) -> timedelta | None:

@@ -21,6 +21,7 @@ _PLUMBING = (
 _REGISTRIES = ("altcg_core.sources", "altcg_core.ranking.features")
 """These import every source or feature family. A stage names the ones that it really uses."""
 _DISTRIBUTIONS = {
+    "adbc_driver_duckdb": ("duckdb",),
     "faiss": ("faiss-cpu", "faiss-gpu"),
     "sentence_transformers": ("sentence-transformers", "transformers"),
 }

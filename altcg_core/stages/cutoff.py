@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from altcg_core.components import Component, Step
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
+from altcg_core.data.windows import TRAIN_DAYS
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.reranking.settings import RerankerSettings
@@ -66,8 +67,10 @@ class CutoffStages:
     @_once
     def events(self, fold: int) -> Artifact:
         events = folds.events(self.project, self.tables, self.catalog(fold), self.cutoff, fold)
-        if not (fold or events.result.summary["rows"]) and self.tables.result.summary["events"]:
-            days = timeline(self.project, self.tables)
+        days = timeline(self.project, self.tables)
+        # A sparse log is read further back, but that is no way to reach a log that ended long before the cutoff.
+        is_long_over = (self.cutoff - days.end.date()).days >= (days.settings.train_days or TRAIN_DAYS)
+        if not fold and self.tables.result.summary["events"] and (is_long_over or not events.result.summary["rows"]):
             raise EmptyWindowError(
                 f"There is nothing to learn from at {self.cutoff}: its training window holds no event of a known "
                 f"listing. The log covers {days.first.date()} up to {days.end.date()}. Choose another cutoff, or "

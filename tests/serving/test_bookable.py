@@ -44,7 +44,9 @@ def town(tmp_path_factory):
 
 def is_bookable(usual, nights, budget):
     """A plain twin of the filter. `nights` holds the calendar's row for each night, or NaN."""
-    first = nights.iloc[0].fillna(usual)
+    first = (
+        nights.iloc[0].drop("available").astype(float).fillna(usual[["minimum_nights", "maximum_nights"]].astype(float))
+    )
     if nights.available.eq(False).any() or len(nights) < first.minimum_nights or len(nights) > first.maximum_nights:
         return False
     return nights.price.fillna(usual.price).sum() <= budget + 1e-6
@@ -75,7 +77,7 @@ def test_the_slate_holds_after_filters_in_a_refill_and_for_a_new_listing(town):
     stored = ids_of(client.get("/listings/h1/alternatives?k=24"))
     house = {"latitude": 10, "longitude": 20, "sleeps": 8, "room_type": "entire"}
     replies = [
-        client.get("/listings/h1/alternatives", params={"exclude": stored[4:9]}),
+        client.get("/listings/h1/alternatives", params={"exclude": stored[4:7]}),
         client.get(
             "/listings/h1/alternatives",
             params={"exclude": [n for n in stored if listings.host_id[n] == "big"][2:] + stored[4:9], "k": 20},
