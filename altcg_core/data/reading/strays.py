@@ -37,7 +37,7 @@ class Strays:
 
 
 def remove_strays(db: Connection, raw: RawTable, settings: InputSettings, file: Path, at_gaps: bool) -> Strays:
-    """Rewrites `file` without them. With `at_gaps`, rows beyond a gap go too, and not only impossible times."""
+    """Rewrites `file` without its impossible times, and with `at_gaps` also without the few rows beyond a gap."""
     counts = db.execute(
         f"""SELECT epoch_us(date_trunc('hour', timestamp)) // 3600000000, count(*)
         FROM read_parquet({path_literal(file)}, hive_partitioning = false) GROUP BY ALL ORDER BY ALL"""
@@ -74,7 +74,7 @@ def _possible_hours(
     faults = {
         f"is empty, and every row needs a time. {fix}.": undated,
         f"is before {settings.earliest_event}, as far back as {_day_of(hours[:1])}. {fix}, or change "
-        "input.earliest_event.": sizes[hours < start].sum(),
+        "input.earliest_event. A number is read as epoch seconds or milliseconds.": sizes[hours < start].sum(),
         f"is in the future, after {last_day} and up to {_day_of(hours[-1:])}. {fix}, or change "
         "input.latest_event.": sizes[hours >= stop].sum(),
     }
