@@ -22,8 +22,8 @@ from altcg_core.sources.walk.covisits import plain_counts
 MOST_REASONS = 3
 _CLOSE_KM, _CLOSE_PRICE, _UNCOMMON = 5, 0.2, 0.3
 _USUAL = 0.6  # A place or a room type that more of the pool shares is not worth naming.
-# One traveller who compared the two homes says more than a rare likeness does. A lone review says less.
-_BEHAVIOUR, _CIRCUMSTANCE, _LAST_RESORT = 3.0, 0.5, 0.01
+# One traveller who compared the two homes says more than any likeness does. A lone review says less.
+_BEHAVIOUR, _CIRCUMSTANCE, _LAST_RESORT = 100.0, 0.5, 0.01
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From the history folds' pools to a trained ranker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -45,9 +45,7 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
         unload_all()
         history = folds[0].pool.input("graph").input("events")
         weight = REVIEW_WEIGHT if history.result.summary["events_are_reviews"] else 1.0
-        result = train(parts, recipe, settings.seed, settings.threads, folder, weight)
-        cutoff = folds[0].labels.settings["end"][:10]
-        return replace(result, notices=[f"At {cutoff}: {notice}" for notice in result.notices])
+        return train(parts, recipe, settings.seed, settings.threads, folder, weight)
 
     inputs = {
         f"{role}_{number}": artifact

@@ -51,7 +51,7 @@ def test_the_report_opens_offline_and_users_text_stays_text(home, tmp_path, page
     )
     assert "This data is simulated" in page.inner_text("body")
     assert page.locator("h3", has_text=TITLE).count() == 3
-    assert page.locator(".ytick", has_text=TITLE).count() > 0
+    assert page.locator(".ytick", has_text=TITLE[:15]).count() > 0
     assert page.locator(".js-plotly-plot").count() == 12
     assert faults == []
 

@@ -166,7 +166,7 @@ def _short(name: str) -> str:
 
 
 def _figure(x_title: str, y_title: str) -> go.Figure:
-    axis = {"gridcolor": "#e8eaee", "zeroline": False, "automargin": True}
+    axis = {"gridcolor": "#e8eaee", "zeroline": False, "automargin": True, "ticklabelstandoff": 6}
     return go.Figure(
         layout={
             "template": "none",
