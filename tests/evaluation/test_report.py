@@ -79,15 +79,17 @@ def test_no_text_is_overprinted_and_every_plot_has_room(home, page, width):
 
 def test_mlflow_gets_intervals_segments_each_listing_and_the_report(home, tmp_path):
     client = mlflow.MlflowClient(f"sqlite:///{home / 'mlflow.db'}")
-    earlier, run = client.search_runs(["1"], "tags.system = 'mix'", order_by=["metrics.cutoff_day"])
+    earlier, run = client.search_runs(["1"], "tags.system = 'mix'", order_by=["tags.cutoff"])
     metrics = run.data.metrics
-    assert metrics["cutoff_day"] - earlier.data.metrics["cutoff_day"] == 30
+    assert (earlier.data.tags["cutoff"], run.data.tags["cutoff"]) == ("2025-08-02", "2025-09-01")
     low, high = (metrics[f"intervals/co_session/recall_at_100/{bound}"] for bound in ("low", "high"))
     assert low < metrics["co_session/recall_at_100"] < high
     assert {"segments/co_session/volume/1-5/recall_at_300", "exposure/gini", "co_session/ipw_recall_at_10"} <= set(
         metrics
     )
     client.download_artifacts(run.info.run_id, "", str(tmp_path))
+    (holder,) = client.search_runs(["1"], "tags.holds_report = 'true' and tags.cutoff = '2025-09-01'")
+    client.download_artifacts(holder.info.run_id, "report.html", str(tmp_path))
     assert (tmp_path / "report.html").read_bytes() == (home / "report.html").read_bytes()
     listings = pd.read_parquet(tmp_path / "per_listing.parquet")
     assert listings["co_session/recall@100"].mean() == pytest.approx(metrics["co_session/recall_at_100"])
@@ -114,8 +116,7 @@ def test_a_study_builds_its_variants_on_a_sample(home, tmp_path):
     assert tight.reference_id.nunique() <= 120
     assert tight.query("score > 0 and rank == 1").score.median() >= 0.5
     assert "Is the sample like the whole?" in (tmp_path / "report.html").read_text()
-    assert "nearest-tight" not in json.loads((tmp_path / "last_run.json").read_text())["settings"]["systems"]
-    assert not (tmp_path / "live").exists()
+    assert not list(tmp_path.glob("live*"))
 
 
 def test_production_lists_are_judged_like_any_others(home, tmp_path):

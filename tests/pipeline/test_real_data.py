@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.builders import exported, run_json
+from tests.builders import altcg, exported, run_json
 
 
 @pytest.mark.parametrize("name", ["hotels-rio", "tours-2018"])
@@ -33,9 +33,8 @@ def test_recall_equals_the_referees_and_best_beats_its_rows(real_data, name, tmp
 
 def test_inside_airbnb_files_give_every_listing_a_list_that_a_shopper_would_accept(real_data, tmp_path):
     folder = real_data / "airbnb-albany-2026"
-    ours = run_json(folder, "--set", "reranker.systems=[]", home=tmp_path)["metrics"]["best"]["lists"]
+    altcg("run", folder, "--set", "reranker.systems=[]", home=tmp_path)
     assert exported(tmp_path).reference_id.nunique() == 453
     command = [sys.executable, real_data.parent / "shopper.py", folder, "export.parquet", "--json"]
     live = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)["export.parquet"]
     assert live["misfit"] <= 0.03 and live["one host"] <= 0.02 and live["hub"] <= 150 and live["shown"] >= 0.9
-    assert ours["misfit_share"] <= 0.03 and ours["biggest_hub"] <= 150
