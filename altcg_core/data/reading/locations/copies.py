@@ -26,7 +26,9 @@ def write_copy(batches: Iterable[pa.RecordBatch], schema: pa.Schema, names: Sequ
     def plain(batch: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch([batch[name] if name in types else pa.nulls(len(batch)) for name in names], stored)
 
-    with pq.ParquetWriter(file, stored, compression="lz4", use_dictionary=False, write_statistics=False) as writer:
+    # DuckDB checks a dictionary's values once each. A small limit soon gives up on columns of distinct values.
+    options = {"dictionary_pagesize_limit": 2**16, "write_statistics": False}
+    with pq.ParquetWriter(file, stored, compression="lz4", **options) as writer:
         waiting, rows, size = list[pa.RecordBatch](), 0, 0
         for batch in map(plain, batches):
             waiting, rows, size = [*waiting, batch], rows + len(batch), size + batch.nbytes
