@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.columns import Column, Gathered, Named, as_matrix
+from altcg_core.ranking.columns import Column, ListingColumn, NamedColumns, as_matrix
 from altcg_core.ranking.forest_kernels import (
     BLOCK,
     FIRST_BIN,
@@ -40,7 +40,7 @@ _NODE = np.dtype([("feature", "i4"), ("threshold", "f8"), ("decision", "u1"), ("
 
 
 class Forest:
-    """Gives the scores of `Booster.predict`, up to the best iteration if there is one. Threads may share it.
+    """A fast scorer that gives the scores of `Booster.predict`, up to the best iteration. Threads may share it.
 
     `device` is the setting of that name. A GPU gives the same bits as a CPU.
     """
@@ -72,8 +72,8 @@ class Forest:
             return self._on_device(np.ascontiguousarray(columns))
         return self.predict_named(zip(self.feature_names, columns, strict=True), columns.shape[1])
 
-    def predict_named(self, columns: Named, rows: int) -> np.ndarray:
-        """Each column is binned as it comes, while it is still in cache. One that never comes is missing throughout."""
+    def predict_named(self, columns: NamedColumns, rows: int) -> np.ndarray:
+        """Score columns that come by name, binning each while it is in cache. One that never comes counts as NaN."""
         if self._on_device:
             return self._on_device(as_matrix(columns, self.feature_names, rows))
         bins, waiting = bins_for(self.layout, rows), dict(self._scales)
@@ -85,7 +85,7 @@ class Forest:
         return score(self.layout, bins)[:rows]
 
     def _place(self, column: Column, scale: int, bins: np.ndarray) -> None:
-        if isinstance(column, Gathered):
+        if isinstance(column, ListingColumn):
             known = self._of_listings.get(scale)
             if known is None or known[0] is not column.per_listing:
                 known = self._of_listings[scale] = column.per_listing, self._binned(column.per_listing, scale)
