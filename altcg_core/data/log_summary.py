@@ -1,11 +1,13 @@
 """What `altcg check` says about the log as a whole: how long its sessions are, and who is not a traveller."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from altcg_core.data.as_of import snapshot_sizes
 from altcg_core.data.events import Events, bot_notices, encode_log, microseconds, travellers_of
+from altcg_core.data.pace import Pace
 from altcg_core.data.windows import Timeline
 
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6}
@@ -18,6 +20,7 @@ def describe_log(folder: Path, days: Timeline, threads: int) -> list[str]:
     if not len(log):
         return []
     notices, catalog_size = [_session_lengths(log)], max(snapshot_sizes(folder / "listings.parquet").values())
+    days = replace(days, pace=Pace(lambda: log))
     live = days.window(days.end.date())
     spans = [(live.start, live.cutoff)]
     if cutoff := days.evaluation_cutoff():

@@ -37,7 +37,7 @@ def read_tables(project: Project, since: date | None = None) -> Artifact:
 
 
 def since_for(project: Project, cutoff: date) -> date:
-    """The `since` that lets `read_tables` read just once, if the data ends at or after `cutoff`."""
+    """A `since` for data that ends at or after `cutoff`. With it, a dense and even log is read just once."""
     return _first_day_used(project, cutoff) - _MARGIN
 
 

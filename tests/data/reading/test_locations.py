@@ -33,7 +33,7 @@ from altcg_core.stages.input import read_tables, since_for, timeline
 from altcg_core.store.home import Home
 from tests.servers import BUCKET, PASSWORD
 
-END, DAYS = datetime(2024, 12, 31), 600
+END, DAYS = datetime(2024, 12, 31), 900
 LISTINGS = pa.table({"listing_id": ["007", "7", "c"], "price": [1.125, None, 80], "note": ["x", "y", "z"]})
 EVENTS = pa.table(
     {
@@ -106,8 +106,8 @@ def in_iceberg_on_s3(request, name, rows):
 PLACES = [in_postgres, in_sqlite, in_duckdb, in_delta, in_delta_on_s3, in_parquet_on_s3, in_iceberg, in_iceberg_on_s3]
 
 
-def project_of(tmp_path, **tables):
-    return Project(Home(tmp_path / "home"), Settings({"input": tables}))
+def project_of(tmp_path, train_days=90, **tables):
+    return Project(Home(tmp_path / "home"), Settings({"input": tables, "windows": {"train_days": train_days}}))
 
 
 def stored(data, table):
@@ -118,7 +118,8 @@ def stored(data, table):
 def last_windows(project, data):
     """The events of the present fold and of the earliest that `best` learns from."""
     cutoff = timeline(project, data).end.date()
-    windows = [folds.events(project, data, folds.catalog(project, data, cutoff, n), cutoff, n) for n in (0, 4)]
+    earliest = project.settings.rankers["best"].folds
+    windows = [folds.events(project, data, folds.catalog(project, data, cutoff, n), cutoff, n) for n in (0, earliest)]
     return [(window.settings, Events.load(window.path).times.tolist()) for window in windows]
 
 
@@ -140,10 +141,14 @@ def test_a_source_gives_what_files_give_and_its_changes_are_noticed(place, reque
     assert not [file for file in (tmp_path / "home").rglob("*.json") if "s3cr" in file.read_text()]
 
 
+@pytest.mark.parametrize("train_days", [90, None])  # Unset, the window grows, because this log is sparse.
 @pytest.mark.parametrize("since", [END.date() - timedelta(days=30), date(2030, 1, 1)])
-def test_a_since_that_is_too_late_is_moved_back(since, request, tmp_path):
+def test_a_since_that_is_too_late_is_moved_back(since, train_days, request, tmp_path):
     project = project_of(
-        tmp_path, listings=in_sqlite(request, "listings", LISTINGS), events=in_sqlite(request, "events", EVENTS)
+        tmp_path,
+        train_days,
+        listings=in_sqlite(request, "listings", LISTINGS),
+        events=in_sqlite(request, "events", EVENTS),
     )
     assert last_windows(project, read_tables(project, since)) == last_windows(project, read_tables(project))
 
