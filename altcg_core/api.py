@@ -19,7 +19,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import metrics_table
 from altcg_core.publishing.browse import FinishedLists
 from altcg_core.publishing.deployment import Production
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.serving.queries import Filters, NewListing, Query
 from altcg_core.serving.service import Reply, Service

@@ -11,7 +11,8 @@ import dagster as dg
 from altcg_core.config.settings import read_assignments
 from altcg_core.data.reading import InputSettings
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.home import DEFAULT_HOME

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from altcg_core.publishing.deployment import demo_folder
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 
 LISTINGS, EVENTS = 1_000, 50_000
 NOTICE = f"Using a simulated marketplace of {LISTINGS:,} listings and {EVENTS:,} events. Its figures prove nothing."

@@ -11,7 +11,8 @@ import dagster as dg
 from altcg_core.config.edits import leaves, nested
 from altcg_core.config.settings import as_stored
 from altcg_core.publishing.backtests import finished
-from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import Artifact
@@ -91,7 +92,7 @@ def launched_run(invoke: Callable[[], Invocation], systems: Sequence[str]) -> dg
         chosen = [] if publishes or not run.job_name.startswith("__") else [system_of(key, systems) for key in selected]
         names = config.get("systems") or sorted(set(filter(None, chosen)))
         plan = invocation_for(config).plan(names, publishes and config.get("publish", False), config.get("name"))
-        if not publishes or (leaves(config.get("settings", {})) and not plan.base and not plan.declares):
+        if not publishes or (leaves(config.get("settings", {})) and not plan.base and not plan.replaces_deployment):
             plan = plan.as_experiment()
         plan = replace(plan, force=config.get("force", False), retrain=config.get("retrain", False))
         with plan.project.home.store.in_use():

@@ -14,7 +14,8 @@ import dagster as dg
 from altcg_core.config.operations import HomeSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import finished, report_on
-from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.runs import RefusedError
 from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
@@ -54,7 +55,9 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
         days, context = timeline(plan.project, tables), RunContext(plan, tables, tell, carries=not cutoff)
         end, judged = days.end.date(), cutoff or days.evaluation_cutoff()
         # Settings that are tried at an earlier cutoff go live with the newest data.
-        built = cutoff if cutoff and (plan.publishes_at(cutoff, end) or not plan.declares) else end
+        built = cutoff if cutoff and (plan.publishes_at(cutoff, end) or not plan.replaces_deployment) else end
+        if not plan.publishes_at(built, end):
+            context.plan = plan = plan.as_experiment()
         if not judged and days.first < days.end:
             tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
         if judged and judged != built:
@@ -84,7 +87,7 @@ def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
     with _reading(plan, only_recent=True) as tables:
         end = timeline(plan.project, tables).end.date()
         materialize(
-            RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.is_production
+            RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.may_publish
         )
         return end
 

@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 from altcg_core.config.settings import read_assignments
 from altcg_core.data.simulator import simulate
 from altcg_core.publishing.deployment import Production
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving.app import create_app
 from altcg_core.serving.service import Service
@@ -97,7 +97,7 @@ def street():
 
 
 def client_of(home, *assignments, token=None):
-    service = Service(Invocation.of(home, changes=read_assignments(assignments)))
+    service = Service(Invocation.of(home, overrides=read_assignments(assignments)))
     client = TestClient(create_app(service, token), base_url=f"http://{LOOPBACK}")
     return client, service
 

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from altcg_core.config.settings import read_assignments
 from altcg_core.publishing.deployment import Production
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.serving.app import create_app
 from altcg_core.serving.queries import Query

@@ -75,7 +75,8 @@ def averages(values: PerListing) -> dict[str, dict[str, float]]:
         judged = ~np.isnan(values[f"{name}/{RANKING_METRICS[0]}"])
         means[name] = {}
         if judged.any():
-            present = [metric for metric in (*RANKING_METRICS, *IPW_METRICS) if f"{name}/{metric}" in values]
+            own = [column.removeprefix(f"{name}/") for column in values if column.startswith(f"{name}/")]
+            present = [metric for metric in own if metric not in (*COLD_METRICS, *NEXT_METRICS)]
             means[name] = {m: float(values[f"{name}/{m}"][judged].mean(dtype=np.float64)) for m in present}
             means[name]["judged"] = int(judged.sum())
     if "steps" in values:

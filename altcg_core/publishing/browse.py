@@ -17,7 +17,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.availability import Availability
 from altcg_core.publishing.deployment import Production
 from altcg_core.publishing.following import CatalogFollower
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.rules.hard import Rules
@@ -55,7 +55,7 @@ class FinishedLists:
     """One system's lists, without the listings that must not be shown now, just as the service gives them.
 
     Blocked listings are always left out, and so are delisted ones. A backtest that is asked for by its cutoff or name
-    shows its own day, so it keeps the homes that its input already knew to be gone.
+    shows the listings as they were at its cutoff, but for those that were delisted after it was built.
     """
 
     def __init__(
@@ -93,6 +93,7 @@ class FinishedLists:
         rules = self._published.rules if self._published else Rules(**declaration.settings.get("rules", {}))
         with closing(CatalogFollower(invocation.project(), declaration)) as follower:
             try:
+                follower.stamp(ask_now=True)
                 return follower.current(record.lists, self.catalog, rules, as_built)
             except AltcgError as error:
                 tell(f"The last good reading of the catalog decides which listings are left out. {error}")

@@ -7,7 +7,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.publishing.browse import FinishedLists
 from altcg_core.publishing.deployment import Production
 from altcg_core.publishing.following import CatalogFollower
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.records import ListsRecord
 from altcg_core.publishing.sinks import deliver
 from altcg_core.sections import known_name

@@ -41,9 +41,9 @@ class CatalogFollower:
         self._tables: tuple[str, tempfile.TemporaryDirectory[str]] | None = None
         self._failure: tuple[str, float, Exception] | None = None
 
-    def stamp(self) -> str:
-        """A short text that changes when the files do."""
-        return watched_stamp(self._folder, self.input)
+    def stamp(self, ask_now: bool = False) -> str:
+        """A short text that changes when the tables do. Unless `ask_now`, a server's last answer may stand in."""
+        return watched_stamp(self._folder, self.input, ask_now)
 
     def last_good(self, lists: str, as_built: Availability) -> tuple[str | None, Availability]:
         """The last reading that was accepted for these lists, and the files' stamp then."""

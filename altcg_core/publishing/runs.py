@@ -82,7 +82,7 @@ class CutoffRun:
             experiment=plan.experiment,
             declaration=plan.declaration,
             follows_deployment=plan.follows_deployment,
-            is_change=plan.is_change,
+            is_change=plan.is_change and (plan.replaces_deployment or not plan.may_publish),
             system=system,
             cutoff=self.cutoff,
             at=time.time(),
@@ -162,7 +162,7 @@ class CutoffRun:
         with Production.changing(home) as production:
             live = production.live if production.live and not production.live.is_demo else None
             expected = [plan.declaration.settings, plan.base and plan.base.declaration.settings]
-            if live and not plan.declares and live.declaration.settings not in expected:
+            if live and not plan.replaces_deployment and live.declaration.settings not in expected:
                 raise AltcgError(
                     "The deployment changed during this run, so its lists are not published. Run it again."
                 )
@@ -173,7 +173,11 @@ class CutoffRun:
             if any(reasons.values()):
                 raise RefusedError(reasons)
             before_swap()
-            kept = live.lists if live and not plan.declares else {}
+            for system in plan.retired:
+                self.tell(
+                    f"{system} is not among the published systems, so it is retired. `altcg rollback` undoes that."
+                )
+            kept = live.lists if live and not plan.replaces_deployment else {}
             lists = kept | {name: self._proposed(name, live.lists.get(name) if live else None) for name in plan.systems}
             is_demo = Path(plan.declaration.data or "").is_relative_to(demo_folder(home))
             deployment = Deployment(declaration=plan.declaration, lists={}, is_demo=is_demo).with_lists(lists)
@@ -213,7 +217,7 @@ class CutoffRun:
 
     def _live_lists(self) -> Artifact | None:
         base, own = self.plan.base, self.project.settings
-        if not base or base.is_demo or self.plan.is_production or not self.plan.is_change:
+        if not base or base.is_demo or self.plan.may_publish or not self.plan.is_change:
             return None
         system = next((name for name in self.plan.systems if name in base.lists), base.declaration.default_system)
         settings = Settings(

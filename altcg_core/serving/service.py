@@ -13,7 +13,7 @@ from altcg_core.data.catalog import Catalog
 from altcg_core.data.list_tables import SHOWN
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import distances_km
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication, plain_rows
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.lookalikes import for_new_listing, read_listing, refilled

@@ -12,7 +12,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.publishing.availability import Availability
 from altcg_core.publishing.deployment import Deployment, Production
 from altcg_core.publishing.following import CatalogFollower
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication
 from altcg_core.publishing.records import ListsRecord
 from altcg_core.serving.answers import NotFoundError, ServedSystem, UnavailableError

@@ -25,7 +25,15 @@ def add_data(factory: AssetFactory) -> None:
     about = "The interaction graph: listings linked to the users and sessions that touched them."
     add(GRAPH, about, [EVENTS], lambda run, _: run.stages.graph(0), [folds.graph], kinds={"parquet"})
     about = "What travellers did after the cutoff. It judges the lists."
-    add(TRUTH, about, [TABLES, CATALOG], lambda run, _: run.stages.truth(0), [build_truth], kinds={"parquet"})
+    add(
+        TRUTH,
+        about,
+        [TABLES, CATALOG],
+        lambda run, _: run.stages.truth(0),
+        [build_truth],
+        kinds={"parquet"},
+        group_name="outcomes",
+    )
 
 
 def _tables(run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:

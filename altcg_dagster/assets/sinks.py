@@ -6,7 +6,7 @@ from collections.abc import Callable
 import dagster as dg
 
 from altcg_core.publishing.delivery import deliver_to_sink, sink_version
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_dagster.assets.factory import IO_MANAGER
 from altcg_dagster.assets.keys import LIVE_LISTS, sink_key
 

@@ -6,7 +6,7 @@ import dagster as dg
 
 from altcg_core.publishing.delivery import sink_version
 from altcg_core.publishing.deployment import Production
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_dagster.assets.graph import job
 from altcg_dagster.assets.keys import sink_key
 

@@ -9,7 +9,8 @@ import dagster as dg
 
 from altcg_core.config.operations import RefreshSettings
 from altcg_core.publishing.backtests import backtest_identity, backtests, changes_since, due
-from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.versions import full_test_window, in_brief, version_of
 from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
@@ -57,7 +58,7 @@ def triggers(
         description="Each day, builds lists from the newest data and publishes them through the gate.",
     )
     def daily_refresh(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        if not (plan := invoke().plan()).is_production:
+        if not (plan := invoke().plan()).may_publish:
             return dg.SkipReason("This server has other settings than the deployment.")
         if context.instance_ref:
             fail_abandoned_runs(context.instance)

@@ -17,7 +17,7 @@ from altcg_core.runtime.processes import exit_on_terminate
 
 if TYPE_CHECKING:
     from altcg_core.config.project import Project
-    from altcg_core.publishing.plans import Invocation
+    from altcg_core.publishing.invocation import Invocation
 
 FOLDER, FILE = click.Path(file_okay=False, path_type=Path), click.Path(dir_okay=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
@@ -55,7 +55,7 @@ class Common:
     def invocation(self, data: Path | None = None, **days: int | None) -> "Invocation":
         """`days` are the options that stand for settings of `[windows]`."""
         from altcg_core.config.settings import merged, read_assignments
-        from altcg_core.publishing.plans import Invocation
+        from altcg_core.publishing.invocation import Invocation
 
         changes = read_assignments(self.assignments)
         if folder := data or changes.get("data"):

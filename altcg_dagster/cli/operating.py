@@ -12,7 +12,7 @@ from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, pr
 from altcg_dagster.cli.results import about_experiment
 
 if TYPE_CHECKING:
-    from altcg_core.publishing.plans import Invocation
+    from altcg_core.publishing.invocation import Invocation
 
 
 @click.command()
@@ -26,7 +26,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
     from altcg_dagster import runs
 
     runs.refresh(plan, notices())
-    if plan.is_production:
+    if plan.may_publish:
         _announce(invocation)
     else:
         click.echo(about_experiment(plan))
@@ -40,7 +40,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
 def publish(common: Common, experiment: str | None, systems: tuple[str, ...], retrain: bool, force: bool) -> None:
     """Make an EXPERIMENT the deployment, with lists from the newest data, through the gate.
 
-    By default it is the latest experiment since the deployment last changed, or else all that altcg.toml says.
+    By default it is the latest experiment since the deployment last changed, or else the edits of altcg.toml.
     """
     invocation, tell = common.invocation(), notices()
     plan = replace(invocation.plan_to_publish(experiment, systems), retrain=retrain, force=force)

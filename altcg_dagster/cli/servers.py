@@ -21,6 +21,8 @@ PORT = click.IntRange(1, 65_535)
 @common_options
 def ui(common: Common, dagster_port: int, mlflow_port: int) -> None:
     """Open Dagster and MLflow together, on loopback."""
+    from altcg_core.data.reading import InputSettings
+    from altcg_core.publishing.records import records_of
     from altcg_core.runtime.processes import LOOPBACK, local_server
     from altcg_core.stages.input import read_tables
     from altcg_dagster.demo_data import NOTICE, with_demo_data
@@ -35,7 +37,8 @@ def ui(common: Common, dagster_port: int, mlflow_port: int) -> None:
         project = with_demo_data(common.invocation()).project()
     home, uri = project.home, tracking_uri(project)
     with suppress(AltcgError):  # The partitions follow the log, and Dagster would not wait for a large one.
-        read_tables(project)
+        if not project.settings.of(InputSettings).events.is_remote or not records_of(home):
+            read_tables(project)
     open_instance(home).dispose()  # Sets it up, and closes the runs that died with the last daemon.
     with tracking_store(project) as (_, experiment):
         runs = f"{runs_address(project, experiment)}?workflowType=machine_learning"

@@ -7,10 +7,10 @@ from altcg_core.config.settings import SettingsDict
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtests, changes_since
 from altcg_core.publishing.deployment import Production
-from altcg_core.publishing.plans import Invocation, experiments
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import experiments
 from altcg_core.publishing.records import records_of
 from altcg_core.publishing.versions import in_brief
-from altcg_core.stages.input import read_tables
 from altcg_dagster.cli.common import table
 
 _MOST_EXPERIMENTS = 10
@@ -37,7 +37,7 @@ def status_of(invocation: Invocation) -> Iterator[str]:
     yield from [table(rows)] * bool(rows)
     if (plan := invocation.plan()).project.has_data and (judged := backtests(plan)):
         with invocation.home.store.in_use():
-            tables = read_tables(plan.project)
+            tables = plan.read_recent(min(judged))
             changes = {cutoff: changes_since(record, plan.project, tables) for cutoff, record in judged.items()}
         yield table(
             [

@@ -73,7 +73,7 @@ class Tracker:
         """The name says which settings are not the defaults, and ends in a hash that tells the rest apart."""
         changes = self._changes()
         brief = [change.split("=")[0].rpartition(".")[2] + change[change.index("=") :] for change in changes]
-        words = [self._system, str(self._run.cutoff), *(word[:_LONGEST_CHANGE] for word in brief[:_CHANGES_IN_A_NAME])]
+        words = [self._system, *(word[:_LONGEST_CHANGE] for word in brief[:_CHANGES_IN_A_NAME]), str(self._run.cutoff)]
         note = [
             f"The lists of {self._system} at {self._run.cutoff}, from {self._tags['data']} data, "
             f"in the experiment {self._tags['experiment']}. [The Dagster run]({self._tags['dagster_run_url']})",

@@ -19,7 +19,7 @@ from altcg_core.config.settings import Settings
 from altcg_core.data.schema import MARKETPLACE_TABLES
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.browse import FinishedLists
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import free_port
 from altcg_core.stages import evaluation
 from altcg_core.stages.explain import Explainer
@@ -129,7 +129,7 @@ def test_mlflow_holds_what_compares_and_links_to_dagster(built):
     assert (run.data.params["rules.min_rating"], run.data.params["ranker.leaves"]) == ("4.0", "127")
     assert (run.data.tags["data"], len(run.data.tags["data_fingerprint"]) > 15) == ("simulated", True)
     assert next(iter(run.data.metrics)).count("/") == 1 and len(run.data.metrics) < 250
-    assert "k=50" in run.data.tags["mlflow.note.content"] and run.info.run_name.startswith(f"ensemble {CUTOFF} ")
+    assert "k=50" in run.data.tags["mlflow.note.content"] and re.match(f"ensemble .*=.* {CUTOFF} #", run.info.run_name)
     logged = client.get_metric_history(run.info.run_id, "co_session/recall_at_10")[0].timestamp
     assert run.info.start_time + 1_000 * run.data.metrics["seconds/total"] < logged <= run.info.end_time
 

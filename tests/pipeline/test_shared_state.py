@@ -2,51 +2,27 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import mlflow
 import psycopg2
-import pytest
 
-from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
+from altcg_core.runtime.processes import free_port, local_server
 from altcg_core.store.home import Home
 from altcg_dagster.instance import dagster_home
 from tests.builders import altcg
+from tests.servers import postgres  # noqa: F401
 from tests.serving_world import live_of
 
 RECIPE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().partition("## Shared state")[2]
 
 
-@pytest.fixture
-def postgres(monkeypatch):
-    found = [*filter(None, [shutil.which("postgres")]), *Path("/usr/lib/postgresql").glob("*/bin/postgres")]
-    if not found:
-        pytest.skip("PostgreSQL is not installed")
-    programs, port = Path(found[0]).resolve().parent, free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        if owner := "nobody" if os.getuid() == 0 else None:  # It refuses to run as root.
-            shutil.chown(folder, owner)
-
-        def run(program, *arguments):
-            subprocess.run([programs / program, "-D", f"{folder}/db", *arguments], check=True, user=owner, cwd=folder)
-
-        run("initdb", "--username", "altcg", "--auth", "trust", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-F -h {LOOPBACK} -p {port} -k {folder}")
-        try:
-            path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
-            for name, value in {"PGUSER": "altcg", "PGHOST": LOOPBACK, "PGPORT": str(port), "PATH": path}.items():
-                monkeypatch.setenv(name, value)
-            yield
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
-
-
-def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, marketplace, tmp_path, monkeypatch):
+def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, marketplace, tmp_path, monkeypatch):  # noqa: F811
     server, storage, exports = re.findall(r"```\w+\n(.*?)```", RECIPE, re.DOTALL)
+    path = os.pathsep.join([str(postgres.programs), str(Path(sys.executable).parent), os.environ["PATH"]])
+    for name, value in (postgres.environment | {"PATH": path}).items():
+        monkeypatch.setenv(name, value)
     home, port = tmp_path / "home", free_port()
     monkeypatch.setenv("PORT", str(port))
     monkeypatch.chdir(tmp_path)

@@ -64,6 +64,9 @@ def test_an_experiment_is_compared_with_the_live_system_exported_by_name_and_pub
     site.altcg("run", "--set", "rules.radius_km=8", "--cutoff", OLD)
     site.altcg("publish", "near")
     assert (pairs(site.exported()), site.settings()["rules"]) == (tried, {"radius_km": 5})
+    assert "near" not in site.altcg("status").stdout
+    site.altcg("refresh", "--set", "rules.radius_km=6")
+    assert site.invocation().plan_to_publish(None).changes == ["rules.radius_km=6"]
     site.altcg("rollback")
     assert pairs(site.exported()) == before and "rules" not in site.settings()
 
@@ -99,6 +102,10 @@ def test_another_config_file_is_an_experiment_and_none_means_the_deployments(sit
     site.edit("rules.radius_km = 30")
     altcg("refresh", home=site.home)
     assert site.settings()["rules"] == {"radius_km": 30}
+    altcg("publish", "--set", "threads=1", "--config", other, home=site.home)
+    assert site.settings()["rules"] == {"radius_km": 20} and "threads" not in site.settings()
+    plan = site.edit("rules = { radius_km = 30, min_rating = 1 }").invocation().plan()
+    assert plan.may_publish and plan.declaration.settings["rules"] == {"radius_km": 20, "min_rating": 1}
 
 
 def test_systems_join_by_publishing_and_leave_by_retiring(site):

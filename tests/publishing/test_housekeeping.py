@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 from altcg_core.config.project import Project
 from altcg_core.config.settings import SECTIONS, Settings
 from altcg_core.data.as_of import Snapshot
-from altcg_core.publishing.plans import Invocation
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.prune import prune
 from altcg_core.stages.folds import keep_snapshot
 from altcg_core.stages.input import read_tables
