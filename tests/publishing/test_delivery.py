@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pandas as pd
@@ -60,6 +61,28 @@ def test_the_daemon_delivers_after_a_refresh_and_again_after_a_block(site, monke
     assert len(requests()) == 1
     definitions.resolve_job_def("deliver").execute_in_process(instance=instance)
     assert blocked not in {candidate for _, candidate, _ in held(file)} and requests() == []
+
+
+def test_the_daemon_tries_a_failed_delivery_again(site, monkeypatch):
+    instance, start = dg.DagsterInstance.ephemeral(), datetime.now(UTC)
+    monkeypatch.setenv("ALTCG_HOME", str(site.edit(sink_of(site.folder / "later" / "shop.db")).home))
+    definitions, sink, cursor = defs(), dg.AssetSelection.key_prefixes("sinks"), None
+
+    def requested(minutes):
+        nonlocal cursor
+        at = start + timedelta(minutes=minutes)
+        result = dg.evaluate_automation_conditions(definitions, instance, sink, evaluation_time=at, cursor=cursor)
+        cursor = result.cursor
+        return result.total_requested
+
+    def deliver():
+        return (
+            definitions.resolve_job_def("deliver").execute_in_process(instance=instance, raise_on_error=False).success
+        )
+
+    assert (requested(0), deliver(), requested(10)) == (0, False, 1)
+    (site.folder / "later").mkdir()
+    assert (deliver(), requested(20)) == (True, 0)
 
 
 def test_a_refresh_reads_only_recent_events_and_a_source_that_is_down_changes_nothing(marketplace, tmp_path):

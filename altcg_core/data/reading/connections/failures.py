@@ -18,7 +18,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError:
         raise AltcgError(
-            f"{purpose} needs altcg's optional extra `{extra}`. Install it with `pip install 'altcg[{extra}]'`."
+            f"{purpose} needs altcg's optional extra `{extra}`. Install altcg again, as `altcg[{extra}]`."
         ) from None
 
 
