@@ -18,7 +18,7 @@ from altcg_core.data.list_tables import COLUMNS
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import metrics_table
 from altcg_core.publishing.browse import FinishedLists
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.serving.queries import Filters, NewListing, Query
@@ -40,12 +40,12 @@ class Results:
 
     def __init__(self, invocation: Invocation) -> None:
         self._invocation, self._home = invocation, invocation.home
-        if not (records_of(self._home) or Production.of(self._home).live):
+        if not (records_of(self._home) or DeploymentHistory.of(self._home).live):
             raise AltcgError(f"{self._home.folder} holds no lists yet. Build them with `altcg run DATA_DIR`.")
 
     def built(self) -> pd.DataFrame:
         """Each system and cutoff that has lists, the latest first, with its experiment and whether it is live."""
-        live = deployment.lists if (deployment := Production.of(self._home).live) else {}
+        live = deployment.lists if (deployment := DeploymentHistory.of(self._home).live) else {}
         records = {(r.experiment, r.system, r.cutoff, r.lists): r for r in [*records_of(self._home), *live.values()]}
         rows = [
             (r.system, str(r.cutoff), r is live.get(r.system), r.experiment)

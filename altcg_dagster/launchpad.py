@@ -15,6 +15,7 @@ from altcg_core.store.atomic import digest
 
 
 def config_schema(settings: Settings, systems: Iterable[str]) -> dict[str, dg.Field]:
+    """The Launchpad's config: any setting, and the options of `altcg run`."""
     sections = _fields(General) | {name: _table(kind) for name, kind in SECTIONS.items()}
     sections["systems"] = _optional({name: _table(System) for name in systems}, "Changes to one system.")
     sections["rankers"] = _optional(

@@ -65,6 +65,7 @@ class RunContext:
 
 
 def selected_assets(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
+    """The assets that this Dagster run materializes."""
     return set(context.job_def.asset_layer.selected_asset_keys)
 
 

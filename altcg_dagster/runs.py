@@ -24,7 +24,7 @@ from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
 from altcg_dagster.assets.factory import IO_MANAGER
-from altcg_dagster.assets.graph import build_assets, cutoff_partitions, job, resources, selection
+from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
 from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
 from altcg_dagster.resources import RunContext
@@ -134,7 +134,7 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
     """One Dagster run, in this process, recorded in the home's Dagster instance."""
     plan, run_id = context.plan, str(uuid.uuid4())
     assets = build_assets(plan.project.settings, cutoff_partitions(cutoff, cutoff), plan.systems)
-    chosen = selection(plan.systems, judges, publishes)
+    chosen = assets_for(plan.systems, judges, publishes)
     name = "publish" if publishes else "backtest" if judges else "build"
     with (
         open_instance(plan.project.home) as instance,

@@ -21,9 +21,9 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.reranking.features import NetworkInputs, inputs_of
 from altcg_core.reranking.lists import ListBatch, large_enough, with_stored_ranks
 from altcg_core.reranking.metrics import ndcg, ndcg_summary
-from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import profiles_of
+from altcg_core.reranking.request_log import TASKS
 from altcg_core.reranking.scoring import scores_of
 from altcg_core.reranking.split import STORED_ORDER, RequestSplit
 from altcg_core.stages.reranking import split_after

@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 if device_kind("auto") == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels then run on CPU tensors. Triton reads this when it is imported.
 
-SLOWEST_FIRST = ("server", "pipeline", "real_data", "llm", "faults", "sources", "report", "text_sources", "metrics")
+SLOWEST_FIRST = ("server", "pipeline", "real_data", "deployment", "gate", "llm", "faults", "sources", "report")
+SLOWEST_FIRST += ("locations", "sequences", "automation", "upgrade", "scale", "delivery", "text_sources", "metrics")
 SHARES_A_HOME_WITH = {"reranking": "server", "privacy": "server"}
 
 

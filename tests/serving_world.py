@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 
 from altcg_core.config.settings import read_assignments
 from altcg_core.data.simulator import simulate
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving.app import create_app
@@ -65,18 +65,18 @@ def copy_of(home, folder):
 
 
 def live_of(home, system):
-    return live.lists.get(system) if (live := Production.of(Home(home)).live) else None
+    return live.lists.get(system) if (live := DeploymentHistory.of(Home(home)).live) else None
 
 
 def stages_of(home):
     """The artifacts of a home's live lists, and of all that was built beside them."""
-    record = next(iter(Production.of(Home(home)).live.lists.values()))
+    record = next(iter(DeploymentHistory.of(Home(home)).live.lists.values()))
     return CutoffStages(Invocation.of(home).project(), Home(home).store.get(record.input), record.cutoff)
 
 
 def swap_publication(home, system, publication):
-    with Production.changing(Home(home)) as production:
-        production.live.lists[system].publication = publication
+    with DeploymentHistory.changing(Home(home)) as history:
+        history.live.lists[system].publication = publication
 
 
 def street():

@@ -6,7 +6,7 @@ import pandas as pd
 from fastapi.testclient import TestClient
 
 from altcg_core.config.settings import read_assignments
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.serving.app import create_app
@@ -72,14 +72,14 @@ class Site:
         cutoff, self.notices = cutoff or timeline(plan.project, tables).end.date(), []
         return CutoffRun(replace(plan, force=force), tables, cutoff, self.notices.append, False, **options)
 
-    def production(self):
-        return Production.of(self.invocation().home)
+    def history(self):
+        return DeploymentHistory.of(self.invocation().home)
 
     def live(self, system="ibknn"):
-        return live.lists.get(system) if (live := self.production().live) else None
+        return live.lists.get(system) if (live := self.history().live) else None
 
     def settings(self):
-        return self.production().live.declaration.settings
+        return self.history().live.declaration.settings
 
     def artifacts(self):
         return {folder.name for folder in self.invocation().home.store.folders()}

@@ -29,6 +29,7 @@ def nested(values: Edits) -> SettingsDict:
 
 
 def edits_between(before: SettingsDict, after: SettingsDict) -> Edits:
+    """The edits that turn `before` into `after`."""
     old, new = leaves(before), leaves(after)
     return {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
 

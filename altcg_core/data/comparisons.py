@@ -6,7 +6,7 @@ from numba import uint32
 from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import Catalog
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.geo import distances_km
+from altcg_core.lists.geo import km_between
 from altcg_core.runtime.jit import kernel
 
 POLICY_FLAGS = ("pets_allowed", "children_allowed", "free_cancellation")
@@ -14,7 +14,7 @@ POLICY_FLAGS = ("pets_allowed", "children_allowed", "free_cancellation")
 
 def distance_km(catalog: Catalog, pairs: Candidates) -> np.ndarray:
     """The great-circle distance between the two listings."""
-    return distances_km(catalog.points, pairs.owners, pairs.rows)
+    return km_between(catalog.points, pairs.owners, pairs.rows)
 
 
 def difference(values: np.ndarray, pairs: Candidates) -> np.ndarray:

@@ -16,7 +16,7 @@ from altcg_core.data.catalog import Catalog
 from altcg_core.data.impressions import encode_impressions
 from altcg_core.data.tables import run_numbers_of
 from altcg_core.lists.sparse import group_by, run_numbers
-from altcg_core.runtime.parallel import together
+from altcg_core.runtime.parallel import run_concurrently
 from altcg_core.store.arrays import load_arrays, load_between, save_arrays
 
 _LOG, _LOGGED_IDS = "log.parquet", "logged_ids.parquet"
@@ -89,7 +89,7 @@ def encode_log(folder: Path, threads: int = 1) -> None:
             "nights": nights.cast(pa.float32()).to_numpy(),
         }
 
-    rows, columns = together(threads, listings, others)
+    rows, columns = run_concurrently(threads, listings, others)
     Events(rows=rows, **columns).save(folder)
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from altcg_core.lists.sparse import Links, group_by, offsets_of
+from altcg_core.lists.sparse import Adjacency, group_by, offsets_of
 from altcg_core.runtime.jit import kernel
 from altcg_core.store.arrays import load_arrays, save_arrays
 
@@ -38,19 +38,19 @@ class Graph:
         )
 
     @cached_property
-    def members(self) -> Links:
+    def members(self) -> Adjacency:
         """From each group to its listings."""
-        return Links(offsets_of(np.bincount(self.groups)), self.rows)
+        return Adjacency(offsets_of(np.bincount(self.groups)), self.rows)
 
     @cached_property
-    def edges(self) -> Links:
+    def edges(self) -> Adjacency:
         """From each listing to its edges."""
         return group_by(self.rows, self.listings)
 
     @cached_property
-    def audiences(self) -> Links:
+    def audiences(self) -> Adjacency:
         """From each listing to its groups, in the order of `edges`."""
-        return Links(self.edges.offsets, self.groups[self.edges.targets])
+        return Adjacency(self.edges.offsets, self.groups[self.edges.targets])
 
     @cached_property
     def co_visits(self) -> np.ndarray:

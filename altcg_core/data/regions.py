@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from altcg_core.data.catalog import Catalog
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import CURVE_BITS, chord, curve_positions
-from altcg_core.lists.sparse import Links, group_by, offsets_of, run_numbers
+from altcg_core.lists.sparse import Adjacency, group_by, offsets_of, run_numbers
 
 CELL_BITS = 11  # Cells about 20 km wide.
 MAX_TILE = 256
@@ -43,7 +43,7 @@ class Regions:
         cells = run_numbers(curve_positions(*coordinates) >> 2 * (CURVE_BITS - CELL_BITS))
         place_in_cell = np.arange(self._located) - offsets_of(np.bincount(cells))[cells]
         tiles = np.cumsum(place_in_cell % MAX_TILE == 0) - 1
-        self._tile_rows = Links(offsets_of(np.bincount(tiles)), np.arange(self._located, dtype=np.int32))
+        self._tile_rows = Adjacency(offsets_of(np.bincount(tiles)), np.arange(self._located, dtype=np.int32))
         starts = self._tile_rows.offsets[:-1]
         self._centres = np.add.reduceat(self._points[located], starts) / self._tile_rows.degrees()[:, None]
         self._radii = np.maximum.reduceat(np.linalg.norm(self._points[located] - self._centres[tiles], axis=1), starts)
@@ -96,5 +96,5 @@ class Regions:
         return self._by_city.of(np.setdiff1d(self._cities[[row]], [-1]))
 
 
-def _members(codes: np.ndarray, among: np.ndarray | bool = True) -> Links:
+def _members(codes: np.ndarray, among: np.ndarray | bool = True) -> Adjacency:
     return group_by(np.where(among, codes, -1), int(codes.max(initial=-1)) + 1)

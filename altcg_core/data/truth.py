@@ -12,7 +12,7 @@ from altcg_core.data.schema import EventType
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import chord, squared_chord
 from altcg_core.lists.scratch import own_workspace, zeros
-from altcg_core.lists.sparse import Links
+from altcg_core.lists.sparse import Adjacency
 from altcg_core.runtime.jit import kernel
 
 BOOKED_RADIUS_KM = 40.0
@@ -39,9 +39,9 @@ _CO_SESSION, _LATER, _BOOKED_IN_SESSION, _BOOKED = (int(outcome) for outcome in 
 class _Visits(NamedTuple):
     """For each edge of a graph: when it opens a pair as the reference, and when it closes one as the candidate."""
 
-    edges: Links
+    edges: Adjacency
     groups: np.ndarray
-    members: Links
+    members: Adjacency
     opens: np.ndarray
     closes: np.ndarray
     booked: np.ndarray

@@ -14,22 +14,22 @@ from altcg_core.rules.fit import misfits
 MOST_OF_A_HOST = 4
 
 
-class TopTens(NamedTuple):
+class TopTenTally(NamedTuple):
     """What the top 10s of one shard hold."""
 
     counts: dict[str, int]
     rows: np.ndarray
 
 
-def top_tens(lists: Candidates, catalog: Catalog) -> TopTens:
+def top_tens(lists: Candidates, catalog: Catalog) -> TopTenTally:
     """Count the lists, their misfits, and those that one host or building dominates."""
     top = lists.head(TOP)
     crowded = np.logical_or(*(_most_alike(top, catalog.codes(n)) > MOST_OF_A_HOST for n in ("host_id", "building_id")))
     counts = {"lists": (top.lengths > 0).sum(), "misfits": misfits(catalog, top).sum(), "crowded": crowded.sum()}
-    return TopTens({name: int(count) for name, count in counts.items()}, top.rows)
+    return TopTenTally({name: int(count) for name, count in counts.items()}, top.rows)
 
 
-def shopper_measures(parts: Iterable[TopTens], listings: int) -> tuple[dict[str, float], np.ndarray]:
+def shopper_measures(parts: Iterable[TopTenTally], listings: int) -> tuple[dict[str, float], np.ndarray]:
     """The four measures over all shards, and the number of top 10s that each listing is in.
 
     - `misfit_share`: the share of top-10 places that go to misfits.

@@ -10,7 +10,7 @@ import numpy as np
 from numba import uint32, uint64
 
 from altcg_core.lists.scratch import own_workspace, zeros
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.jit import kernel
 
@@ -38,7 +38,7 @@ class Candidates:
     @classmethod
     def empty(cls, references: np.ndarray) -> Self:
         """An empty list for each reference."""
-        return cls.of(references, output(len(references), 0))
+        return cls.of(references, output_buffer(len(references), 0))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -108,7 +108,7 @@ class Candidates:
 
     def top(self, k: int) -> Self:
         """The `k` highest-scoring candidates of each list, best first. The lower row wins a tie."""
-        out = output(len(self.references), int(np.minimum(self.lengths, k).sum()))
+        out = output_buffer(len(self.references), int(np.minimum(self.lengths, k).sum()))
         _top(self.offsets, self.rows, self.scores, k, own_workspace(int(self.lengths.max(initial=0))), out)
         best = self.of(self.references, out)
         return replace(best, tags=self.tags[best.locate_in(self)]) if self.tags.any() else best

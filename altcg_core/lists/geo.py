@@ -71,8 +71,8 @@ def to_km(squared: np.ndarray) -> None:
 
 
 @kernel
-def distances_km(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The great-circle distance between rows `a[i]` and `b[i]`. NaN where either has no coordinates."""
+def km_between(points: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The great-circle distance between rows `a[i]` and `b[i]` of `points`, which are unit vectors. NaN if unknown."""
     km = np.empty(len(a), np.float32)
     for i in range(len(a)):
         km[i] = squared_chord(points, uint32(a[i]), uint32(b[i]))

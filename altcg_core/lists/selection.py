@@ -50,7 +50,7 @@ def workspace(most_candidates: int) -> Workspace:
     )
 
 
-def output(lists: int, most_pairs: int) -> OutputBuffer:
+def output_buffer(lists: int, most_pairs: int) -> OutputBuffer:
     """Allocate an `OutputBuffer` for this many lists, and this many pairs in all."""
     return OutputBuffer(np.zeros(lists + 1, np.int64), np.empty(most_pairs, np.int32), np.empty(most_pairs, np.float32))
 

@@ -9,7 +9,7 @@ from altcg_core.lists.selection import Workspace
 from altcg_core.runtime.jit import inner_kernel, kernel
 
 
-class Links(NamedTuple):
+class Adjacency(NamedTuple):
     """Adjacency lists in CSR form: node `i` links to `targets[offsets[i]:offsets[i + 1]]`."""
 
     offsets: np.ndarray
@@ -48,10 +48,10 @@ def dense_ranks(values: np.ndarray) -> np.ndarray:
     return np.unique(values[np.flatnonzero(np.diff(runs, prepend=-1))], return_inverse=True)[1][runs]
 
 
-def group_by(codes: np.ndarray, groups: int) -> Links:
+def group_by(codes: np.ndarray, groups: int) -> Adjacency:
     """For each code, the indexes that hold it, in order. Negative codes are left out."""
     offsets = offsets_of(np.bincount(codes + 1, minlength=groups + 1)[1:])
-    return Links(offsets, _counting_sort(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
+    return Adjacency(offsets, _counting_sort(codes, offsets[:-1].copy(), np.empty(offsets[-1], np.int32)))
 
 
 @kernel
@@ -64,7 +64,7 @@ def _counting_sort(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) 
 
 
 @inner_kernel
-def drain(totals: np.ndarray, space: Workspace, count: int) -> None:
+def move_totals(totals: np.ndarray, space: Workspace, count: int) -> None:
     """Move the totals of the workspace's rows into its scores, which leaves `totals` all zero."""
     rows, scores = space.rows, space.scores
     for i in range(count):

@@ -15,7 +15,7 @@ from altcg_core.data.list_tables import SHOWN, as_table
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.availability import Availability
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.following import CatalogFollower
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication
@@ -29,13 +29,13 @@ from altcg_core.store.lists import StoredLists
 
 
 def find_lists(
-    home: Home, production: Production, system: str | None, cutoff: date | None, experiment: str | None
+    home: Home, history: DeploymentHistory, system: str | None, cutoff: date | None, experiment: str | None
 ) -> ListsRecord:
     """The live lists, if they fit what is named. Otherwise those that were live at the cutoff, or the last built."""
     if not (system or cutoff or experiment):
-        live = production.require_live(home)
+        live = history.require_live(home)
         return live.lists[live.declaration.default_system]
-    deployments = [production.live, *production.previous] if production.live and not experiment else []
+    deployments = [history.live, *history.previous] if history.live and not experiment else []
     published = [record for old in deployments[: None if cutoff else 1] for record in old.lists.values()]
     built = [record for record in records_of(home) if (home.store.folder / record.lists).exists()]
     if experiment:
@@ -66,9 +66,9 @@ class FinishedLists:
         experiment: str | None = None,
         tell: Callable[[str], None] = warn_once,
     ) -> None:
-        production, self._store = Production.of(invocation.home), invocation.home.store
-        self.record = record = find_lists(invocation.home, production, system, cutoff, experiment)
-        live = production.live if production.live and production.live.lists.get(record.system) else None
+        history, self._store = DeploymentHistory.of(invocation.home), invocation.home.store
+        self.record = record = find_lists(invocation.home, history, system, cutoff, experiment)
+        live = history.live if history.live and history.live.lists.get(record.system) else None
         self.is_live = bool(live and live.lists[record.system].lists == record.lists)
         self.artifact = self._store.get(record.lists)
         self.stored = StoredLists(self.artifact.path)
@@ -80,15 +80,15 @@ class FinishedLists:
         )
         as_built = self._published.availability if self._published else Availability.unrestricted(len(self.catalog))
         is_backtest = bool(cutoff or experiment or not self.is_live) and record.cutoff < record.log_end
-        now = as_built if is_backtest and not self.is_live else self._available(invocation, production, as_built, tell)
+        now = as_built if is_backtest and not self.is_live else self._available(invocation, history, as_built, tell)
         now = now._replace(active=now.active | ~as_built.active) if is_backtest else now
-        blocked = self.catalog.rows_of(sorted(invocation.blocked(production, record.system)))
+        blocked = self.catalog.rows_of(sorted(invocation.blocked(history, record.system)))
         self._shown = now.without(blocked).active
 
     def _available(
-        self, invocation: Invocation, production: Production, as_built: Availability, tell: Callable[[str], None]
+        self, invocation: Invocation, history: DeploymentHistory, as_built: Availability, tell: Callable[[str], None]
     ) -> Availability:
-        record, live = self.record, production.live
+        record, live = self.record, history.live
         declaration = live.declaration if live and (self.is_live or record.follows_deployment) else record.declaration
         rules = self._published.rules if self._published else Rules(**declaration.settings.get("rules", {}))
         with closing(CatalogFollower(invocation.project(), declaration)) as follower:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.browse import FinishedLists
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.following import CatalogFollower
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.records import ListsRecord
@@ -34,15 +34,19 @@ def deliver_to_sink(invocation: Invocation, name: str, tell: Callable[[str], Non
 
 def sink_version(invocation: Invocation, name: str) -> str:
     """A short text that changes whenever a sink should get other lists."""
-    project, production, record = invocation.project(), Production.of(invocation.home), _live_lists(invocation, name)
+    project, history, record = (
+        invocation.project(),
+        DeploymentHistory.of(invocation.home),
+        _live_lists(invocation, name),
+    )
     catalog = None
     with suppress(AltcgError):  # The last good reading stays in use.
-        catalog = CatalogFollower(project, production.require_live(invocation.home).declaration).stamp()
-    blocked = sorted(invocation.blocked(production, record.system))
+        catalog = CatalogFollower(project, history.require_live(invocation.home).declaration).stamp()
+    blocked = sorted(invocation.blocked(history, record.system))
     return digest([project.settings.sinks[name].identity(), record.publication, blocked, catalog])
 
 
 def _live_lists(invocation: Invocation, name: str) -> ListsRecord:
-    live = Production.of(invocation.home).require_live(invocation.home)
+    live = DeploymentHistory.of(invocation.home).require_live(invocation.home)
     system = invocation.project().settings.sinks[name].system or live.declaration.default_system
     return live.lists[known_name(system, live.lists, "published system")]

@@ -40,7 +40,7 @@ class Deployment(BaseModel):
         return Deployment(declaration=declaration, lists=lists, is_demo=self.is_demo)
 
 
-class Production(BaseModel):
+class DeploymentHistory(BaseModel):
     """The live deployment and its history. They share a file, so that each change is a single rename."""
 
     live: Deployment | None = None
@@ -52,7 +52,7 @@ class Production(BaseModel):
     """When the settings or systems last changed. An experiment from before then is published only by name."""
 
     @classmethod
-    def of(cls, home: Home) -> "Production":
+    def of(cls, home: Home) -> "DeploymentHistory":
         try:
             return cls.model_validate_json((home.folder / FILE).read_bytes())
         except FileNotFoundError:
@@ -65,11 +65,11 @@ class Production(BaseModel):
 
     @classmethod
     @contextmanager
-    def changing(cls, home: Home) -> Iterator["Production"]:
+    def changing(cls, home: Home) -> Iterator["DeploymentHistory"]:
         """The only way to change what is live. One process at a time, and nothing is saved if the block fails."""
         with home.store.in_use(), locked(home.folder / "publish.lock"):
-            yield (production := cls.of(home))
-            write_json(home.folder / FILE, production.model_dump(mode="json"))
+            yield (history := cls.of(home))
+            write_json(home.folder / FILE, history.model_dump(mode="json"))
 
     def require_live(self, home: Home) -> Deployment:
         if not self.live:

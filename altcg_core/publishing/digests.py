@@ -39,6 +39,7 @@ def day_digests(project: Project, table: str, file: Path, snapshot: date | None 
 
 
 def only(days: Days, keep: Callable[[str], bool]) -> Days:
+    """The digests of the days that `keep` accepts."""
     return {day: found for day, found in days.items() if keep(day)}
 
 

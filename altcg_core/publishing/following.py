@@ -97,4 +97,5 @@ class CatalogFollower:
 
 
 def kept_readings(home: Home) -> Path:
+    """The folder that holds the last good reading of the catalog for each set of lists."""
     return home.cache / "availability"

@@ -34,6 +34,7 @@ def list_settings(settings: Settings, system: str) -> SettingsDict:
 
 
 def settings_identity(settings: Settings, system: str) -> str:
+    """A hash of `list_settings`."""
     return digest(list_settings(settings, system))
 
 

@@ -11,6 +11,8 @@ from altcg_core.reranking.keys import key_of, keys_of, text_buffers
 
 
 class Ids(NamedTuple):
+    """A catalog's ids as arrays that can be mapped: their text by row, and their hashes for look-up."""
+
     offsets: np.ndarray
     characters: np.ndarray
     keys: np.ndarray
@@ -26,6 +28,8 @@ class Ids(NamedTuple):
 
 
 class IdIndex:
+    """Turns ids into catalog rows, and back."""
+
     def __init__(self, ids: Ids) -> None:
         # Indexing a memoryview is several times quicker than indexing an array.
         self._offsets, self._characters, self._keys, self._rows = (array.data for array in ids)

@@ -21,7 +21,7 @@ from altcg_core.config.operations import RefreshSettings
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings, SettingsDict, merged, read_config
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.plans import RunPlan, experiments, lists_differ
 from altcg_core.publishing.records import DEFAULT_SYSTEM, Declaration, ListsRecord, records_of
 from altcg_core.publishing.upgrade import upgrade
@@ -57,17 +57,17 @@ class Invocation:
 
     def project(self) -> Project:
         """The deployment's settings, with the config file's edits and then the command's own."""
-        return Project(self.home, Settings(self._in_force(self.declared(Production.of(self.home)))))
+        return Project(self.home, Settings(self._in_force(self.declared(DeploymentHistory.of(self.home)))))
 
-    def blocked(self, production: Production, system: str) -> frozenset[str]:
+    def blocked(self, history: DeploymentHistory, system: str) -> frozenset[str]:
         """The listings that must not be shown now. A block needs no run, and no override lifts one."""
-        declared = self.declared(production)
+        declared = self.declared(history)
         return blocked_ids(declared.settings, system) | blocked_ids(self._in_force(declared), system)
 
-    def declared(self, production: Production, undone_too: bool = False) -> Declaration:
+    def declared(self, history: DeploymentHistory, undone_too: bool = False) -> Declaration:
         """The deployment's declaration, as the edits of its config file since would change it."""
-        live = production.live.declaration if production.live else None
-        if production.live and production.live.is_demo:
+        live = history.live.declaration if history.live else None
+        if history.live and history.live.is_demo:
             file = self._config_of(None)
             live = None if {"data", "input"} & {*self.overrides, *(read_config(file) if file else ())} else live
         file = self._config_of(live)
@@ -90,8 +90,8 @@ class Invocation:
 
     def plan(self, systems: Sequence[str] = (), publish: bool = False, name: str | None = None) -> RunPlan:
         """The plan of a run. It is an experiment if it overrides the settings of real live lists without `publish`."""
-        production = Production.of(self.home)
-        base, declared = production.live, self.declared(production, undone_too=publish)
+        history = DeploymentHistory.of(self.home)
+        base, declared = history.live, self.declared(history, undone_too=publish)
         in_force = Settings(self._in_force(declared))
         kept_fresh = in_force.of(RefreshSettings).systems or declared.systems
         names = [known_name(system, in_force.systems, "system") for system in dict.fromkeys(systems or kept_fresh)]
@@ -117,12 +117,12 @@ class Invocation:
 
     def plan_to_publish(self, experiment: str | None, systems: Sequence[str] = ()) -> RunPlan:
         """The plan that makes an experiment the deployment: the named one, the latest, or else the file's edits."""
-        production = Production.of(self.home)
-        if not (record := self._experiment(production, experiment)):
+        history = DeploymentHistory.of(self.home)
+        if not (record := self._experiment(history, experiment)):
             return self.plan(systems, publish=True)
         if not record.declaration.settings:
             raise AltcgError(f"The settings of {record.experiment} are not known. Run it again with --publish.")
-        now, tried, kept = self.declared(production), record.declaration, (*_OPERATIONAL, "sinks")
+        now, tried, kept = self.declared(history), record.declaration, (*_OPERATIONAL, "sinks")
         settings, config = (
             with_blocks(with_sections_of(ours, theirs, kept), ours)
             for ours, theirs in ((now.settings, tried.settings), (now.config, tried.config))
@@ -132,16 +132,14 @@ class Invocation:
         project = Project(self.home, Settings(with_blocks(merged(settings, self.overrides), settings)))
         own.settings = with_sections_of(now.settings, project.settings.given, _OPERATIONAL)
         own.systems = [known_name(name, project.settings.systems, "system") for name in systems or tried.systems]
-        return RunPlan(
-            project, own, production.live, may_publish=True, replaces_deployment=True, name=record.experiment
-        )
+        return RunPlan(project, own, history.live, may_publish=True, replaces_deployment=True, name=record.experiment)
 
-    def _experiment(self, production: Production, name: str | None) -> ListsRecord | None:
+    def _experiment(self, history: DeploymentHistory, name: str | None) -> ListsRecord | None:
         records = records_of(self.home)
         if name:
             known_name(name, {record.experiment for record in records}, "experiment")
             return next(record for record in records if record.experiment == name)
-        return next((record for record in experiments(production, records) if record.at > production.declared_at), None)
+        return next((record for record in experiments(history, records) if record.at > history.declared_at), None)
 
     def _in_force(self, declared: Declaration) -> SettingsDict:
         settings = declared.settings

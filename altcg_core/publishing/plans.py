@@ -11,10 +11,10 @@ from altcg_core.config.edits import (
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.deployment import Deployment, Production
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory
 from altcg_core.publishing.identities import settings_identity
 from altcg_core.publishing.records import Declaration, ListsRecord
-from altcg_core.stages.input import read_tables, since_for
+from altcg_core.stages.input import first_day_to_read, read_tables
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 
@@ -81,7 +81,7 @@ class RunPlan:
         live = self.base.lists.values() if self.base and self.follows_deployment else ()
         days = [record.models.trained if record.models else record.cutoff for record in live]
         return read_tables(
-            self.project, since_for(self.project, min(*days, first_cutoff or date.max)) if days else None
+            self.project, first_day_to_read(self.project, min(*days, first_cutoff or date.max)) if days else None
         )
 
     def publishes_at(self, cutoff: date, log_end: date) -> bool:
@@ -101,9 +101,9 @@ def experiment_name(settings: Settings, systems: Sequence[str]) -> str:
     return f"{min(systems)}-{digest([identities, settings.data])[:6]}"
 
 
-def experiments(production: Production, records: Sequence[ListsRecord]) -> list[ListsRecord]:
+def experiments(history: DeploymentHistory, records: Sequence[ListsRecord]) -> list[ListsRecord]:
     """The latest record of each experiment that would change the deployment, the latest first."""
-    live = production.live.lists if production.live else {}
+    live = history.live.lists if history.live else {}
 
     def is_deployed(record: ListsRecord) -> bool:
         own = live.get(record.system)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.records import records_of
 from altcg_core.stages.lineage import in_use
 from altcg_core.store.artifacts import Artifact, UnreadableError
@@ -22,10 +22,10 @@ class Retention:
             with suppress(UnreadableError):
                 self.artifacts[folder.name] = home.store.get(folder.name)
 
-        production, records = Production.of(home), records_of(home)
-        self.live = production.live.publications if production.live else {}
-        live = list(production.live.lists.values()) if production.live else []
-        published = live + [record for old in production.previous[:1] for record in old.lists.values()]
+        history, records = DeploymentHistory.of(home), records_of(home)
+        self.live = history.live.publications if history.live else {}
+        live = list(history.live.lists.values()) if history.live else []
+        published = live + [record for old in history.previous[:1] for record in old.lists.values()]
         recent_days = list(dict.fromkeys(record.cutoff for record in records))[:keep_cutoffs]
         recent = [record for record in records if record.cutoff in recent_days]
         self.cutoffs = {record.cutoff for record in (*published, *recent)}

@@ -12,7 +12,7 @@ from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtest_identity
 from altcg_core.publishing.carrying import models_to_carry
-from altcg_core.publishing.deployment import Deployment, Production, demo_folder
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory, demo_folder
 from altcg_core.publishing.gate import Proposal, facts_of
 from altcg_core.publishing.identities import settings_identity, training_identity
 from altcg_core.publishing.plans import RunPlan
@@ -145,29 +145,27 @@ class CutoffRun:
     def publication(self, system: str) -> Artifact:
         return build_publication(self.project, system, self.stages.lists(system), self.reranker(system))
 
-    def gate_failures(self, system: str, production: Production) -> dict[str, str]:
+    def gate_failures(self, system: str, history: DeploymentHistory) -> dict[str, str]:
         """The reason of each check of the gate that fails. With nothing real live, there is nothing to protect."""
-        if not production.live or production.live.is_demo:
+        if not history.live or history.live.is_demo:
             return {}
-        live = production.live.lists.get(system) or production.live.lists[production.live.declaration.default_system]
-        return Proposal(self.project, self._proposed(system, live), production.withdrawn, self.is_refresh).failures(
-            live
-        )
+        live = history.live.lists.get(system) or history.live.lists[history.live.declaration.default_system]
+        return Proposal(self.project, self._proposed(system, live), history.withdrawn, self.is_refresh).failures(live)
 
     def publish(self, before_swap: Callable[[], None] = lambda: None) -> Deployment:
         """Makes the plan's lists live, all or none. The gate is asked under the lock, so no path leads around it."""
         plan, home = self.plan, self.project.home
         for system in plan.systems:
             self.publication(system).make_durable()
-        with Production.changing(home) as production:
-            live = production.live if production.live and not production.live.is_demo else None
+        with DeploymentHistory.changing(home) as history:
+            live = history.live if history.live and not history.live.is_demo else None
             expected = [plan.declaration.settings, plan.base and plan.base.declaration.settings]
             if live and not plan.replaces_deployment and live.declaration.settings not in expected:
                 raise AltcgError(
                     "The deployment changed during this run, so its lists are not published. Run it again."
                 )
             reasons = {
-                name: self.list_failures(name) | ({} if plan.force else self.gate_failures(name, production))
+                name: self.list_failures(name) | ({} if plan.force else self.gate_failures(name, history))
                 for name in plan.systems
             }
             if any(reasons.values()):
@@ -181,7 +179,7 @@ class CutoffRun:
             lists = kept | {name: self._proposed(name, live.lists.get(name) if live else None) for name in plan.systems}
             is_demo = Path(plan.declaration.data or "").is_relative_to(demo_folder(home))
             deployment = Deployment(declaration=plan.declaration, lists={}, is_demo=is_demo).with_lists(lists)
-            production.deploy(deployment)
+            history.deploy(deployment)
         keep_snapshot(self.project, self.tables)
         return deployment
 
@@ -232,6 +230,8 @@ class CutoffRun:
 
     def _recall_conversion(self) -> Artifact | None:
         pairs = {
-            n: reranking.Reranked(self.stages.lists(n), model) for n in self.plan.systems if (model := self.reranker(n))
+            n: reranking.ListsAndReranker(self.stages.lists(n), model)
+            for n in self.plan.systems
+            if (model := self.reranker(n))
         }
         return reranking.study(self.project, pairs, self.stages.truth(0)) if pairs else None

@@ -82,6 +82,7 @@ def full_test_window(settings: Settings) -> timedelta:
 
 
 def in_brief(changes: list[str]) -> str:
+    """The first two changes, and a count of the others."""
     return ", ".join(changes[:2]) + (f" and {len(changes) - 2:,} more" if len(changes) > 2 else "")
 
 

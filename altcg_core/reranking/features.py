@@ -5,8 +5,8 @@ import numpy as np
 from altcg_core.data.amenities import AmenitySets, amenity_jaccard
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import squared_chord, surface_km
-from altcg_core.reranking.moments import TASK_BITS, TASKS
 from altcg_core.reranking.profiles import PRICE, SLEEPS, Profiles
+from altcg_core.reranking.request_log import TASK_BITS, TASKS
 from altcg_core.reranking.requests import MOST_EARLIER, MOST_VIEWED, RequestBatch
 from altcg_core.runtime.jit import kernel
 

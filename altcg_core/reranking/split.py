@@ -14,9 +14,16 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.lists import ListBatch, labelled_union, large_enough, read_stored, training_batches
 from altcg_core.reranking.metrics import ndcg, ndcg_summary
-from altcg_core.reranking.moments import TASKS, RequestLog, RequestPeriod, from_impressions, from_sessions, relevant_for
 from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import Profiles
+from altcg_core.reranking.request_log import (
+    TASKS,
+    RequestLog,
+    RequestPeriod,
+    from_impressions,
+    from_sessions,
+    relevant_for,
+)
 from altcg_core.reranking.scoring import scores_of
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.store.lists import StoredLists

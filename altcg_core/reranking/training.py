@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from altcg_core.reranking.lists import ListBatch
-from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import NORMALIZED, Tensors, forward, initial_weights, normalized
+from altcg_core.reranking.request_log import TASKS
 from altcg_core.reranking.settings import RerankerSettings
 
 _TASK_WEIGHTS = {"click": 1.0, "funnel": 1.0, "booking": 1.0, "cancellation": 0.5}

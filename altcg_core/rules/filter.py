@@ -15,6 +15,7 @@ class RuleFilter(NamedTuple):
     """The rules and the catalog's columns that they read, as arrays that a kernel can take. See `admit`."""
 
     radius_km: float
+    """Searches look no further than this, so `admit` may be stricter but never wider."""
     max_squared_chord: float
     points: np.ndarray
     any_located: bool
@@ -63,6 +64,7 @@ def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int,
 
 @kernel(inline="always")
 def _in_scope(rule_filter: RuleFilter, unlocated: int, other: int) -> bool:
+    """Whether a listing without coordinates may be paired with another: by its market, or else by its city."""
     if rule_filter.markets[unlocated] >= 0:
         return rule_filter.markets[unlocated] == rule_filter.markets[other]
     return not rule_filter.any_located or (

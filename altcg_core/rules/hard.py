@@ -6,14 +6,15 @@ from pydantic import Field
 from altcg_core.data.catalog import Catalog
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import chord
-from altcg_core.lists.selection import OutputBuffer, Workspace, output, workspace
+from altcg_core.lists.selection import OutputBuffer, Workspace, output_buffer, workspace
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import kernel
 from altcg_core.sections import Section
 
 
 class Rules(Section):
-    """What a candidate must pass. A missing value never fails a rule."""
+    """What a candidate must pass. A missing value never fails a rule, but without coordinates a listing is matched
+    within its market or city."""
 
     section = "rules"
 
@@ -69,7 +70,7 @@ class Rules(Section):
 
 def admitted(lists: Candidates, rule_filter: RuleFilter) -> Candidates:
     """The candidates that pass the rules, in the same order and without tags."""
-    out, space = output(len(lists.references), len(lists.rows)), workspace(int(lists.lengths.max(initial=0)))
+    out, space = output_buffer(len(lists.references), len(lists.rows)), workspace(int(lists.lengths.max(initial=0)))
     _admitted(lists.references, lists.offsets, lists.rows, lists.scores, rule_filter, space, out)
     return Candidates.of(lists.references, out)
 

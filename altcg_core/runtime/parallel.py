@@ -50,7 +50,7 @@ def in_parallel(
             bar.update()
 
 
-def together(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
+def run_concurrently(threads: int, *jobs: Callable[[], Any]) -> list[Any]:
     """Call several functions at once on a pool of threads, and return their results in order."""
     with ThreadPoolExecutor(threads) as pool:
         return [future.result() for future in [pool.submit(job) for job in jobs]]

@@ -30,7 +30,10 @@ def local_server(
     if _is_listening(port):
         raise AltcgError(f"Port {port} is in use, so {name} cannot start. Choose another port.")
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb") as output, child(command, stdout=output, stderr=subprocess.STDOUT, env=environment) as process:
+    with (
+        log.open("wb") as output,
+        child_process(command, stdout=output, stderr=subprocess.STDOUT, env=environment) as process,
+    ):
         deadline = time.monotonic() + patience
         while not _is_listening(port):
             if process.poll() is not None or time.monotonic() > deadline:
@@ -40,7 +43,7 @@ def local_server(
 
 
 @contextmanager
-def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+def child_process(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Run a command for the length of a `with` block. On leaving, interrupt it, and then kill its process group."""
     options = {"stdin": subprocess.DEVNULL} | options
     process = subprocess.Popen(command, start_new_session=True, preexec_fn=_restore_sigint, **options)

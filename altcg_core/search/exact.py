@@ -11,7 +11,7 @@ import numpy as np
 from numba import int64, uint32, uint64
 
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output, workspace
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer, workspace
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import kernel
 from altcg_core.search.shortlists import Shortlist, all_products
@@ -46,7 +46,7 @@ class HostBlock:
         queries, shortlist = as_float32(queries), self.shortlist if shortlist_size < len(self.rows) else None
         scored = shortlist(queries, self.vectors, shortlist_size) if shortlist else all_products(queries, self.vectors)
         width, block = scored[0].shape[1], (self.rows, self.vectors, self.error_bound)
-        out, is_exact = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+        out, is_exact = output_buffer(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
         _exact_lists(references, queries, *scored, *block, rule_filter, k, workspace(width), out, is_exact)
         return Candidates.of(references, out), is_exact
 
@@ -59,7 +59,7 @@ def filtered_top_k(
     The scores are final, and -inf means too far away. `complete` says that the shortlists hold every row of the block.
     """
     width = rows.shape[1]
-    out, is_exact = output(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
+    out, is_exact = output_buffer(len(references), len(references) * min(k, width)), np.empty(len(references), bool)
     _filtered_top_k(references, rows, scores, rule_filter, k, workspace(width), out, is_exact)
     return Candidates.of(references, out), is_exact | complete
 

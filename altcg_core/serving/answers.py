@@ -43,6 +43,7 @@ class Choice(NamedTuple):
 
 
 def one_list(reference: int, rows: np.ndarray, scores: np.ndarray, tags: np.ndarray | None = None) -> Candidates:
+    """A single listing's candidates, as the type that holds many lists."""
     tags = np.zeros(len(rows), np.uint8) if tags is None else tags
     return Candidates(np.array([reference], np.int32), np.array([0, len(rows)]), rows, scores, tags)
 

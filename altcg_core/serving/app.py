@@ -92,7 +92,7 @@ def create_app(service: Service, token: str | None = None, hosts: Sequence[str] 
         answered["lookalike"].inc()
         return _json(reply)
 
-    @app.get("/listings", **_documented(Search, replies.Found))
+    @app.get("/listings", **_documented(Search, replies.SearchResults))
     def search(request: Request) -> Response:
         """Find published listings."""
         return _json(service.search(_parse(Search, request.scope["query_string"])))

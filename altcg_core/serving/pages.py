@@ -11,6 +11,8 @@ _HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:
 
 
 def add_pages(app: FastAPI) -> None:
+    """Adds the explorer and the API's reference page."""
+
     @app.get("/", include_in_schema=False)
     def explorer() -> FileResponse:
         return FileResponse(_STATIC / "explorer.html", headers=_HEADERS)

@@ -8,10 +8,14 @@ Order = Literal["stored", "reranker", "lookalike"]
 
 
 class Documented(BaseModel):
+    """A part of a reply, whose fields' texts go into the API's reference."""
+
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Listing(Documented):
+    """A listing. All but its id is given only with `details`."""
+
     listing_id: str
     title: str | None = None
     property_type: str | None = None
@@ -26,6 +30,8 @@ class Listing(Documented):
 
 
 class Why(Documented):
+    """Why an alternative is in the list."""
+
     sources: dict[str, int]
     """Its rank in each source that found it."""
     reasons: list[str]
@@ -37,6 +43,8 @@ class Why(Documented):
 
 
 class Alternative(Listing):
+    """One place of a list."""
+
     score: float
     """It falls down the list. Scores of different replies do not compare."""
     source: str
@@ -46,6 +54,8 @@ class Alternative(Listing):
 
 
 class Alternatives(Documented):
+    """A list, and the publication that it came from."""
+
     alternatives: list[Alternative]
     system: str
     publication: str
@@ -59,11 +69,15 @@ class Alternatives(Documented):
     """Fields of a posted listing that are not columns of `listings`."""
 
 
-class Found(Documented):
+class SearchResults(Documented):
+    """The listings that match a search."""
+
     listings: list[Listing]
 
 
 class Served(Documented):
+    """One system's live publication."""
+
     publication: str
     cutoff: str
     listings: int
@@ -72,6 +86,8 @@ class Served(Documented):
 
 
 class Health(Documented):
+    """What is being served, and whether it is up to date."""
+
     status: Literal["ok", "stale"]
     """`stale`: a new publication or a changed file could not be read. The last good one is in use, if it is whole."""
     default_system: str
@@ -79,4 +95,6 @@ class Health(Documented):
 
 
 class Refusal(Documented):
+    """Why a request got no list."""
+
     detail: str

@@ -16,6 +16,7 @@ SHORTEST_TOKEN = 16
 
 
 def check_exposure(host: str, token: str | None) -> None:
+    """Refuses a weak token, and any host beyond loopback that has none."""
     if token and len(token) < SHORTEST_TOKEN:
         raise AltcgError(f"{TOKEN_VARIABLE} is too easy to guess. Use at least {SHORTEST_TOKEN} random characters.")
     try:

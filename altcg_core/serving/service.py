@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.list_tables import SHOWN
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.geo import distances_km
+from altcg_core.lists.geo import km_between
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication, plain_rows
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
@@ -105,6 +105,7 @@ class Service:
 
 
 def plain_reply(published: Publication, choice: Choice) -> Reply:
+    """The reply with ids, scores and sources alone."""
     sources = [*published.sources, Lookalike.name]
     columns = zip(published.ids.ids_of(choice.rows.tolist()), choice.scores.tolist(), choice.tags.tolist(), strict=True)
     return {
@@ -119,7 +120,7 @@ def plain_reply(published: Publication, choice: Choice) -> Reply:
 def _add_details(reply: Reply, published: Publication, choice: Choice, listing: pa.Table) -> None:
     table = pa.concat_tables([listing.select(_DETAILS), published.catalog.table.select(_DETAILS).take(choice.rows)])
     everyone = np.arange(len(table), dtype=np.int32)
-    km = pa.array(distances_km(Catalog(table).points, np.zeros_like(everyone), everyone), from_pandas=True)
+    km = pa.array(km_between(Catalog(table).points, np.zeros_like(everyone), everyone), from_pandas=True)
     reply["listing"], *others = table.append_column("distance_km", km).to_pylist()
     for alternative, details in zip(reply["alternatives"], others, strict=True):
         alternative |= details

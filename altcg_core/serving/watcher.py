@@ -10,7 +10,7 @@ from altcg_core.config.edits import blocked_ids
 from altcg_core.config.serving import ServingSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.availability import Availability
-from altcg_core.publishing.deployment import Deployment, Production
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory
 from altcg_core.publishing.following import CatalogFollower
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication
@@ -47,7 +47,7 @@ class Watcher:
         self.problems: dict[str, str] = {}
         self._opened: dict[str, _Opened] = {}
         self._damaged: dict[str, tuple[Stamps, Exception]] = {}
-        self._deployment = Production.of(self._home).require_live(self._home)
+        self._deployment = DeploymentHistory.of(self._home).require_live(self._home)
         self._follower = CatalogFollower(self._project, self._deployment.declaration)
         self.default = self._deployment.declaration.default_system
         self._follow_deployment()
@@ -91,13 +91,13 @@ class Watcher:
             self._follower.close()
 
     def _follow_deployment(self) -> None:
-        production = Production.of(self._home)
-        if (deployment := production.require_live(self._home)).declaration != self._deployment.declaration:
+        history = DeploymentHistory.of(self._home)
+        if (deployment := history.require_live(self._home)).declaration != self._deployment.declaration:
             self._follower.close()
             with suppress(AltcgError):  # A faulty config file is noted below.
                 self._project = self._invocation.project()
             self._follower = CatalogFollower(self._project, deployment.declaration)
-        self._deployment, blocks = deployment, self._blocks(production, deployment)
+        self._deployment, blocks = deployment, self._blocks(history, deployment)
         for system, record in deployment.lists.items():
             with self._noting_problems(system):
                 self._update(record, blocks[system])
@@ -107,10 +107,10 @@ class Watcher:
             self._withdraw(retired)
             self.problems = {name: problem for name, problem in self.problems.items() if name != retired}
 
-    def _blocks(self, production: Production, deployment: Deployment) -> dict[str, frozenset[str]]:
+    def _blocks(self, history: DeploymentHistory, deployment: Deployment) -> dict[str, frozenset[str]]:
         """While the config file cannot be read, every block that is known stays."""
         with self._noting_problems("the config file"):
-            return {system: self._invocation.blocked(production, system) for system in deployment.lists}
+            return {system: self._invocation.blocked(history, system) for system in deployment.lists}
         known = frozenset().union(*(opened.blocked for opened in self._opened.values()))
         return {system: known | blocked_ids(deployment.declaration.settings, system) for system in deployment.lists}
 

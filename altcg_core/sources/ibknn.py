@@ -15,8 +15,8 @@ from altcg_core.components import FoldContext
 from altcg_core.data.amenities import AmenitySets, amenity_jaccard
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.scratch import own_workspace, uninitialized, zeros
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
-from altcg_core.lists.sparse import Links, drain
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
+from altcg_core.lists.sparse import Adjacency, move_totals
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import inner_kernel
 from altcg_core.sections import Section
@@ -56,14 +56,14 @@ class Ibknn(Source):
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         listings = len(self.view.catalog)
         scratch = zeros(listings), uninitialized(listings), own_workspace(listings)
-        out = output(len(references), int(np.minimum(self._co_visits[references], k).sum()))
+        out = output_buffer(len(references), int(np.minimum(self._co_visits[references], k).sum()))
         _retrieve(references, self._graph, self._weights, self._amenities, rule_filter, k, *scratch, out)
         return Candidates.of(references, out)
 
 
 class _Audiences(NamedTuple):
-    users: Links
-    histories: Links
+    users: Adjacency
+    histories: Adjacency
     along: np.ndarray
     """Each listing's position along an axis. Two listings are at least as far apart as their positions."""
     along_histories: np.ndarray
@@ -85,7 +85,7 @@ def _retrieve(
     rows, scores, reach = space.rows, space.scores, np.float32(np.sqrt(rule_filter.max_squared_chord) + _ROUNDING)
     for index, reference in enumerate(references):
         count = _count_shared(reference, graph, reach, shared_users, rows)
-        drain(shared_users, space, count)
+        move_totals(shared_users, space, count)
         count = admit(rule_filter, reference, space, np.int64(0), count)
         amenity_jaccard(amenities, reference, rows[:count], similarity)
         own_audience, own_boost = weights[reference, 0], weights[reference, 1]

@@ -9,7 +9,7 @@ from altcg_core.data.regions import Region
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import EARTH_KM, squared_chord, to_km
 from altcg_core.lists.scratch import own_workspace
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.sources.base import Source
@@ -37,7 +37,7 @@ class Nearest(Source):
         if self._by_place and not region.located:
             return self._by_place.lists(region, rule_filter, k)
         k, size = min(k, len(region.reach)), len(region.references)
-        out, space = output(size, size * k), own_workspace(len(region.reach))
+        out, space = output_buffer(size, size * k), own_workspace(len(region.reach))
         _nearest(region.references, region.reach, rule_filter, k, space, out)
         return Candidates.of(region.references, out)
 

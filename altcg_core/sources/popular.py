@@ -8,7 +8,7 @@ from altcg_core.components import FoldContext
 from altcg_core.data.regions import Region
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output, workspace
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer, workspace
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
@@ -44,7 +44,7 @@ class PopularityRanking:
     def lists(self, region: Region, rule_filter: RuleFilter, k: int) -> Candidates:
         """The best `k` that pass the rules, for each reference of the region."""
         k = min(k, len(region.reach))
-        out = output(len(region.references), len(region.references) * k)
+        out = output_buffer(len(region.references), len(region.references) * k)
         queues, places = self._queues(region)
         space = workspace(k + _STRIDE)
         _most_popular(region.references, self._places, queues, places, self._popularity, rule_filter, k, space, out)

@@ -9,7 +9,7 @@ import numpy as np
 from altcg_core.config.project import Project
 from altcg_core.evaluation.audit import faults
 from altcg_core.evaluation.metrics import PerListing, averages, cold_and_next, per_listing
-from altcg_core.evaluation.shopper import TopTens, shopper_measures, top_tens
+from altcg_core.evaluation.shopper import TopTenTally, shopper_measures, top_tens
 from altcg_core.ranking.tail import in_tail
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
@@ -63,12 +63,14 @@ def audit(project: Project, lists: Artifact) -> Artifact:
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
 
 
-def _judge(lists: Artifact, truth: Artifact, tail: np.ndarray) -> Callable[[np.ndarray], tuple[PerListing, TopTens]]:
+def _judge(
+    lists: Artifact, truth: Artifact, tail: np.ndarray
+) -> Callable[[np.ndarray], tuple[PerListing, TopTenTally]]:
     stored, later, catalog = StoredLists(lists.path), StoredLists(truth.path), catalog_of(truth)
     weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
     steps = load_steps(truth, len(catalog))
 
-    def judged(shard: np.ndarray) -> tuple[PerListing, TopTens]:
+    def judged(shard: np.ndarray) -> tuple[PerListing, TopTenTally]:
         own, linked = stored.read(shard), later.read(shard)
         values = per_listing(own, linked, catalog, weights) | cold_and_next(own, linked, steps.take(shard), tail)
         return values, top_tens(own, catalog)
@@ -76,11 +78,11 @@ def _judge(lists: Artifact, truth: Artifact, tail: np.ndarray) -> Callable[[np.n
     return judged
 
 
-def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], tuple[dict[str, int], TopTens]]:
+def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], tuple[dict[str, int], TopTenTally]]:
     stored, catalog = StoredLists(lists.path), catalog_of(lists.input("graph"))
     rule_filter = rules.filter_for(catalog)
 
-    def audited(shard: np.ndarray) -> tuple[dict[str, int], TopTens]:
+    def audited(shard: np.ndarray) -> tuple[dict[str, int], TopTenTally]:
         own = stored.read(shard)
         return faults(own, rule_filter), top_tens(own, catalog)
 

@@ -19,7 +19,7 @@ from altcg_core.data.schema import EventType
 from altcg_core.data.windows import midnight
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.memory import trim_memory, unload_all
-from altcg_core.runtime.parallel import in_parallel, together
+from altcg_core.runtime.parallel import in_parallel, run_concurrently
 from altcg_core.stages.input import timeline
 from altcg_core.stages.previews import PREVIEW_ROWS
 from altcg_core.stages.views import load_catalog
@@ -91,7 +91,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
 
     def write(folder: Path) -> BuildResult:
         (kept, counts), shown = between(project, data, listings, window.start, window.cutoff)
-        together(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
+        run_concurrently(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
         if has_production:
             store_production(data.path, folder, load_catalog(listings.path), window.cutoff, undated_too=not fold)
         by_type = np.bincount(kept.types, minlength=len(EventType))

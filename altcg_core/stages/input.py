@@ -36,8 +36,8 @@ def read_tables(project: Project, since: date | None = None) -> Artifact:
     return tables
 
 
-def since_for(project: Project, cutoff: date) -> date:
-    """A `since` for data that ends at or after `cutoff`. With it, a dense and even log is read just once."""
+def first_day_to_read(project: Project, cutoff: date) -> date:
+    """The first day of events that this cutoff's folds need in a dense log, less a margin."""
     return _first_day_used(project, cutoff) - _MARGIN
 
 

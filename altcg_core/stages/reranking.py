@@ -10,9 +10,9 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.config.serving import ServingSettings
-from altcg_core.reranking.moments import TASKS
 from altcg_core.reranking.network import RerankerNetwork
 from altcg_core.reranking.profiles import category_rows, profiles_of
+from altcg_core.reranking.request_log import TASKS
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.reranking.split import STORED_ORDER, RequestSplit
 from altcg_core.runtime.devices import device_kind, torch_device
@@ -26,7 +26,7 @@ _UNTRAINED = "Too little history to train the final re-ranker, so the service us
 
 
 @dataclass(frozen=True)
-class Reranked:
+class ListsAndReranker:
     """A system's finished lists, and its re-ranker."""
 
     lists: Artifact
@@ -78,7 +78,7 @@ def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
     return project.home.store.build("reranker", _identity(project), {"lists": lists, "labels": labels}, write)
 
 
-def study(project: Project, systems: Mapping[str, Reranked], truth: Artifact) -> Artifact:
+def study(project: Project, systems: Mapping[str, ListsAndReranker], truth: Artifact) -> Artifact:
     """The recall-conversion study: the NDCG@5 of every re-ranker, and of the stored order, on every system's lists.
 
     The rows where `trained_on` equals `scored_on` are those of the ensemble paper's Table 5.

@@ -50,6 +50,7 @@ def free_bytes(folder: Path) -> int:
 
 
 def files_in(path: Path) -> list[Path]:
+    """Every file under a folder, in order. Any other path is taken for a file."""
     return sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
 
 
@@ -58,6 +59,7 @@ def size_of(path: Path) -> int:
 
 
 def in_words(size: float) -> str:
+    """A number of bytes in kB, MB or GB."""
     unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
     return f"{size / scale:,.1f} {unit}"
 

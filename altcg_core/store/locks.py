@@ -54,5 +54,6 @@ def abandoned_scratch(folder: Path) -> list[Path]:
 
 
 def reclaim_scratch(folder: Path) -> None:
+    """Removes the scratch folders of processes that have died."""
     for scratch in abandoned_scratch(folder):
         shutil.rmtree(scratch, ignore_errors=True)

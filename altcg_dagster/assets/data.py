@@ -7,7 +7,7 @@ from altcg_core.publishing.versions import version_of
 from altcg_core.stages import folds
 from altcg_core.stages.input import read_tables, report_of, timeline
 from altcg_core.stages.truth import build_truth
-from altcg_dagster.assets.factory import AssetFactory, Outcome, preview
+from altcg_dagster.assets.factory import AssetFactory, AssetReport, preview
 from altcg_dagster.assets.keys import CATALOG, EVENTS, GRAPH, INPUT_SUMMARY, TABLES, TRUTH
 from altcg_dagster.tables import InputSummary, input_summary
 
@@ -36,15 +36,15 @@ def add_data(factory: AssetFactory) -> None:
     )
 
 
-def _tables(run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _tables(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     for notice in [*run.tables.result.notices, *timeline(run.project, run.tables).notices(run.cutoff)]:
         run.tell(notice)
     # The version covers just the days that the partition reads, so that Dagster takes no other for stale.
-    return Outcome(
+    return AssetReport(
         run.tables, version=version_of(run.project, run.tables, run.plan.systems, run.cutoff, judged=True).name
     )
 
 
-def _summary(run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _summary(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     table = input_summary(report_of(run.tables))
-    return Outcome(table=table, metadata={"preview": preview(table.to_dict("records"))})
+    return AssetReport(table=table, metadata={"preview": preview(table.to_dict("records"))})

@@ -22,7 +22,7 @@ IO_MANAGER = "altcg_io_manager"
 
 
 @dataclass
-class Outcome:
+class AssetReport:
     """What an asset reports."""
 
     artifact: Artifact | None = None
@@ -32,11 +32,11 @@ class Outcome:
     """Its data version, where that is not its artifact's name."""
     failures: Mapping[str, str] = field(default_factory=dict)
     """The reason of each of its checks that fails."""
-    blocks: bool = True
+    is_blocking: bool = True
     """Otherwise a failed check only warns."""
 
 
-Build = Callable[[CutoffRun, dg.AssetExecutionContext], Artifact | Outcome | None]
+Build = Callable[[CutoffRun, dg.AssetExecutionContext], Artifact | AssetReport | None]
 """An asset's work. With None it is not materialized."""
 
 
@@ -68,13 +68,13 @@ class AssetFactory:
             except Exception as error:
                 _record_failure(context, system, error)
                 raise
-            if outcome := Outcome(made) if isinstance(made, Artifact) else made:
+            if outcome := AssetReport(made) if isinstance(made, Artifact) else made:
                 yield _output(outcome, run.plan.experiment)
-                severity = dg.AssetCheckSeverity.ERROR if outcome.blocks else dg.AssetCheckSeverity.WARN
+                severity = dg.AssetCheckSeverity.ERROR if outcome.is_blocking else dg.AssetCheckSeverity.WARN
                 for name in checks:
                     reason = outcome.failures.get(name)
                     yield dg.AssetCheckResult(check_name=name, passed=not reason, severity=severity, description=reason)
-                if outcome.failures and outcome.blocks:
+                if outcome.failures and outcome.is_blocking:
                     altcg.failure = altcg.failure or RefusedError({str(system): outcome.failures})
             altcg.asset_done()
 
@@ -96,6 +96,7 @@ class AssetFactory:
 
 
 def tracker(context: dg.AssetExecutionContext, system: str) -> Tracker:
+    """What writes a system's MLflow run, in this Dagster run."""
     altcg: RunContext = context.resources.altcg
     return Tracker(altcg.run(context, system), system, context.run.run_id, altcg.started)
 
@@ -116,7 +117,7 @@ def _record_failure(context: dg.AssetExecutionContext, system: str | None, error
                 tracker(context, name).record_failure(context.asset_key.to_user_string())
 
 
-def _output(outcome: Outcome, experiment: str) -> dg.Output[Any]:
+def _output(outcome: AssetReport, experiment: str) -> dg.Output[Any]:
     metadata, artifact = outcome.metadata | {"experiment": experiment}, outcome.artifact
     if artifact:
         metadata |= {"dagster/row_count" if n == "rows" else n: fact for n, fact in artifact.result.summary.items()}

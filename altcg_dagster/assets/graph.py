@@ -37,11 +37,12 @@ def build_assets(
 
 
 def resources(altcg: Any) -> dict[str, Any]:
+    """The resources that the assets need. `altcg` gives each run its `RunContext`."""
     return {"altcg": altcg, "llm": LlmServer(), IO_MANAGER: dg.InMemoryIOManager()}
 
 
-def selection(systems: Sequence[str], judged: bool, published: bool) -> dg.AssetSelection:
-    """The assets that build these systems' lists, and perhaps judge or publish them."""
+def assets_for(systems: Sequence[str], judged: bool, published: bool) -> dg.AssetSelection:
+    """All the assets that it takes to build these systems' lists, and perhaps to judge or publish them."""
     keys = [INPUT_SUMMARY, *(system_key(name, "mlflow_run" if judged else "lists") for name in systems)]
     return dg.AssetSelection.assets(*keys, *[REPORT] * judged, *[LIVE_LISTS] * published).upstream()
 

@@ -6,13 +6,13 @@ from functools import partial
 import dagster as dg
 
 from altcg_core.config.settings import Settings
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.gate import CHECKS
 from altcg_core.publishing.publication import build_publication
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.stages.cutoff import is_reranked
 from altcg_core.store.atomic import digest
-from altcg_dagster.assets.factory import AssetFactory, Outcome, tracker
+from altcg_dagster.assets.factory import AssetFactory, AssetReport, tracker
 from altcg_dagster.assets.keys import LIVE_LISTS, system_key
 from altcg_dagster.tracking.registry import follow_live, register
 
@@ -39,15 +39,15 @@ def add_live_lists(factory: AssetFactory, systems: Sequence[str]) -> None:
     )
 
 
-def _publication(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _publication(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     """For lists that are not to go live, the checks only say what the gate would."""
-    failures = run.gate_failures(system, Production.of(run.project.home))
+    failures = run.gate_failures(system, DeploymentHistory.of(run.project.home))
     for name, reason in failures.items() if run.publishes and run.plan.force else ():
         run.tell(f"The new lists of {system} go live as asked, despite `{name}`. {reason}")
-    return Outcome(run.publication(system), failures=failures, blocks=run.publishes and not run.plan.force)
+    return AssetReport(run.publication(system), failures=failures, is_blocking=run.publishes and not run.plan.force)
 
 
-def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> Outcome | None:
+def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport | None:
     if failure := context.resources.altcg.failure:
         raise dg.Failure(f"Nothing is published, because an earlier step failed: {failure}")
     if not run.publishes:
@@ -62,4 +62,4 @@ def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> Outcome | Non
 
     publications = run.publish(before_swap=track).publications
     follow_live(run.project)
-    return Outcome(metadata=publications | {"cutoff": str(run.cutoff)}, version=digest(publications))
+    return AssetReport(metadata=publications | {"cutoff": str(run.cutoff)}, version=digest(publications))

@@ -7,7 +7,7 @@ import dagster as dg
 from altcg_core.publishing.backtests import report_on
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.stages import report, study
-from altcg_dagster.assets.factory import AssetFactory, Outcome
+from altcg_dagster.assets.factory import AssetFactory, AssetReport
 from altcg_dagster.assets.keys import FINDINGS, REPORT, system_key
 
 
@@ -23,6 +23,6 @@ def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
     )
 
 
-def _report(run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _report(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     written = run.findings and report_on(run.project, run.cutoff, run.plan.experiment)
-    return Outcome(written, metadata={"file": dg.MetadataValue.path(written.path / report.FILE)})
+    return AssetReport(written, metadata={"file": dg.MetadataValue.path(written.path / report.FILE)})

@@ -11,7 +11,7 @@ from altcg_core.stages import evaluation, pools, ranking, reranking, training
 from altcg_core.stages.cutoff import WITHOUT_TAIL_SHARE, feature_families, history_folds, is_reranked
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
-from altcg_dagster.assets.factory import AssetFactory, Outcome, preview, tracker
+from altcg_dagster.assets.factory import AssetFactory, AssetReport, preview, tracker
 from altcg_dagster.assets.keys import FINDINGS, TABLES, TRUTH, system_key
 from altcg_dagster.assets.sources import SourceAssets
 from altcg_dagster.resources import selected_assets
@@ -89,9 +89,9 @@ def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
     factory.add(key("mlflow_run"), about, tracked, partial(_mlflow_run, name), priority=TRACKING, kinds={"mlflow"})
 
 
-def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     if not (folds := run.stages.history(system)):
-        return Outcome(metadata={"folds": 0, "note": "The models are carried over, so no fold is needed."})
+        return AssetReport(metadata={"folds": 0, "note": "The models are carried over, so no fold is needed."})
     rows = [
         {
             "cutoff": fold.labels.settings["cutoff"],
@@ -100,17 +100,17 @@ def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) ->
         }
         for fold in folds
     ]
-    return Outcome(
+    return AssetReport(
         metadata={"folds": len(folds), "preview": preview(rows)}, version=digest([f.pool.name for f in folds])
     )
 
 
-def _lists(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _lists(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     coverage = {"coverage": round(run.record(system).facts["coverage"], 4)}
-    return Outcome(run.stages.lists(system), metadata=coverage, failures=run.list_failures(system))
+    return AssetReport(run.stages.lists(system), metadata=coverage, failures=run.list_failures(system))
 
 
-def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> Outcome:
+def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     """The headline metrics are numbers, so Dagster plots each over the cutoffs."""
     judged = run.stages.metrics(system)
     run.record(system, metrics={stage: artifact.name for stage, artifact in judged.items()})
@@ -128,7 +128,7 @@ def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext)
     metadata = {name: round(value, 4) for name, value in headline.items() if value is not None} | {
         "stages": preview(rows)
     }
-    return Outcome(table=table, metadata=metadata, version=judged[evaluation.FINISHED].name)
+    return AssetReport(table=table, metadata=metadata, version=judged[evaluation.FINISHED].name)
 
 
 def _tell_cost_of_tail_share(system: str, run: CutoffRun, judged: dict[str, Artifact]) -> None:
@@ -138,7 +138,7 @@ def _tell_cost_of_tail_share(system: str, run: CutoffRun, judged: dict[str, Arti
         run.tell(f"At {run.cutoff}, the share that {system} keeps for the long tail moves {', '.join(changes)}.")
 
 
-def _mlflow_run(system: str, run: CutoffRun, context: dg.AssetExecutionContext) -> Outcome:
+def _mlflow_run(system: str, run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport:
     is_compared = FINDINGS in selected_assets(context) and system in context.resources.altcg.plan.systems
     run_id, address = tracker(context, system).record(judged=True, findings=run.findings if is_compared else None)
-    return Outcome(metadata={"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)})
+    return AssetReport(metadata={"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import dagster as dg
 
 from altcg_core.publishing.delivery import sink_version
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_dagster.assets.graph import job
 from altcg_dagster.assets.keys import sink_key
@@ -24,7 +24,7 @@ def sink_triggers(invoke: Callable[[], Invocation], names: Sequence[str]) -> dg.
         description="Delivers again when a sink lacks the live lists, or a listing was blocked or left the catalog.",
     )
     def outdated_sinks(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        if not Production.of((invocation := invoke()).home).live:
+        if not DeploymentHistory.of((invocation := invoke()).home).live:
             return dg.SensorResult(skip_reason="Nothing is published yet.")
         requests = []
         for name in invocation.project().settings.sinks.keys() & set(names):

@@ -14,7 +14,7 @@ from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.versions import full_test_window, in_brief, version_of
 from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.assets.graph import job, selection
+from altcg_dagster.assets.graph import assets_for, job
 from altcg_dagster.assets.keys import LIVE_LISTS, TABLES
 from altcg_dagster.instance import fail_abandoned_runs
 from altcg_dagster.resources import REFRESH_JOB
@@ -26,10 +26,10 @@ def triggers(
     invoke: Callable[[], Invocation], systems: Sequence[str], partitions: dg.PartitionsDefinition
 ) -> dg.Definitions:
     settings, named = invoke().project().settings.of(RefreshSettings), ", ".join(systems)
-    judging = selection(systems, judged=True, published=False)
+    judging = assets_for(systems, judged=True, published=False)
     refresh = job(
         REFRESH_JOB,
-        selection(systems, judged=False, published=True) | dg.AssetSelection.assets(LIVE_LISTS).downstream(),
+        assets_for(systems, judged=False, published=True) | dg.AssetSelection.assets(LIVE_LISTS).downstream(),
         f"Builds new lists of {named} and makes them live, if they pass the gate. Choose the latest partition: an "
         "earlier one, or any change of settings, publishes nothing.",
         run_tags={"dagster/priority": "1"},  # It goes ahead of backfills in the queue.

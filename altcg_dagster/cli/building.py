@@ -82,11 +82,11 @@ def demo(common: Common) -> None:
     """Simulate a marketplace, run every system, and compare them."""
     from altcg_core.config.systems import usual
     from altcg_core.publishing.browse import FinishedLists
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
     from altcg_dagster import demo_data, runs
 
     invocation, tell = common.invocation(), notices()
-    if (live := Production.of(invocation.home).live) and not live.is_demo:
+    if (live := DeploymentHistory.of(invocation.home).live) and not live.is_demo:
         raise AltcgError(f"{common.home} holds your own live lists. Give the demo its own: `altcg demo --home demo`.")
     tell(demo_data.NOTICE)
     invocation = demo_data.with_demo_data(invocation)

@@ -19,7 +19,7 @@ load_from:
 @common_options
 def init(common: Common, data_dir: Path | None) -> None:
     """Write a commented altcg.toml, dagster.yaml and workspace.yaml here. No file is overwritten."""
-    from altcg_core.config.reference import commented_config
+    from altcg_core.config.settings_page import commented_config
     from altcg_core.publishing.invocation import DEFAULT_CONFIG
     from altcg_dagster.instance import INSTANCE_YAML
 

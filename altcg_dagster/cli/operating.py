@@ -56,10 +56,10 @@ def publish(common: Common, experiment: str | None, systems: tuple[str, ...], re
 @common_options
 def rollback(common: Common, systems: tuple[str, ...]) -> None:
     """Restore the previous lists, with their settings. Blocked listings stay blocked."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
 
-    with Production.changing((invocation := common.invocation()).home) as production:
-        production.roll_back(invocation.home, systems)
+    with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        history.roll_back(invocation.home, systems)
     _follow_by_hand(invocation)
 
 
@@ -68,10 +68,10 @@ def rollback(common: Common, systems: tuple[str, ...]) -> None:
 @common_options
 def retire(common: Common, system: str) -> None:
     """Stop serving and refreshing a SYSTEM. `altcg rollback` brings it back."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
 
-    with Production.changing((invocation := common.invocation()).home) as production:
-        production.retire(invocation.home, system)
+    with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        history.retire(invocation.home, system)
     _follow_by_hand(invocation)
 
 
@@ -89,10 +89,10 @@ def status(common: Common) -> None:
 
 def _announce(invocation: "Invocation") -> None:
     """Says what is live now, and has the sinks follow."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
     from altcg_dagster import runs
 
-    for system, record in Production.of(invocation.home).require_live(invocation.home).lists.items():
+    for system, record in DeploymentHistory.of(invocation.home).require_live(invocation.home).lists.items():
         click.echo(f"Live: {system} at cutoff {record.cutoff}")
     runs.deliver(invocation, notices())
 

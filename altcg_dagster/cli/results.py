@@ -13,6 +13,7 @@ _HEADLINE = {"recall@10": "R@10", "recall@100": "R@100", "recall@300": "R@300", 
 
 
 def as_json(plan: "RunPlan", result: "RunResult") -> str:
+    """The finished lists' metrics for each system and truth."""
     by_system = {name: result.findings.input(f"of {name}").result.summary for name in plan.systems}
     judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
     metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
@@ -46,12 +47,14 @@ def summary(plan: "RunPlan", result: "RunResult") -> str:
 
 
 def ending(plan: "RunPlan", result: "RunResult") -> str:
+    """What became of the lists, and where the report is."""
     lines = [f"The lists of {result.built} are live, for `altcg similar`, `altcg export` and `altcg serve`."]
     lines = lines if result.published else [] if result.refusal else [about_experiment(plan)]
     return "\n".join([*lines, f"Report: {plan.project.home.folder / 'report.html'}"])
 
 
 def about_experiment(plan: "RunPlan") -> str:
+    """An experiment's name and changes, and what to do with it."""
     name, changes = plan.experiment, ", ".join(plan.changes if plan.base else ())
     return printable(
         f"Nothing is published: this is the experiment {name}{f' ({changes[:300]})' if changes else ''}.\n"

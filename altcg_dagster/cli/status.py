@@ -6,7 +6,7 @@ from altcg_core.config.edits import edits_between, in_words, leaves
 from altcg_core.config.settings import SettingsDict
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtests, changes_since
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import experiments
 from altcg_core.publishing.records import records_of
@@ -18,11 +18,11 @@ _MOST_EXPERIMENTS = 10
 
 def status_of(invocation: Invocation) -> Iterator[str]:
     """Each part as soon as it is known, since the last one reads the input."""
-    production, records = Production.of(invocation.home), records_of(invocation.home)
-    if not (production.live or records):
+    history, records = DeploymentHistory.of(invocation.home), records_of(invocation.home)
+    if not (history.live or records):
         raise AltcgError(f"{invocation.home.folder} holds no lists yet. Build them with `altcg run DATA_DIR`.")
-    deployed = production.live.declaration.settings if production.live else {}
-    yield from _deployment(invocation, production) if production.live else ["Nothing is published."]
+    deployed = history.live.declaration.settings if history.live else {}
+    yield from _deployment(invocation, history) if history.live else ["Nothing is published."]
     rows = [
         {"experiment": r.experiment, "cutoff": str(r.cutoff), "systems": ", ".join(r.declaration.systems)}
         | {
@@ -32,7 +32,7 @@ def status_of(invocation: Invocation) -> Iterator[str]:
                 )
             )
         }
-        for r in experiments(production, records)[:_MOST_EXPERIMENTS]
+        for r in experiments(history, records)[:_MOST_EXPERIMENTS]
     ]
     yield from [table(rows)] * bool(rows)
     if (plan := invocation.plan()).project.has_data and (judged := backtests(plan)):
@@ -47,12 +47,12 @@ def status_of(invocation: Invocation) -> Iterator[str]:
         )
 
 
-def _deployment(invocation: Invocation, production: Production) -> Iterator[str]:
-    live, now = production.require_live(invocation.home), invocation.declared(production)
+def _deployment(invocation: Invocation, history: DeploymentHistory) -> Iterator[str]:
+    live, now = history.require_live(invocation.home), invocation.declared(history)
     yield table(
         [
             {"system": system, "live": str(record.cutoff), "publication": str(record.publication)}
-            | {"before": ", ".join(str(old.lists[system].cutoff) for old in production.previous if system in old.lists)}
+            | {"before": ", ".join(str(old.lists[system].cutoff) for old in history.previous if system in old.lists)}
             for system, record in live.lists.items()
         ]
     )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.project import Project
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.tracking.store import tracking_store
 
@@ -32,11 +32,11 @@ def register(project: Project, system: str, publication: Artifact, run_id: str) 
 
 def follow_live(project: Project) -> None:
     """Moves the alias of each system that is or was live to its live publication, or removes it."""
-    production = Production.of(project.home)
-    live = production.live.publications if production.live else {}
+    history = DeploymentHistory.of(project.home)
+    live = history.live.publications if history.live else {}
     former = [
-        *(system for old in production.previous for system in old.lists),
-        *(r.system for r in production.withdrawn),
+        *(system for old in history.previous for system in old.lists),
+        *(r.system for r in history.withdrawn),
     ]
     with tracking_store(project) as (client, _):
         for system in {*live, *former}:

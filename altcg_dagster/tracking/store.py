@@ -36,6 +36,7 @@ def tracking_uri(project: Project) -> str:
 
 
 def is_server(uri: str) -> bool:
+    """Whether MLflow is a server of its own, rather than a database that altcg opens."""
     return uri.startswith(("http", "databricks"))
 
 

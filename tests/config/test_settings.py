@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from altcg_core.config.edits import edits_between, with_edits
-from altcg_core.config.reference import reference
 from altcg_core.config.settings import Settings, read_assignments
+from altcg_core.config.settings_page import reference
 from altcg_core.errors import AltcgError
 from altcg_core.rules.hard import Rules
 

@@ -48,7 +48,7 @@ def test_an_experiment_changes_nothing_that_is_exported_or_refreshed(site, comma
     assert "Nothing is published" in site.altcg(*command).stdout
     assert pairs(site.exported()) == pairs(site.exported("--cutoff", LIVE)) == before
     site.write(NEXT).altcg("refresh")
-    assert (site.settings(), list(site.production().live.lists)) == (settings, ["ibknn"])
+    assert (site.settings(), list(site.history().live.lists)) == (settings, ["ibknn"])
     assert site.live().facts["coverage"] > 0.8
 
 

@@ -10,13 +10,13 @@ import pytest
 
 from altcg_core.data.simulator import simulate
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.runtime.processes import free_port
 from tests.site import LIVE, NEXT, Site, pairs
 
 
 def failing(site, *assignments, system="ibknn", **options):
-    return set(site.run(*assignments, systems=[system], **options).gate_failures(system, site.production()))
+    return set(site.run(*assignments, systems=[system], **options).gate_failures(system, site.history()))
 
 
 def test_an_ordinary_next_day_of_old_data_passes(site):
@@ -45,8 +45,8 @@ def test_scrambled_events_are_refused_by_recall_unless_few_listings_judge_it(sit
 def test_a_log_that_goes_back_or_stands_still_is_stale(site):
     assert failing(site.write("2025-09-20")) == {"input_is_fresh"}
     assert failing(site.write(LIVE), cutoff=date(2025, 10, 9)) == {"input_is_fresh"}
-    with Production.changing(site.invocation().home) as production:
-        facts = production.live.lists["ibknn"].facts
+    with DeploymentHistory.changing(site.invocation().home) as history:
+        facts = history.live.lists["ibknn"].facts
         facts["log_end_since"] = str(date.fromisoformat(facts["log_end_since"]) - timedelta(days=4))
     assert (failing(site, is_refresh=True), failing(site)) == ({"input_is_fresh"}, set())
 
@@ -60,8 +60,8 @@ def test_changed_settings_go_through_the_whole_gate(site):
 
 @pytest.mark.parametrize("measure", ["misfit_share", "host_concentration", "biggest_hub"])
 def test_top_10s_that_a_shopper_would_find_far_worse_are_refused(site, measure):
-    with Production.changing(site.invocation().home) as production:
-        production.live.lists["ibknn"].facts[measure] -= 0.2 * (300 if measure == "biggest_hub" else 1)
+    with DeploymentHistory.changing(site.invocation().home) as history:
+        history.live.lists["ibknn"].facts[measure] -= 0.2 * (300 if measure == "biggest_hub" else 1)
     assert (failing(site), failing(site, "publishing.max_slate_rise=0.3")) == ({"slate_holds"}, set())
 
 

@@ -10,7 +10,7 @@ from altcg_core.components import FoldContext
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
-from altcg_core.lists.sparse import Links
+from altcg_core.lists.sparse import Adjacency
 from altcg_core.ranking.examples import sample_examples
 from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
@@ -27,7 +27,7 @@ from tests.builders import KM, as_dicts, by_id, catalog_of, context_of, lists_of
 
 def random_matrix(seed, density):
     dense = sp.random_array((40, 40), density=density, rng=seed, dtype=np.float32).tocsr()
-    return algebra.matrix(Links(dense.indptr.astype(np.int64), dense.indices), dense.data), dense.toarray()
+    return algebra.matrix(Adjacency(dense.indptr.astype(np.int64), dense.indices), dense.data), dense.toarray()
 
 
 @pytest.mark.parametrize("seed", range(3))

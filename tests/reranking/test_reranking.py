@@ -19,9 +19,9 @@ from altcg_core.publishing.publication import build_publication
 from altcg_core.reranking.features import inputs_of
 from altcg_core.reranking.keys import keys_of
 from altcg_core.reranking.lists import large_enough
-from altcg_core.reranking.moments import from_sessions
 from altcg_core.reranking.network import WEIGHTS_FILE, RerankerNetwork, forward, normalized
 from altcg_core.reranking.profiles import profiles_of
+from altcg_core.reranking.request_log import from_sessions
 from altcg_core.reranking.scoring import scores_of
 from altcg_core.reranking.split import STORED_ORDER
 from altcg_core.stages.reranking import split_after

@@ -13,8 +13,8 @@ from altcg_core.reranking.features import inputs_of
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.lists import SAMPLED_CANDIDATES, labelled_union, training_batches
 from altcg_core.reranking.metrics import ndcg, ndcg_summary
-from altcg_core.reranking.moments import TASKS, RequestPeriod, from_impressions, from_sessions
 from altcg_core.reranking.profiles import profiles_of
+from altcg_core.reranking.request_log import TASKS, RequestPeriod, from_impressions, from_sessions
 from altcg_core.reranking.requests import logged_requests
 from tests.builders import CUTOFF, as_dicts, catalog_of, lists_of, plain_distances, random_view
 

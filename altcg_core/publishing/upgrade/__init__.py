@@ -1,6 +1,6 @@
 """Bringing a home of an earlier store format up to date. Artifacts and kept snapshots are the same in every format."""
 
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.upgrade.format_1 import LAST_RUN, convert, remove_pointers
 from altcg_core.store.home import Home
 
@@ -10,7 +10,7 @@ def upgrade(home: Home) -> None:
     if not (home.folder / LAST_RUN).exists() or not home.store.lock_file.exists():
         return
     home.store.mark_format()
-    with Production.changing(home) as production:
-        if not production.live and (home.folder / LAST_RUN).exists():
-            convert(home, production)
+    with DeploymentHistory.changing(home) as history:
+        if not history.live and (home.folder / LAST_RUN).exists():
+            convert(home, history)
     remove_pointers(home)

@@ -8,7 +8,7 @@ from typing import Any
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings, SettingsDict, as_stored
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.deployment import Deployment, Production, demo_folder
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory, demo_folder
 from altcg_core.publishing.gate import facts_of
 from altcg_core.publishing.records import Backtest, Declaration, ListsRecord
 from altcg_core.publishing.upgrade.format_1_settings import settings_behind
@@ -25,7 +25,8 @@ _DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 Pointer = dict[str, Any]
 
 
-def convert(home: Home, production: Production) -> None:
+def convert(home: Home, history: DeploymentHistory) -> None:
+    """Fills the history from the pointers under `live/`, and writes a record for each of the other lists."""
     last_run: SettingsDict = {"settings": {}, "config": {}, "systems": []} | (read_json(home.folder / LAST_RUN) or {})
     last_run |= {name: as_stored(last_run[name]) for name in ("settings", "config")}
     pointers = {file: _pointer(file) for file in sorted(home.folder.glob("live/*.json"))}
@@ -48,10 +49,10 @@ def convert(home: Home, production: Production) -> None:
             if latest
             else {}
         )
-    production.live, production.previous = next(iter(deployments), None), deployments[1:]
+    history.live, history.previous = next(iter(deployments), None), deployments[1:]
     for gone in (pointer for own in pointers.values() for pointer in own["withdrawn"]):
         with suppress(UnreadableError):
-            production.withdrawn += _deployment(home, [gone], last_run).lists.values()
+            history.withdrawn += _deployment(home, [gone], last_run).lists.values()
     _convert_cutoffs(home, order)
 
 

@@ -19,6 +19,7 @@ _SHARED = ("input", "windows", "serving", "reranker", "systems", "rankers")
 
 
 def settings_behind(home: Home, pointers: list[dict[str, Any]], last_run: SettingsDict) -> SettingsDict:
+    """One set of settings that gives each of these publications."""
     defaults = json.loads(Path(__file__).with_name("format_1_defaults.json").read_text("utf-8"))
     used, chosen = {}, {}
     for pointer in sorted(pointers, key=lambda pointer: pointer["at"]):

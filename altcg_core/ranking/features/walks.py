@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from altcg_core.components import FoldContext
-from altcg_core.lists.sparse import Links
+from altcg_core.lists.sparse import Adjacency
 from altcg_core.ranking.columns import ListingColumn
 from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, for_both, relative_to_mean
 from altcg_core.sources.lookalike import Likeness
@@ -29,7 +29,7 @@ class Walks(Family):
         super().__init__(context)
         graph = self._graph = load_neighbours(context.folder(NEIGHBOURS))
         width, self._likeness = len(context.view.catalog), Likeness(context.view.catalog)
-        arrivals = matrix(Links(np.array([0, width]), graph.visited.references), np.ones(width))
+        arrivals = matrix(Adjacency(np.array([0, width]), graph.visited.references), np.ones(width))
         for _ in range(3):
             arrivals = arrivals.with_scores(product_at(arrivals, graph.visited, width, arrivals))
         self._three_hops_from_anywhere = arrivals.scores

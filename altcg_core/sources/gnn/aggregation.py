@@ -12,7 +12,7 @@ import torch
 from numba import uint64
 from torch import Tensor
 
-from altcg_core.lists.sparse import Links, group_by
+from altcg_core.lists.sparse import Adjacency, group_by
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.gnn.neighbourhoods import Messages
 from altcg_core.sources.gnn.settings import AGGREGATIONS, LEAST_VARIANCE
@@ -50,7 +50,7 @@ def aggregate_on_cpu(states: Tensor, paths: Tensor, messages: Messages, segments
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, states: Tensor, paths: Tensor, segments: Links, rows: Tensor, codes: Tensor) -> Tensor:
+    def forward(ctx: Any, states: Tensor, paths: Tensor, segments: Adjacency, rows: Tensor, codes: Tensor) -> Tensor:
         ctx.inputs = states.detach().numpy(), paths.detach().numpy(), segments, rows.numpy(), codes.numpy()
         ctx.combined = _forward(*ctx.inputs)
         return torch.from_numpy(ctx.combined)
@@ -62,7 +62,9 @@ class _Fused(torch.autograd.Function):
 
 
 @kernel
-def _forward(states: np.ndarray, paths: np.ndarray, segments: Links, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _forward(
+    states: np.ndarray, paths: np.ndarray, segments: Adjacency, rows: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
     channels = states.shape[1]
     combined = np.zeros((len(segments.offsets) - 1, _STD + 1, channels), np.float32)
     for segment in range(len(combined)):
@@ -90,7 +92,7 @@ def _forward(states: np.ndarray, paths: np.ndarray, segments: Links, rows: np.nd
 def _backward(
     states: np.ndarray,
     paths: np.ndarray,
-    segments: Links,
+    segments: Adjacency,
     rows: np.ndarray,
     codes: np.ndarray,
     combined: np.ndarray,

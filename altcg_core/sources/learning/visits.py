@@ -16,7 +16,7 @@ from altcg_core.data.events import DAY, Events
 from altcg_core.data.schema import EventType
 from altcg_core.data.truth import BOOKED_RADIUS_KM
 from altcg_core.data.view import AsOfView
-from altcg_core.lists.geo import distances_km
+from altcg_core.lists.geo import km_between
 from altcg_core.store.arrays import load_arrays, save_arrays
 from altcg_core.store.artifacts import BuildResult
 from altcg_core.store.atomic import read_json, write_json
@@ -125,7 +125,7 @@ def _booking_labels(visits: Events, points: np.ndarray) -> np.ndarray:
     bookings = np.flatnonzero(visits.types[order] == EventType.BOOKING)
     looks = np.flatnonzero(visits.types[order[: bookings.max(initial=0)]] <= EventType.CLICK)
     looked, booked = order[looks], order[bookings[np.searchsorted(bookings, looks)]]
-    far = distances_km(points, visits.rows[looked], visits.rows[booked]) > BOOKED_RADIUS_KM
+    far = km_between(points, visits.rows[looked], visits.rows[booked]) > BOOKED_RADIUS_KM
     valid = (visits.users[looked] == visits.users[booked]) & (visits.rows[looked] != visits.rows[booked]) & ~far
     return np.column_stack([looked, booked])[valid]
 

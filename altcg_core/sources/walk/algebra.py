@@ -5,8 +5,8 @@ from numba import int64, uint32, uint64
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.scratch import own_workspace, uninitialized, zeros
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
-from altcg_core.lists.sparse import Links, drain, group_by
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
+from altcg_core.lists.sparse import Adjacency, group_by, move_totals
 from altcg_core.runtime.jit import inner_kernel, kernel
 
 CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -15,7 +15,7 @@ CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 _TINY = np.float32(1e-37)  # A total that has been reached is never zero.
 
 
-def matrix(links: Links, weights: np.ndarray) -> Candidates:
+def matrix(links: Adjacency, weights: np.ndarray) -> Candidates:
     """A sparse matrix with these links as its entries, and a weight for each."""
     rows = np.arange(len(links.offsets) - 1, dtype=np.int32)
     weights = weights.astype(np.float32, copy=False)
@@ -24,13 +24,13 @@ def matrix(links: Links, weights: np.ndarray) -> Candidates:
 
 def one_hot(codes: np.ndarray) -> Candidates:
     """A matrix with a 1 from each listing to its code. As a left factor, it picks the rows of those codes."""
-    return matrix(Links(np.arange(len(codes) + 1), codes), np.ones(len(codes)))
+    return matrix(Adjacency(np.arange(len(codes) + 1), codes), np.ones(len(codes)))
 
 
 def transposed(lists: Candidates, width: int) -> Candidates:
     """The transpose of a matrix that has `width` columns."""
     pairs = group_by(lists.rows, width)
-    return matrix(Links(pairs.offsets, lists.each(lists.references)[pairs.targets]), lists.scores[pairs.targets])
+    return matrix(Adjacency(pairs.offsets, lists.each(lists.references)[pairs.targets]), lists.scores[pairs.targets])
 
 
 def shares(lists: Candidates) -> Candidates:
@@ -41,7 +41,7 @@ def shares(lists: Candidates) -> Candidates:
 def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.ndarray | None = None) -> Candidates:
     """The `k` highest entries in each row of `left @ right`, after multiplying each column by its `scale`."""
     reached = right.offsets[left.rows + 1] - right.offsets[left.rows]
-    out = output(len(left.references), int(np.minimum(left.reduce(np.add, reached), min(k, width)).sum()))
+    out = output_buffer(len(left.references), int(np.minimum(left.reduce(np.add, reached), min(k, width)).sum()))
     _multiply(csr_arrays(left), csr_arrays(right), scale, k, zeros(width), own_workspace(width), out)
     return Candidates.of(left.references, out)
 
@@ -56,7 +56,7 @@ def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidate
 def overlaps_at(
     lefts: tuple[Candidates, Candidates], middle: Candidates, right: Candidates, width: int, pairs: Candidates
 ) -> np.ndarray:
-    """`left @ middle @ right.T` at these pairs, for two lefts in one pass over `right`."""
+    """`left @ middle @ right.T` at these pairs: a row for each of two lefts. `middle` has `width` columns."""
     values, reached = np.empty((2, len(pairs.rows)), np.float32), own_workspace(2 * width).rows
     _overlaps_at(*map(csr_arrays, (*lefts, middle, right, pairs)), zeros(2 * width).reshape(width, 2), reached, values)
     return values
@@ -103,7 +103,7 @@ def _multiply(
 ) -> None:
     for index in range(len(left[0]) - 1):
         count = _add_product(left, index, right, totals, space.rows)
-        drain(totals, space, count)
+        move_totals(totals, space, count)
         if scale is not None:
             for i in range(count):
                 space.scores[i] *= scale[uint32(space.rows[i])]

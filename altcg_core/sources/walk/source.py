@@ -11,8 +11,8 @@ from numba import uint32
 from altcg_core.components import FoldContext
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.scratch import own_workspace, zeros
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output
-from altcg_core.lists.sparse import drain
+from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
+from altcg_core.lists.sparse import move_totals
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import inner_kernel
 from altcg_core.sources.base import Source
@@ -37,9 +37,12 @@ class Walk(Source):
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         graph, width = self._graph, self._listings
-        out, scratch = output(len(references), len(references) * min(k, width)), (zeros(width), own_workspace(width))
+        out, scratch = (
+            output_buffer(len(references), len(references) * min(k, width)),
+            (zeros(width), own_workspace(width)),
+        )
         steps = map(csr_arrays, (graph.visited, graph.alike, graph.shown))
-        _walk(references, *steps, self._trust, rule_filter, k, *scratch, output(1, SEEDS), out)
+        _walk(references, *steps, self._trust, rule_filter, k, *scratch, output_buffer(1, SEEDS), out)
         return Candidates.of(references, out)
 
 
@@ -70,5 +73,5 @@ def _walk(
         for seed in range(seeds.offsets[1]):
             count = add_row(visited, seeds.rows[seed], seeds.scores[seed], totals, rows, count)
             count = add_row(alike, seeds.rows[seed], _ALIKE * seeds.scores[seed], totals, rows, count)
-        drain(totals, space, count)
+        move_totals(totals, space, count)
         keep_best(space, admit(rule_filter, reference, space, np.int64(0), count), k, out, index)

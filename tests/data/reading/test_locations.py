@@ -29,7 +29,7 @@ from altcg_core.data.reading.watched import read_watched, watched_stamp
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.processes import LOOPBACK, free_port
 from altcg_core.stages import folds
-from altcg_core.stages.input import read_tables, since_for, timeline
+from altcg_core.stages.input import first_day_to_read, read_tables, timeline
 from altcg_core.store.home import Home
 from tests.servers import BUCKET, PASSWORD
 
@@ -132,7 +132,7 @@ def test_a_source_gives_what_files_give_and_its_changes_are_noticed(place, reque
     assert all(stored(data, table).equals(files.tables[table]) for table in ("listings", "events"))
     assert "note" in data.result.notices[0] and read_tables(project).name == data.name
 
-    recent = read_tables(project, since := since_for(project, END.date()))
+    recent = read_tables(project, since := first_day_to_read(project, END.date()))
     assert recent.result.summary["since"] == str(since) and recent.result.summary["events"] <= len(EVENTS) * 2 / 3
     assert data.result.summary["since"] is None and last_windows(project, recent) == last_windows(project, data)
 
@@ -168,7 +168,7 @@ def test_old_rows_are_left_out_however_times_are_stored(place, request, tmp_path
             {"query": f"select * from {name}"} if "url" in events else {}
         )
         project = project_of(tmp_path, listings=in_sqlite(request, "listings", LISTINGS), events=events)
-        since = since_for(project, END.date())
+        since = first_day_to_read(project, END.date())
         first = timeline(project, read_tables(project, since)).first.date()
         assert since - timedelta(days=1) <= first <= since, name
 

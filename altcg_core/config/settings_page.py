@@ -1,6 +1,6 @@
 """The settings classes as a page, and as a commented config file.
 
-The page is docs/settings.md: `python -m altcg_core.config.reference > docs/settings.md`.
+The page is docs/settings.md: `python -m altcg_core.config.settings_page > docs/settings.md`.
 """
 
 import inspect
@@ -21,7 +21,7 @@ from altcg_core.sections import Section
 _INTRODUCTION = """# Settings
 
 Put them in `altcg.toml`, or pass `--set KEY=VALUE`, such as `--set rules.radius_km=30`. A mistyped name is refused.
-This page is written by `python -m altcg_core.config.reference`."""
+This page is written by `python -m altcg_core.config.settings_page`."""
 _CONFIG_INTRODUCTION = """\
 ## altcg's settings, each with its default. To change one, remove its `#`.
 ## One that has nothing after its `=` is unset or built in. Tables with NAME are patterns: copy them, with a name."""
@@ -31,6 +31,7 @@ _TABLES = _NAMED | SECTIONS | {"evaluation.studies.NAME": Study}
 
 
 def reference() -> str:
+    """The text of docs/settings.md."""
     parts = [_describe("Top level", General), *(_describe(f"`[{name}]`", kind) for name, kind in _TABLES.items())]
     return "\n\n".join([_INTRODUCTION, *parts]) + "\n"
 
