@@ -14,7 +14,8 @@ import dagster as dg
 from altcg_core.config.operations import HomeSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import finished, report_on
-from altcg_core.publishing.plans import Invocation, RunPlan
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.runs import RefusedError
 from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
@@ -23,7 +24,7 @@ from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
 from altcg_dagster.assets.factory import IO_MANAGER
-from altcg_dagster.assets.graph import build_assets, cutoff_partitions, job, resources, selection
+from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
 from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
 from altcg_dagster.resources import RunContext
@@ -54,7 +55,9 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
         days, context = timeline(plan.project, tables), RunContext(plan, tables, tell, carries=not cutoff)
         end, judged = days.end.date(), cutoff or days.evaluation_cutoff()
         # Settings that are tried at an earlier cutoff go live with the newest data.
-        built = cutoff if cutoff and (plan.publishes_at(cutoff, end) or not plan.declares) else end
+        built = cutoff if cutoff and (plan.publishes_at(cutoff, end) or not plan.replaces_deployment) else end
+        if not plan.publishes_at(built, end):
+            context.plan = plan = plan.as_experiment()
         if not judged and days.first < days.end:
             tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
         if judged and judged != built:
@@ -84,7 +87,7 @@ def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
     with _reading(plan, only_recent=True) as tables:
         end = timeline(plan.project, tables).end.date()
         materialize(
-            RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.is_production
+            RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.may_publish
         )
         return end
 
@@ -131,7 +134,7 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
     """One Dagster run, in this process, recorded in the home's Dagster instance."""
     plan, run_id = context.plan, str(uuid.uuid4())
     assets = build_assets(plan.project.settings, cutoff_partitions(cutoff, cutoff), plan.systems)
-    chosen = selection(plan.systems, judges, publishes)
+    chosen = assets_for(plan.systems, judges, publishes)
     name = "publish" if publishes else "backtest" if judges else "build"
     with (
         open_instance(plan.project.home) as instance,

@@ -12,7 +12,7 @@ from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, pr
 from altcg_dagster.cli.results import about_experiment
 
 if TYPE_CHECKING:
-    from altcg_core.publishing.plans import Invocation
+    from altcg_core.publishing.invocation import Invocation
 
 
 @click.command()
@@ -26,7 +26,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
     from altcg_dagster import runs
 
     runs.refresh(plan, notices())
-    if plan.is_production:
+    if plan.may_publish:
         _announce(invocation)
     else:
         click.echo(about_experiment(plan))
@@ -40,7 +40,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
 def publish(common: Common, experiment: str | None, systems: tuple[str, ...], retrain: bool, force: bool) -> None:
     """Make an EXPERIMENT the deployment, with lists from the newest data, through the gate.
 
-    By default it is the latest experiment since the deployment last changed, or else all that altcg.toml says.
+    By default it is the latest experiment since the deployment last changed, or else the edits of altcg.toml.
     """
     invocation, tell = common.invocation(), notices()
     plan = replace(invocation.plan_to_publish(experiment, systems), retrain=retrain, force=force)
@@ -56,10 +56,10 @@ def publish(common: Common, experiment: str | None, systems: tuple[str, ...], re
 @common_options
 def rollback(common: Common, systems: tuple[str, ...]) -> None:
     """Restore the previous lists, with their settings. Blocked listings stay blocked."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
 
-    with Production.changing((invocation := common.invocation()).home) as production:
-        production.roll_back(invocation.home, systems)
+    with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        history.roll_back(invocation.home, systems)
     _follow_by_hand(invocation)
 
 
@@ -68,10 +68,10 @@ def rollback(common: Common, systems: tuple[str, ...]) -> None:
 @common_options
 def retire(common: Common, system: str) -> None:
     """Stop serving and refreshing a SYSTEM. `altcg rollback` brings it back."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
 
-    with Production.changing((invocation := common.invocation()).home) as production:
-        production.retire(invocation.home, system)
+    with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        history.retire(invocation.home, system)
     _follow_by_hand(invocation)
 
 
@@ -89,10 +89,10 @@ def status(common: Common) -> None:
 
 def _announce(invocation: "Invocation") -> None:
     """Says what is live now, and has the sinks follow."""
-    from altcg_core.publishing.deployment import Production
+    from altcg_core.publishing.deployment import DeploymentHistory
     from altcg_dagster import runs
 
-    for system, record in Production.of(invocation.home).require_live(invocation.home).lists.items():
+    for system, record in DeploymentHistory.of(invocation.home).require_live(invocation.home).lists.items():
         click.echo(f"Live: {system} at cutoff {record.cutoff}")
     runs.deliver(invocation, notices())
 
