@@ -8,7 +8,7 @@ import mlflow
 import pandas as pd
 import pytest
 
-from altcg_core.publishing.deployment import Production
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, run_json
 
@@ -118,7 +118,7 @@ def test_a_study_builds_its_variants_on_a_sample(home, tmp_path):
     assert tight.reference_id.nunique() <= 120
     assert tight.query("score > 0 and rank == 1").score.median() >= 0.5
     assert "Is the sample like the whole?" in (tmp_path / "report.html").read_text()
-    assert Production.of(Home(tmp_path)).live is None
+    assert DeploymentHistory.of(Home(tmp_path)).live is None
 
 
 def test_production_lists_are_judged_like_any_others(home, tmp_path):
