@@ -16,8 +16,9 @@ import numpy as np
 from sklearn.metrics import dcg_score
 
 from altcg_core.config.project import Project
-from altcg_core.config.settings import Settings
 from altcg_core.lists.candidates import Candidates
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.records import records_of
 from altcg_core.reranking.features import NetworkInputs, inputs_of
 from altcg_core.reranking.lists import ListBatch, large_enough, with_stored_ranks
 from altcg_core.reranking.metrics import ndcg, ndcg_summary
@@ -26,9 +27,10 @@ from altcg_core.reranking.profiles import profiles_of
 from altcg_core.reranking.request_log import TASKS
 from altcg_core.reranking.scoring import scores_of
 from altcg_core.reranking.split import STORED_ORDER, RequestSplit
+from altcg_core.stages.cutoff import CutoffStages
+from altcg_core.stages.input import read_tables
 from altcg_core.stages.reranking import split_after
 from altcg_core.store.artifacts import Artifact
-from altcg_core.store.atomic import read_json
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
 from altcg_dagster import runs
@@ -51,19 +53,15 @@ def run(listings: int = 2_000, events: int = 120_000, validation: int = 0) -> di
 @contextmanager
 def built(data: Path, cutoff: date, windows: dict) -> Iterator[Project]:
     with tempfile.TemporaryDirectory() as home:
-        project = Project(Home(Path(home)), Settings({"data": str(data), "windows": windows}))
-        runs.run(project, ["best"], cutoff, lambda _notice: None)
-        yield project
+        plan = Invocation(Home(Path(home)), overrides={"data": str(data), "windows": windows}).plan(["best"])
+        runs.run(plan, cutoff, lambda _notice: None)
+        yield plan.project
 
 
 def parts(project: Project) -> tuple[Artifact, RequestSplit, StoredLists]:
     """The re-ranker, the test window's requests, and the finished lists."""
-    home = project.home
-    outputs = home.folder / "partitions" / str(home.find("best").cutoff)
-    model, lists, truth = (
-        home.store.get(read_json(outputs / f"{name}.json")["artifact"])
-        for name in ("systems/best/reranker", "systems/best/lists", "present/truth")
-    )
+    stages = CutoffStages(project, read_tables(project), records_of(project.home)[0].cutoff)
+    model, lists, truth = stages.reranker("best"), stages.lists("best"), stages.truth(0)
     return model, split_after(project, lists, truth), StoredLists(lists.path)
 
 

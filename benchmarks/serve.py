@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from fastapi import Response
 
 from altcg_core.config.project import Project
-from altcg_core.config.settings import Settings
 from altcg_core.publishing.browse import FinishedLists
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving import server
 from altcg_core.serving.app import create_app
@@ -50,13 +50,20 @@ def run(listings: int = 200_000, events: int = 3_000_000, seconds: int = 2) -> d
     from altcg_dagster import runs
 
     with tempfile.TemporaryDirectory() as home:
-        project = Project(Home(Path(home)), Settings({"data": str(simulated_folder(listings, events)), **SETTINGS}))
-        runs.run(project, ["nearest"], date(2025, 10, 1), lambda _notice: None)
-        return measure(project, seconds) | {"listings": listings, "events": events}
+        plan = Invocation(
+            Home(Path(home)), overrides={"data": str(simulated_folder(listings, events)), **SETTINGS}
+        ).plan(["nearest"])
+        runs.run(plan, date(2025, 10, 1), lambda _notice: None)
+        return measure(plan.project, seconds) | {"listings": listings, "events": events}
 
 
 def measure(project: Project, seconds: int) -> dict:
-    lists, rng, folder, port = FinishedLists(project.home), np.random.default_rng(0), project.home.folder, free_port()
+    lists, rng, folder, port = (
+        FinishedLists(Invocation(project.home)),
+        np.random.default_rng(0),
+        project.home.folder,
+        free_port(),
+    )
     ids = rng.permutation(lists.catalog.ids.to_pylist())
     full = rng.permutation(lists.catalog.ids.filter(lists.stored.lengths >= 300).to_pylist())[:20_000]
     # Drawn by event, so that busy travellers with long histories are asked about most.
@@ -114,7 +121,7 @@ def check(address: str, lists: FinishedLists, ids: Sequence[str], personal: str)
 
 
 def serve_with_empty_route(home: Path, port: int) -> None:
-    app = create_app(Service(Project.open(home)))
+    app = create_app(Service(Invocation.of(home)))
 
     @app.get("/empty")
     async def empty() -> Response:

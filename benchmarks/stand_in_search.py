@@ -8,6 +8,8 @@ import numpy as np
 from altcg_core.components import FoldContext
 from altcg_core.config.project import Project
 from altcg_core.data.view import AsOfView
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.records import records_of
 from altcg_core.rules.hard import Rules
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from altcg_core.search.index import open_index
@@ -20,7 +22,7 @@ DIMENSIONS, K, CHUNK = 384, 300, 65_536
 
 def main(project: Project) -> None:
     store = project.home.store
-    view = load_view(store.get(project.home.find().artifact).input("graph").path)
+    view = load_view(store.get(records_of(project.home)[0].lists).input("graph").path)
     index = store.build("stand_in_index", {}, {}, lambda folder: save_index(folder, _vectors(len(view.catalog))))
     store.build("stand_in_search", {}, {}, lambda folder: _search(project, view, index.path, folder))
 
@@ -49,4 +51,4 @@ def _search(project: Project, view: AsOfView, index: Path, folder: Path) -> Buil
 
 
 if __name__ == "__main__":
-    main(Project.open(Path(sys.argv[1])))
+    main(Invocation.of(Path(sys.argv[1])).project())

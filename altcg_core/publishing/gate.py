@@ -59,6 +59,7 @@ def facts_of(project: Project, system: str, lists: Artifact) -> dict[str, Any]:
     return {
         "settings": settings_identity(project.settings, system),
         "fingerprint": tables.settings["fingerprint"],
+        "newest_snapshot": max(tables.result.summary["snapshots"], default=None),
         "listings": graph.input("catalog").result.summary["rows"],
         "events": events.result.summary["rows"],
         "days": (cutoff - start).days,
@@ -79,10 +80,13 @@ def not_rolled_back(new: Proposal, live: ListsRecord) -> str | None:
 
 
 def input_is_fresh(new: Proposal, live: ListsRecord) -> str | None:
-    """The log reaches the cutoff, and has not gone backwards. In a refresh, it has kept pace with the clock."""
+    """The log reaches the cutoff, and no table has gone backwards. In a refresh, the log keeps pace with the clock."""
     end = new.record.log_end
     if end < min(live.log_end, live.cutoff):
         return f"The log ends on {end}, and that of the live lists ended on {live.log_end}."
+    then, now = live.facts["newest_snapshot"], new.record.facts["newest_snapshot"]
+    if then and now and now < then:
+        return f"The catalog's newest snapshot is of {now}, and that of the live lists was of {then}."
     behind = (new.record.cutoff - end).days
     if new.is_refresh:
         waited = datetime.now(UTC).date() - date.fromisoformat(live.facts["log_end_since"])

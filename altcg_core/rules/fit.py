@@ -15,6 +15,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
 
 LONG_STAY_NIGHTS = 28
+FIT_COLUMNS = ("room_type", "sleeps", "minimum_nights")
 NO_TRAITS = np.empty((0, 3), np.float32)
 
 

@@ -25,11 +25,13 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import chord
 from altcg_core.publishing.publication import plain_rows
+from altcg_core.rules.fit import FIT_COLUMNS, misfits
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.queries import Filters
 from altcg_core.sources.lookalike import NEARBY, Lookalike
 
 _MOST_CONSIDERED = 4 * NEARBY  # The source looks at the nearest that pass the rules, so some may fail them.
+_MOST_SIFTED = 50 * NEARBY  # In a city of flats, the nearest villas lie beyond many that do not fit.
 _READING_HABITS = {"date_order", "decimal_mark", "rating_scale", "amenity_separator"}
 _NO_EVENTS = Events(*(np.empty(0, kind) for kind in ("i4", "i4", "i4", "i8", "i1", "f4", "f4")))
 
@@ -76,7 +78,9 @@ def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without
     published = live.publication
     around = _surroundings(published.catalog, Catalog(listing), published.rules.radius_km)
     around = around[~np.isin(around, without)]
-    around = around[live.passing(around, filters, _MOST_CONSIDERED)]
+    around = _fitting_first(published.catalog, listing, around[live.passing(around, filters, _MOST_SIFTED)])[
+        :_MOST_CONSIDERED
+    ]
     table = pa.concat_tables([plain_rows(published.catalog, around), listing], promote_options="permissive")
     order = row_order(table).to_numpy()
     catalog, reference = Catalog(table.take(order)), np.flatnonzero(order == len(around)).astype(np.int32)
@@ -86,6 +90,17 @@ def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without
         reference, rule_filter, NEARBY
     )
     return replace(lists, rows=around[order[lists.rows]], tags=np.full_like(lists.tags, len(published.sources)))
+
+
+def _fitting_first(catalog: Catalog, listing: pa.Table, rows: np.ndarray) -> np.ndarray:
+    if len(rows) <= _MOST_CONSIDERED:
+        return rows
+    stated = [name for name in FIT_COLUMNS if name in catalog.table.column_names]
+    both = pa.concat_tables(
+        [catalog.table.select(stated).take(rows), listing.select(stated)], promote_options="permissive"
+    )
+    pairs = one_list(len(rows), np.arange(len(rows), dtype=np.int32), np.zeros(len(rows), np.float32))
+    return rows[np.argsort(misfits(Catalog(both), pairs), kind="stable")]
 
 
 def _surroundings(catalog: Catalog, listing: Catalog, radius_km: float) -> np.ndarray:

@@ -236,7 +236,7 @@ def test_a_catalog_alone_gets_lists_and_its_ids_stay_text(tmp_path):
     data, home = write_data(tmp_path / "data", listings={"listing_id": ids}), tmp_path / "home"
     result = altcg("run", data, "--json", home=home)
     assert json.loads(result.stdout)["metrics"] == {}
-    assert result.stderr.count("fused order stands") == 1
+    assert result.stderr.count("stays close to its prior") == 1
     pairs = exported(home)[["reference_id", "candidate_id"]].itertuples(index=False, name=None)
     assert set(pairs) == {(a, b) for a in ids for b in ids if a != b}
     assert "your own live lists" in altcg("demo", home=home, ok=False).stderr

@@ -51,6 +51,12 @@ def test_a_log_that_goes_back_or_stands_still_is_stale(site):
     assert (failing(site, is_refresh=True), failing(site)) == ({"input_is_fresh"}, set())
 
 
+def test_a_dated_catalog_that_has_lost_its_newest_snapshot_is_stale(site):
+    days = site.snapshots.snapshot_date
+    site.write(NEXT, listings=site.snapshots).altcg("refresh")
+    assert failing(site.write(NEXT, listings=site.snapshots[days < days.max()])) == {"input_is_fresh"}
+
+
 def test_changed_settings_go_through_the_whole_gate(site):
     assert failing(site, "rules.radius_km=0.1") == {"coverage_holds", "recall_holds", "slate_holds"}
     assert failing(site, "rules.radius_km=0.1", system="nearest") == {"coverage_holds"}

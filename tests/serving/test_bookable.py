@@ -72,6 +72,12 @@ def test_a_budget_needs_dates(town):
     assert "needs check_in" in town[0].get("/listings/h1/alternatives?max_total_price=100").text
 
 
+def test_a_new_listing_gets_homes_that_fit_even_beyond_the_nearest(town, monkeypatch):
+    monkeypatch.setattr("altcg_core.serving.lookalikes._MOST_CONSIDERED", 8)
+    room = {"latitude": 10, "longitude": 20, "sleeps": 2, "room_type": "private"}
+    assert set(town[1].room_type[ids_of(town[0].post("/alternatives?k=8", json=room))]) == {"private"}
+
+
 def test_the_slate_holds_after_filters_in_a_refill_and_for_a_new_listing(town):
     client, listings, _ = town
     stored = ids_of(client.get("/listings/h1/alternatives?k=24"))
