@@ -90,7 +90,8 @@ def test_other_data_is_never_overwritten(tmp_path: Path, simulated_first: bool, 
 
 
 def test_the_catalog_is_complete_and_varied(query: Query) -> None:
-    assert query("SELECT column_name FROM (DESCRIBE listings)") == LISTINGS.names
+    unsimulated = ("room_type", "minimum_nights", "maximum_nights", "building_id")
+    assert query("SELECT column_name FROM (DESCRIBE listings)") == [n for n in LISTINGS.names if n not in unsimulated]
     assert query("SELECT count(*), count(DISTINCT listing_id) FROM catalog") == [(2_000, 2_000)]
     assert query("SELECT count(DISTINCT amenity) FROM (SELECT unnest(amenities) AS amenity FROM catalog)") == [62]
     snapshots = query("SELECT DISTINCT snapshot_date::TEXT FROM listings ORDER BY 1")

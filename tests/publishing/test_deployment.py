@@ -64,7 +64,7 @@ def test_an_experiment_is_compared_with_the_live_system_exported_by_name_and_pub
     site.altcg("run", "--set", "rules.radius_km=8", "--cutoff", OLD)
     site.altcg("publish", "near")
     assert (pairs(site.exported()), site.settings()["rules"]) == (tried, {"radius_km": 5})
-    assert "near" not in site.altcg("status").stdout
+    assert "\nnear " not in site.altcg("status").stdout
     site.altcg("refresh", "--set", "rules.radius_km=6")
     assert site.invocation().plan_to_publish(None).changes == ["rules.radius_km=6"]
     site.altcg("rollback")

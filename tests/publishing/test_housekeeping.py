@@ -110,7 +110,7 @@ def test_snapshots_go_once_no_window_needs_them(small, tmp_path):
         snapshots.keep(Snapshot(today - timedelta(age), file), "version")
 
     def ages_after_prune(days):
-        prune(small.changed({"home": {"keep_snapshot_days": days}}), print)
+        prune(small.changed({"home": {"keep_snapshot_days": days}, "windows": {"label_days": 10}}), print)
         return [(today - snapshot.day).days for snapshot in snapshots.before(Snapshot(date.max, file))]
 
     assert ages_after_prune(180) == [300, 200, 170, 160, 10, 0]

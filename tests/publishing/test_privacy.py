@@ -94,7 +94,7 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     altcg("prune", "--erase-live", home=home)
     assert traces(home) == {}
 
-    altcg("similar", listing, "--explain", home=home)
+    altcg("similar", listing, "--explain", "--system", "ibknn", home=home)
     assert "altcg prune" in altcg("similar", listing, "--explain", "--cutoff", CUTOFF, home=home, ok=False).stderr
     assert_frame_equal(exported(home, "--system", "ibknn", "--cutoff", CUTOFF), before)
     altcg("rollback", "--system", "ibknn", home=home)

@@ -9,6 +9,7 @@ import pytest
 
 from altcg_core.data.references import References
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.records import records_of
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.features.text import TextCosine
 from altcg_core.rules.hard import Rules
@@ -67,7 +68,7 @@ def listing_vectors(view, quick, folder):
 
 
 def summaries(home, system):
-    lists = Home(home).store.get(Home(home).find(system).artifact)
+    lists = Home(home).store.get(next(r.lists for r in records_of(Home(home)) if r.system == system))
     return {artifact.kind: artifact.result.summary for artifact in lists.lineage().values()}
 
 
