@@ -71,7 +71,7 @@ def traces(home):
 def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_path, tmp_path_factory):
     copy_of(reranked_home(tmp_path_factory.getbasetemp()), tmp_path)
     data, home = tmp_path / "data", tmp_path / "home"
-    before, previous = exported(home, "--system", "ibknn"), live_of(home, "ibknn").publication
+    before, previous = exported(home, "--system", "ibknn", "--cutoff", CUTOFF), live_of(home, "ibknn").publication
     listing = before.reference_id[0]
     commands = (
         ["check", data],
@@ -100,7 +100,7 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     altcg("rollback", "--system", "ibknn", home=home)
     client = client_of(home)[0]
     assert client.get(f"/listings/{listing}/alternatives?user_id={USER}").json()["publication"] == previous
-    stored = before.query("reference_id == @listing").candidate_id[:10].tolist()
+    stored = exported(home, "--system", "ibknn").query("reference_id == @listing").candidate_id[:10].tolist()
     assert ids_of(client.get(f"/listings/{listing}/alternatives?explain=true")) == stored
 
 
