@@ -34,7 +34,8 @@ def home(marketplace, tmp_path_factory):
     listings.assign(title=TITLE, market=TITLE + listings.market).to_parquet(folder / "data" / "listings.parquet")
     (folder / "altcg.toml").write_text(CONFIG)
     arguments = ["--from", "2025-08-02", "--to", "2025-09-10", "--every", 30, "--system", "mix", "--system", "ibknn"]
-    result = altcg("backfill", folder / "data", *arguments, "--config", folder / "altcg.toml", home=folder / "home")
+    arguments += ["--config", folder / "altcg.toml", "--parallel", 2]
+    result = altcg("backfill", folder / "data", *arguments, home=folder / "home")
     assert f"Report: {folder / 'home' / 'report.html'}" in result.stdout
     assert "the share that mix keeps for the long tail moves recall@10 from" in result.stderr
     return folder / "home"
