@@ -26,6 +26,7 @@ from altcg_core.serving.service import Reply, Service
 from altcg_core.store.home import DEFAULT_HOME
 
 _FIRST_COLUMNS = ["listing_id", "score", "source", "distance_km"]
+_HEADLINE = ["recall@10", "recall@100", "ndcg@10"]
 
 Day = str | date | None
 
@@ -36,10 +37,13 @@ def open_home(folder: str | Path = DEFAULT_HOME) -> "Results":
 
 
 class Results:
-    """A home's lists and metrics. With no `system`, `cutoff` or `experiment`, a method reads the live lists."""
+    """A home's lists and metrics.
 
-    def __init__(self, invocation: Invocation) -> None:
-        self._invocation, self._home = invocation, invocation.home
+    Unless a method is given other lists, it reads those of `self.experiment`, or the live ones if that is None.
+    """
+
+    def __init__(self, invocation: Invocation, experiment: str | None = None) -> None:
+        self._invocation, self._home, self.experiment = invocation, invocation.home, experiment
         if not (records_of(self._home) or DeploymentHistory.of(self._home).live):
             raise AltcgError(f"{self._home.folder} holds no lists yet. Build them with `altcg run DATA_DIR`.")
 
@@ -58,13 +62,13 @@ class Results:
         self, listing_id: str, k: int = 10, system: str | None = None, cutoff: Day = None, experiment: str | None = None
     ) -> pd.DataFrame:
         """One listing's list, as `altcg similar` shows it."""
-        return _frame(FinishedLists(self._invocation, system, _day(cutoff), experiment).similar(str(listing_id), k)[1])
+        return _frame(self._finished(system, cutoff, experiment).similar(str(listing_id), k)[1])
 
     def lists(
         self, k: int | None = None, system: str | None = None, cutoff: Day = None, experiment: str | None = None
     ) -> pd.DataFrame:
         """Every list, as `altcg export` writes them."""
-        tables = FinishedLists(self._invocation, system, _day(cutoff), experiment).tables(k)
+        tables = self._finished(system, cutoff, experiment).tables(k)
         return pa.concat_tables([COLUMNS.empty_table(), *tables]).to_pandas()
 
     def served(self, listing: str | dict[str, Any], **parameters: Any) -> pd.DataFrame:
@@ -106,6 +110,18 @@ class Results:
             for row in self._home.store.get(name).result.preview
         ]
         return pd.DataFrame([{"cutoff": day, **row} for day, row in rows])
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the finished lists' recall, or what was built if nothing was judged."""
+        rows = self.metrics().query(f"stage == 'lists' and metric in {_HEADLINE}")
+        rows = rows[rows.experiment == self.experiment] if self.experiment else rows
+        if rows.empty:
+            return self.built().to_html(index=False)
+        table = rows.pivot_table("value", ["experiment", "system", "cutoff", "truth"], "metric")
+        return table.to_html(float_format="{:.4f}".format)
+
+    def _finished(self, system: str | None, cutoff: Day, experiment: str | None) -> FinishedLists:
+        return FinishedLists(self._invocation, system, _day(cutoff), experiment or self.experiment)
 
     @cached_property
     def _service(self) -> Service:

@@ -1,6 +1,12 @@
-"""The Dagster assets, MLflow tracking and the command line."""
+"""The Dagster assets, MLflow tracking, the command line, and `run` for Python programs."""
 
 import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from altcg_dagster.notebook import run
+
+__all__ = ["run"]
 
 # Set before any of these libraries loads, and inherited by every process that altcg starts.
 for _name, _value in {
@@ -15,3 +21,12 @@ for _name, _value in {
     "VLLM_NO_USAGE_STATS": "1",
 }.items():
     os.environ.setdefault(_name, _value)
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, since every command imports this package and most need no Dagster.
+    if name != "run":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from altcg_dagster.notebook import run
+
+    return run

@@ -16,6 +16,8 @@ class Project:
 
     home: Home
     settings: Settings
+    handed_tables: Path | None = None
+    """Where tables from memory lie while one run lasts. It is no setting, since nothing can read them there later."""
 
     @property
     def snapshots(self) -> SnapshotHistory:
@@ -29,6 +31,8 @@ class Project:
     @property
     def data(self) -> Path:
         """The data folder."""
+        if self.handed_tables:
+            return self.handed_tables
         if self.settings.data is None:
             raise AltcgError(
                 "No data folder is known. Name one, as in `altcg run DATA_DIR`, or set `data` in altcg.toml."

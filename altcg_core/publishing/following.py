@@ -37,13 +37,14 @@ class CatalogFollower:
             Path(folder).absolute() if folder else None,
             InputSettings(**declaration.settings.get("input", {})),
         )
+        self._has_source = bool(folder or self.input.locates_catalog)  # Lists made from tables in memory have none.
         self._home, self._limits = project.home, project.settings.of(PublishingSettings)
         self._tables: tuple[str, tempfile.TemporaryDirectory[str]] | None = None
         self._failure: tuple[str, float, Exception] | None = None
 
     def stamp(self, ask_now: bool = False) -> str:
         """A short text that changes when the tables do. Unless `ask_now`, a server's last answer may stand in."""
-        return watched_stamp(self._folder, self.input, ask_now)
+        return watched_stamp(self._folder, self.input, ask_now) if self._has_source else ""
 
     def last_good(self, lists: str, as_built: Availability) -> tuple[str | None, Availability]:
         """The last reading that was accepted for these lists, and the files' stamp then."""
@@ -57,7 +58,7 @@ class CatalogFollower:
     def current(self, lists: str, catalog: Catalog, rules: Rules, as_built: Availability) -> Availability:
         """What the files say now of the catalog of these lists. It refuses files that lack too much of it."""
         stamp, (known, availability) = self.stamp(), self.last_good(lists, as_built)
-        if stamp == known:
+        if stamp == known or not self._has_source:
             return availability
         found = read_availability(self._read(stamp), catalog, rules)
         if self._limits.loses_too_many(was := as_built.listed.sum(), left := (found.listed & as_built.listed).sum()):
