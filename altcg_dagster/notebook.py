@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from altcg_core.api import Results
-from altcg_core.config.settings import SettingsDict
+from altcg_core.config.settings import SettingsDict, as_stored
 from altcg_core.data.reading import InputSettings
 from altcg_core.data.schema import TABLES
 from altcg_core.errors import AltcgError
@@ -51,7 +51,7 @@ def run(
     with ExitStack() as removal:
         folder = Path(home or removal.enter_context(tempfile.TemporaryDirectory(prefix="altcg-home-")))
         own = {"data": None if isinstance(data, Mapping) else str(Path(data).resolve())}
-        invocation, tell = Invocation.of(folder, overrides={**(settings or {}), **own}), notices()
+        invocation, tell = Invocation.of(folder, overrides=as_stored(settings or {}) | own), notices()
         with _with_data(invocation.plan(systems, publish), data) as plan:
             plan = plan if home else plan.as_experiment()
             result = runs.run(plan, pd.Timestamp(cutoff).date() if cutoff else None, tell)

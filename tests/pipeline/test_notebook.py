@@ -66,6 +66,13 @@ def test_a_run_with_no_home_writes_to_no_sink_and_leaves_nothing_behind(frames, 
     assert [file.name for file in tmp_path.glob("*") if file.name.startswith(("altcg-", "site", ".altcg"))] == []
 
 
+def test_a_password_in_the_settings_is_not_stored(frames, tmp_path):
+    settings = {"sinks": {"site": {"url": "postgresql://writer:open-sesame@127.0.0.1/site"}}}
+    altcg_dagster.run(frames, SYSTEMS, home=tmp_path)
+    assert altcg_dagster.run(frames, ["nearest"], settings, home=tmp_path).experiment
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"open-sesame" in file.read_bytes()]
+
+
 @pytest.mark.parametrize(
     ("tables", "arguments", "message"),
     [
