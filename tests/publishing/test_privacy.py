@@ -98,10 +98,11 @@ def test_a_traveller_reaches_no_output_and_leaves_the_store_with_the_input(tmp_p
     assert "altcg prune" in altcg("similar", listing, "--explain", "--cutoff", CUTOFF, home=home, ok=False).stderr
     assert_frame_equal(exported(home, "--system", "ibknn", "--cutoff", CUTOFF), before)
     altcg("rollback", "--system", "ibknn", home=home)
-    client = client_of(home)[0]
-    assert client.get(f"/listings/{listing}/alternatives?user_id={USER}").json()["publication"] == previous
+    client, route = client_of(home)[0], f"/listings/{listing}/alternatives"
+    assert client.get(route).json()["publication"] == live_of(home, "ranked").publication
+    assert client.get(f"{route}?system=ibknn&user_id={USER}").json()["publication"] == previous
     stored = exported(home, "--system", "ibknn").query("reference_id == @listing").candidate_id[:10].tolist()
-    assert ids_of(client.get(f"/listings/{listing}/alternatives?explain=true")) == stored
+    assert ids_of(client.get(f"{route}?system=ibknn&explain=true")) == stored
 
 
 def test_some_events_of_a_traveller_who_stays_leave_the_previous_publication(tmp_path, tmp_path_factory):
