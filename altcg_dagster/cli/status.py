@@ -28,7 +28,7 @@ def status_of(invocation: Invocation) -> Iterator[str]:
         | {
             "differs in": in_brief(
                 _changes(
-                    deployed, r.declaration.settings | ({"data": deployed["data"]} if r.follows_deployment else {})
+                    deployed, r.declaration.settings | ({"data": deployed.get("data")} if r.follows_deployment else {})
                 )
             )
         }

@@ -122,3 +122,5 @@ def test_sqlite_both_ways(tables, from_files, tmp_path):
         assert "left alone" in altcg("export", url, "--table", "events", home=home, ok=False).output
         altcg("export", url, "--table", "alternatives", home=home)
         assert_same_lists(db.execute("SELECT * FROM alternatives").fetchall(), from_files)
+    altcg("run", "--set", "rules.radius_km=5", home=home)
+    assert "rules.radius_km=5" in altcg("status", home=home).stdout
