@@ -111,9 +111,10 @@ def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int =
         else:
             for cutoff in left:
                 _judge(plan, tables, cutoff, tell)
-        if not (judged := finished(plan, tables).keys() & set(cutoffs)):
+        records = finished(plan, tables)
+        if not (judged := records.keys() & set(cutoffs)):
             raise AltcgError("None of these cutoffs has events before it to learn from.")
-        return RunResult(last := max(judged), _findings(plan, last, finished(plan, tables)[last].experiment), last)
+        return RunResult(last := max(judged), _findings(plan, last, records[last].experiment), last)
 
 
 def deliver(invocation: Invocation, tell: Tell) -> None:

@@ -135,6 +135,10 @@ def demo_folder(home: Home) -> Path:
     return home.folder / "simulated"
 
 
+def reads_demo_data(declaration: Declaration, home: Home) -> bool:
+    return Path(declaration.data or "").is_relative_to(demo_folder(home))
+
+
 def _without_data(declaration: Declaration) -> tuple[SettingsDict, list[str]]:
     return declaration.settings | {"data": None}, declaration.systems
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 from altcg_core.config.project import Project
@@ -12,7 +11,7 @@ from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtest_identity
 from altcg_core.publishing.carrying import models_to_carry
-from altcg_core.publishing.deployment import Deployment, DeploymentHistory, demo_folder
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory, reads_demo_data
 from altcg_core.publishing.gate import Proposal, facts_of
 from altcg_core.publishing.identities import settings_identity, training_identity
 from altcg_core.publishing.plans import RunPlan
@@ -177,7 +176,7 @@ class CutoffRun:
                 )
             kept = live.lists if live and not plan.replaces_deployment else {}
             lists = kept | {name: self._proposed(name, live.lists.get(name) if live else None) for name in plan.systems}
-            is_demo = Path(plan.declaration.data or "").is_relative_to(demo_folder(home))
+            is_demo = reads_demo_data(plan.declaration, home)
             deployment = Deployment(declaration=plan.declaration, lists={}, is_demo=is_demo).with_lists(lists)
             history.deploy(deployment)
         keep_snapshot(self.project, self.tables)

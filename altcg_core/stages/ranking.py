@@ -61,11 +61,6 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     return project.home.store.build("lists", used, inputs, write, families)
 
 
-def slate_of(lists: Artifact) -> Slate | None:
-    """The slate that finished lists were made with, if any, for `arrange`."""
-    return Slate(**used) if (used := lists.settings.get("slate")) else None
-
-
 def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifacts) -> Ranker | None:
     """A stored ranker, ready to score the fold of `graph`. None where it has neither trees nor a prior."""
     if not (model.result.summary["trees"] or model.result.summary.get("terms")):

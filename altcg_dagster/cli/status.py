@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from altcg_core.config.edits import edits_between, in_words, leaves
+from altcg_core.config.edits import edits_between, in_words, is_block_list, leaves
 from altcg_core.config.settings import SettingsDict
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtests, changes_since
@@ -58,7 +58,7 @@ def _deployment(invocation: Invocation, history: DeploymentHistory) -> Iterator[
     )
     in_force = leaves(now.settings)
     overruled = {
-        key: value for key, value in leaves(now.config).items() if in_force.get(key) != value and key[-1] != "blocked"
+        key: value for key, value in leaves(now.config).items() if in_force.get(key) != value and not is_block_list(key)
     }
     sections = {
         "The deployment's settings, where they are not the defaults:": _changes({}, live.declaration.settings),

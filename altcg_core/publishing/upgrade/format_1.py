@@ -8,7 +8,7 @@ from typing import Any
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings, SettingsDict, as_stored
 from altcg_core.errors import AltcgError
-from altcg_core.publishing.deployment import Deployment, DeploymentHistory, demo_folder
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory, reads_demo_data
 from altcg_core.publishing.gate import facts_of
 from altcg_core.publishing.records import Backtest, Declaration, ListsRecord
 from altcg_core.publishing.upgrade.format_1_settings import settings_behind
@@ -75,7 +75,7 @@ def _deployment(home: Home, pointers: list[Pointer], last_run: SettingsDict) -> 
         facts = facts_of(project, system, home.store.get(origin["lists"])) | {"log_end_since": origin["end_since"]}
         known = {"publication": pointer["artifact"], "facts": facts, "log_end": date.fromisoformat(origin["end"])}
         lists[system] = _record(home, declaration, pointer, origin["lists"]).model_copy(update=known)
-    is_demo = Path(declaration.data or "").is_relative_to(demo_folder(home))
+    is_demo = reads_demo_data(declaration, home)
     return Deployment(declaration=declaration, lists=lists, is_demo=is_demo, at=max(p["at"] for p in pointers))
 
 
