@@ -28,6 +28,6 @@ def known_name(name: str, names: Collection[str], kind: str) -> str:
     """Return `name` if it is one of `names`, and else raise an error that suggests the nearest one."""
     if name not in names:
         nearest = get_close_matches(name, names, n=1, cutoff=0.5)
-        hint = f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from {', '.join(sorted(names))}."
+        hint = f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from {', '.join(sorted(names)) or 'none'}."
         raise AltcgError(f"There is no {kind} `{name}`. {hint}")
     return name

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import dagster as dg
 
-from altcg_core.config.settings import SECTIONS, General, Settings
+from altcg_core.config.settings import PLUGIN_SETTINGS, SECTIONS, General, Settings
 from altcg_core.config.systems import System
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.sections import Section
@@ -21,6 +21,8 @@ def config_schema(settings: Settings, systems: Iterable[str]) -> dict[str, dg.Fi
     sections["rankers"] = _optional(
         {name: _table(Recipe) for name in settings.rankers}, "Changes to a ranker's recipe."
     )
+    if own := [kind for kind in settings.registry.sections if kind not in SECTIONS.values()]:
+        sections[PLUGIN_SETTINGS] = _optional({kind.section: _table(kind) for kind in own}, "Plugins' settings.")
     return {
         "settings": _optional(sections, "Settings for this run, as in altcg.toml. With any, it is an experiment."),
         "systems": _optional([str], "The systems to compare or publish. By default, those that are selected or live."),

@@ -7,7 +7,6 @@ from dagster import BetaWarning
 from dagster_pandas import PandasColumn, create_dagster_pandas_dataframe_type
 
 from altcg_core.data.reading import InputReport
-from altcg_core.data.schema import TABLES
 from altcg_core.data.truth import TRUTHS
 from altcg_core.stages.evaluation import FINISHED
 
@@ -18,7 +17,7 @@ InputSummary = create_dagster_pandas_dataframe_type(
     "InputSummary",
     description="One row for each input table.",
     columns=[
-        PandasColumn.categorical_column("table", set(TABLES), of_types={"object"}, unique=True),
+        PandasColumn.string_column("table", non_nullable=True, unique=True),
         PandasColumn.integer_column("rows_read", min_value=0, non_nullable=True),
         PandasColumn.integer_column("rows_kept", min_value=0, non_nullable=True),
         PandasColumn.string_column("columns"),
@@ -32,7 +31,7 @@ Metrics = create_dagster_pandas_dataframe_type(
         PandasColumn.string_column("stage", non_nullable=True),
         PandasColumn.categorical_column("truth", {*TRUTHS, "lists"}, of_types={"object"}),
         PandasColumn.string_column("metric", non_nullable=True),
-        PandasColumn.float_column("value", min_value=0, non_nullable=True),
+        PandasColumn.float_column("value", non_nullable=True),
     ],
 )
 

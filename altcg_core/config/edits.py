@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
+from altcg_core.config.likes import ancestry
 from altcg_core.config.settings import SettingsDict, merged
 
 Key = tuple[str, ...]
@@ -56,9 +57,10 @@ def with_blocks(settings: SettingsDict, added: SettingsDict, lifted: SettingsDic
 
 
 def blocked_ids(settings: SettingsDict, system: str) -> frozenset[str]:
-    """The listings that are blocked for every system, or for this one."""
-    lists = _block_lists(settings)
-    return frozenset(lists.get(_BLOCKED, set()) | lists.get(("systems", system, "set", *_BLOCKED), set()))
+    """The listings that are blocked for every system, or for this one or one that it is like."""
+    lists, line = _block_lists(settings), ancestry(settings.get("systems", {}), system, "systems")
+    keys = [_BLOCKED, *(("systems", name, "set", *_BLOCKED) for name in line)]
+    return frozenset().union(*(lists.get(key, ()) for key in keys))
 
 
 def in_words(edits: Edits) -> list[str]:

@@ -3,25 +3,28 @@
 import json
 import tomllib
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import Field, ValidationError
 
-from altcg_core.components import Component, SectionT, sections_behind
+from altcg_core.components import Component, SectionT
+from altcg_core.config.likes import ancestry
 from altcg_core.config.operations import OPERATIONS
+from altcg_core.config.registry import BUILT_IN, Registry
 from altcg_core.config.serving import ServingSettings
 from altcg_core.config.sinks import SinkSettings
 from altcg_core.config.systems import PRESETS, System
 from altcg_core.data.reading import InputSettings, without_secrets
 from altcg_core.data.reading.connections.urls import storable_url
+from altcg_core.data.reading.named_tables import named_tables
 from altcg_core.data.references import References
 from altcg_core.data.windows import WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.ranking.boosts import Boosts
-from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features.base import Family
 from altcg_core.ranking.recipes import RECIPES, Recipe
 from altcg_core.ranking.slate import Slate
 from altcg_core.reranking.settings import RerankerSettings
@@ -29,7 +32,6 @@ from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import available_threads
 from altcg_core.runtime.workers import ClusterSettings, Workers
 from altcg_core.sections import Section, known_name
-from altcg_core.sources import SOURCES
 
 SettingsDict = dict[str, Any]
 Parsed = TypeVar("Parsed", bound=Section)
@@ -46,17 +48,25 @@ class General(Section):
     """Unset: every core that the process may use."""
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where torch works: `cpu`, `cuda`, `cuda:N`, or `auto` for a GPU if there is one."""
+    plugins: tuple[str, ...] = ()
+    """Modules with your own sources, features, fusions or metrics. Those with an entry point need no mention."""
+    plugin_folder: str | None = None
+    """Where to look for such a module if it is not installed. By default, beside the file that names it."""
 
 
 _KINDS: list[type[Section]] = [WindowSettings, References, Rules, Boosts, Slate, EvaluationSettings]
 _KINDS += [
-    *sections_behind([*SOURCES.values(), *FAMILIES.values()]),
+    *BUILT_IN.sections,
     RerankerSettings,
     ServingSettings,
     *OPERATIONS,
 ]
 SECTIONS: dict[str, type[Section]] = {"input": InputSettings} | {kind.section: kind for kind in _KINDS}
+PLUGIN_SETTINGS = "plugin_settings"
+_NAMED = ("systems", "rankers", "sinks", PLUGIN_SETTINGS)
 _SHARED_BY_ALL_SYSTEMS = (
+    "plugins",
+    "plugin_folder",
     "input",
     "windows",
     "evaluation",
@@ -71,29 +81,75 @@ _SHARED_BY_ALL_SYSTEMS = (
 
 
 class Settings:
-    """Checked settings. `given` holds just what the user chose, so that it can be stored and layered."""
+    """Checked settings. `given` holds just what the user chose, so that it can be stored and layered.
+
+    What may name a plugin's parts or the team's tables is checked when `registry`, `systems` or `rankers` is first
+    read. So published lists are served and exported without either.
+    """
 
     def __init__(self, given: SettingsDict | None = None) -> None:
         self.given = given = given or {}
         for name in given:
-            known_name(name, [*General.model_fields, *SECTIONS, "systems", "rankers", "sinks"], "setting")
+            known_name(name, [*General.model_fields, *SECTIONS, *_NAMED], "setting")
+            if name in _NAMED and not isinstance(given[name], dict):
+                raise AltcgError(f"`{name}` is a table of settings, not a single value.")
         general = _parse(General, {name: given[name] for name in General.model_fields if name in given}, "")
         self.data, self.seed, self.threads = general.data, general.seed, general.threads or available_threads()
-        self.device = general.device
+        self.device, self._general = general.device, general
         self._sections = {kind: _parse(kind, given.get(name, {}), f"{name}.") for name, kind in SECTIONS.items()}
         self.workers = Workers(self.threads, self.of(ClusterSettings))
-        self.rankers = _parse_named(Recipe, RECIPES, given, "rankers")
-        self.systems = _parse_named(System, PRESETS, given, "systems")
         self.sinks = _parse_named(SinkSettings, {}, given, "sinks")
+        for number, rule in enumerate(self.of(Rules).require, 1):
+            self._check_expression(f"`rules.require`, rule {number}", rule, is_rule=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _with_same_plugins, (self.given, self.registry.plugin_versions)
+
+    @cached_property
+    def registry(self) -> Registry:
+        """The sources, feature families, fusions and metrics that these settings can name."""
+        tables = named_tables(Path(self.data) if self.data else None, self.of(InputSettings))
+        registry = Registry.of(self._general.plugins, self._general.plugin_folder, tables)
+        own = {kind.section: kind for kind in registry.sections if kind not in SECTIONS.values()}
+        for name in own.keys() & {*SECTIONS, "seed", "depth"}:
+            raise AltcgError(f"A plugin's settings have the name `{name}`, which is taken. Rename their `section`.")
+        chosen = self.given.get(PLUGIN_SETTINGS, {})
+        for name in chosen:
+            known_name(name, own, f"table of `{PLUGIN_SETTINGS}` called")
+        self._sections |= {k: _parse(k, chosen.get(n, {}), f"{PLUGIN_SETTINGS}.{n}.") for n, k in own.items()}
+        return registry
+
+    @cached_property
+    def rankers(self) -> dict[str, Recipe]:
+        rankers = _parse_named(Recipe, RECIPES, self.given, "rankers", adding="features")
+        for name in (name for recipe in rankers.values() for name in recipe.features):
+            known_name(name, self.registry.families, "feature family")
+        return rankers
+
+    @cached_property
+    def systems(self) -> dict[str, System]:
+        """Each source is a system too."""
+        alone = {name: {"sources": [name]} for name in self.registry.sources if name not in BUILT_IN.sources}
+        for name in alone.keys() & PRESETS:
+            raise AltcgError(f"Your source `{name}` has the name of one of altcg's systems. Rename it.")
+        systems = _parse_named(System, PRESETS | alone, self.given, "systems", adding="sources")
         for name in self.of(RerankerSettings).systems:
-            known_name(name, self.systems, "system")
-        for system in self.systems.values():
+            known_name(name, systems, "system")
+        for title, system in systems.items():
+            for name in (*system.sources, *system.weights):
+                known_name(name, self.registry.sources, "source")
+            known_name(system.fusion, self.registry.fusions, "fusion")
             if system.ranker:
                 known_name(system.ranker, self.rankers, "ranker")
+            if system.boost is not None:
+                self._check_expression(f"`systems.{title}.boost`", system.boost, is_rule=False)
             for name in set(system.set) & set(_SHARED_BY_ALL_SYSTEMS):
                 raise AltcgError(f"`{name}` is shared by all systems, so a system cannot set it.")
+        return systems
 
     def of(self, section: type[SectionT]) -> SectionT:
+        if section not in self._sections:
+            _ = self.registry
         return cast(SectionT, self._sections[section])
 
     def identity(self, sections: Iterable[type[Section]]) -> SettingsDict:
@@ -104,27 +160,42 @@ class Settings:
         """A system's sources and feature families."""
         sources, ranker = self.systems[system].sources, self.systems[system].ranker
         families = self.rankers[ranker].features if ranker else ()
-        return [*(SOURCES[name] for name in sources), *(FAMILIES[name] for name in families)]
+        return [*(self.registry.sources[name] for name in sources), *self.families(families)]
+
+    def families(self, names: Iterable[str]) -> list[type[Family]]:
+        return [self.registry.families[known_name(name, self.registry.families, "feature family")] for name in names]
+
+    def as_in(self, identity: SettingsDict) -> "Settings":
+        """These settings, with the values that some stored work was made with."""
+        plugins = {kind.section for kind in self.registry.sections} - SECTIONS.keys()
+        own = {name: values for name, values in identity.items() if name in (*SECTIONS, "seed")}
+        return self.changed(own | {PLUGIN_SETTINGS: {name: identity[name] for name in plugins & identity.keys()}})
 
     def changed(self, changes: SettingsDict) -> "Settings":
         return Settings(merged(self.given, changes))
 
     def for_system(self, name: str) -> "Settings":
         """The settings in force for one system: its preset's, then the user's, then the user's for this system."""
-        known_name(name, self.systems, "system")
-        chosen = self.given.get("systems", {}).get(name, {}).get("set", {})
-        return Settings(merged(merged(PRESETS.get(name, {}).get("set", {}), self.given), chosen))
+        entries = self.given.get("systems", {})
+        line = ancestry(entries, known_name(name, self.systems, "system"), "systems")
+        preset, chosen = ([tables.get(other, {}).get("set", {}) for other in line] for tables in (PRESETS, entries))
+        return Settings(reduce(merged, [*preset, self.given, *chosen]))
+
+    def _check_expression(self, setting: str, text: str, is_rule: bool) -> None:
+        from altcg_core.rules.expressions import checked
+
+        checked(setting, text, self.of(InputSettings).listings.extra, is_rule)
 
 
 def read_config(file: Path) -> SettingsDict:
-    """The settings of a TOML file. Its `data` is relative to the file."""
+    """The settings of a TOML file. Its `data` and `plugin_folder` are relative to the file."""
     try:
         table = tomllib.loads(file.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise AltcgError(f"Cannot read the config file {file}: {error}") from error
     if isinstance(table.get("data"), str):
         table["data"] = str((file.parent / table["data"]).resolve())
-    return as_stored(table)
+    return as_stored(table, file.parent)
 
 
 def read_assignments(assignments: Iterable[str]) -> SettingsDict:
@@ -142,8 +213,10 @@ def read_assignments(assignments: Iterable[str]) -> SettingsDict:
     return as_stored(table)
 
 
-def as_stored(table: Mapping[str, Any]) -> SettingsDict:
+def as_stored(table: Mapping[str, Any], folder: Path = Path()) -> SettingsDict:
     """Settings as they are stored and logged: dates as text, and a variable in place of each URL's password."""
+    if table.get("plugins") or "plugin_folder" in table:
+        table = {**table, "plugin_folder": (folder / str(table.get("plugin_folder", ""))).resolve()}
     stored = without_secrets(json.loads(json.dumps(table, default=str)))
     if isinstance(tracking := stored.get("tracking"), dict) and isinstance(tracking.get("uri"), str):
         tracking["uri"] = storable_url(tracking["uri"])
@@ -178,11 +251,29 @@ def _parse(kind: type[Parsed], table: Any, prefix: str) -> Parsed:
         raise AltcgError(f"Setting `{name}`: {fault['msg'].removeprefix('Value error, ')}.{value}") from error
 
 
-def _parse_named(kind: type[Parsed], presets: SettingsDict, given: SettingsDict, table: str) -> dict[str, Parsed]:
-    if not isinstance(given.get(table, {}), dict):
-        raise AltcgError(f"`{table}` is a table of settings, not a single value.")
-    entries = merged(presets, given.get(table, {}))
-    for name in entries:
+def _parse_named(
+    kind: type[Parsed], presets: SettingsDict, given: SettingsDict, table: str, adding: str | None = None
+) -> dict[str, Parsed]:
+    """Tables by name. With `adding`, one may be `like` another, and lengthen that list by `more_…`."""
+    entries, parsed = merged(presets, given.get(table, {})), {}
+    for name, entry in entries.items():
         if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
             raise AltcgError(f"`{table}.{name}`: a name may hold only letters, digits, `-` and `_`.")
-    return {name: _parse(kind, entry, f"{table}.{name}.") for name, entry in entries.items()}
+        if not (adding and isinstance(entry, dict)):
+            parsed[name] = _parse(kind, entry, f"{table}.{name}.")
+            continue
+        entry = {}
+        for other in ancestry(entries, name, table, entries):
+            whole = _parse(kind, merged(entry, entries[other]), f"{table}.{other}.")
+            names = list(dict.fromkeys([*getattr(whole, adding), *getattr(whole, f"more_{adding}")]))
+            entry = whole.model_dump(exclude_unset=True) | {adding: names}
+        parsed[name] = _parse(kind, entry, f"{table}.{name}.")
+    return parsed
+
+
+def _with_same_plugins(given: SettingsDict, versions: dict[str, str]) -> Settings:
+    """Settings on a Dask worker. Its results are stored under the name of the code that the run has."""
+    settings = Settings(given)
+    for part in (part for part in versions if settings.registry.plugin_versions.get(part) != versions[part]):
+        raise AltcgError(f"A Dask worker has another version of {part}. Install the same one, and restart the workers.")
+    return settings

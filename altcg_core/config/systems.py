@@ -5,23 +5,26 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from altcg_core.lists.fusion import Fusion
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.sections import Section, known_name
-from altcg_core.sources import SOURCES
 
-MAX_LIST = 5_000
+MAX_LIST, MAX_SOURCES = 5_000, 200
 
 
 class System(Section):
     """One way of making lists."""
 
-    sources: tuple[str, ...] = Field(min_length=1)
+    like: str | None = Field(None, exclude=True)
+    """Another system to start from, such as `best`. This table then holds only what differs."""
+    sources: tuple[str, ...] = Field(min_length=1, max_length=MAX_SOURCES)
     """In order of priority."""
+    more_sources: tuple[str, ...] = Field((), exclude=True)
+    """Sources to add after those, such as a plugin's or your own table's."""
     depth: int = Field(1_000, ge=1, le=MAX_LIST)
     """How many candidates each source supplies."""
-    fusion: Fusion = "rank_max"
-    """How the sources' lists are merged."""
+    fusion: str = "rank_max"
+    """How the sources' lists are merged: `rank_max`, `priority`, `min_max`, `rrf`, `union`, or a plugin's way."""
     weights: dict[str, PositiveFloat] = Field(default_factory=dict)
     """A factor for each source in `rank_max`, `min_max` and `rrf`. Unnamed sources have 1."""
     pool_boosts: dict[str, PositiveFloat] = Field(default_factory=dict)
@@ -34,6 +37,9 @@ class System(Section):
     proportion, but never below `k`."""
     ranker: str | None = None
     """The name of a recipe under `[rankers]`."""
+    boost: str | None = None
+    """SQL for a factor on each pair's odds after the ranker, such as `1 + 0.2 * candidate.stars`. Runs report its
+    cost in recall."""
     k: int = Field(1_000, ge=1, le=MAX_LIST)
     """The length of the finished lists. `depth` and `pool` are raised to it where they are lower."""
     slate: bool = False
@@ -45,8 +51,6 @@ class System(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in (*self.sources, *self.weights):
-            known_name(name, SOURCES, "source")
         for name in self.pool_boosts:
             known_name(name, Boosts.model_fields, "boost")
         if len(dict.fromkeys(self.sources)) < len(self.sources):
@@ -98,7 +102,7 @@ ENSEMBLE: dict[str, Any] = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    **{name: {"sources": [name]} for name in SOURCES},
+    **{name: {"sources": [name]} for name in BUILT_IN.sources},
     "baseline": {"sources": ["ibknn", "hotel2vec"], "fusion": "priority", **ENSEMBLE},
     "hybrid": {"sources": ["ibknn", "gnn"], "fusion": "rank_max", **ENSEMBLE},
     "union": {"sources": ["ibknn", "queries"], "fusion": "union"},
@@ -119,4 +123,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def usual(systems: Iterable[str], requested: Collection[str] = ()) -> list[str]:
     """The names of these systems, without the single sources that run only on request."""
-    return [name for name in systems if name in requested or not (name in SOURCES and SOURCES[name].on_request)]
+    on_request = [name for name, source in BUILT_IN.sources.items() if source.on_request]
+    return [name for name in systems if name in requested or name not in on_request]

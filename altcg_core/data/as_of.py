@@ -1,5 +1,6 @@
 """Which listings existed at a cutoff, and what was known about them then."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,8 @@ import pyarrow.parquet as pq
 
 from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
-from altcg_core.data.schema import LISTINGS, OUTCOME_COLUMNS
+from altcg_core.data.overrides import with_overrides
+from altcg_core.data.schema import LISTINGS, OUTCOME_COLUMNS, own_columns
 from altcg_core.data.tables import read_coded, row_taker, table_writer
 from altcg_core.data.windows import midnight
 from altcg_core.runtime.parallel import in_parallel
@@ -69,17 +71,20 @@ def write_catalog(
     file: Path,
     snapshots: list[Snapshot],
     calendar: Path | None,
-    references: Path | None,
+    tables: Path,
     cutoff: datetime,
     known_until: datetime,
     threads: int,
+    own_outcomes: Collection[str] = (),
 ) -> list[str]:
     """Writes the listings as they were known at a cutoff, in row order, and returns notices.
 
-    `calendar` is None where it was not yet known. `known_until` is the cutoff, or later for the lists of a site.
+    `calendar` is None where it was not yet known, and `tables` is the folder of the input as it was read.
+    `known_until` is the cutoff, or later for the lists of a site.
     """
-    tables, notices = [_read(snapshot) for snapshot in reversed(snapshots)], []
-    table = pa.concat_tables(tables) if tables else LISTINGS.empty_table()
+    present, outcomes, notices = tables / "listings.parquet", (*OUTCOME_COLUMNS, *own_outcomes), []
+    parts = [_with_columns_of(present, _read(snapshot), outcomes) for snapshot in reversed(snapshots)]
+    table = pa.concat_tables(parts) if parts else pq.read_schema(present).empty_table()
     ids, known = table["listing_id"].combine_chunks(), np.arange(table.num_rows)
     if len(snapshots) > 1:
         known = pc.index_in(pc.unique(ids), ids).to_numpy()
@@ -90,8 +95,8 @@ def write_catalog(
     unreviewed = pc.equal(table["review_count"], 0).fill_null(False)
     replaced = {"rating": pc.if_else(unreviewed, None, table["rating"])}  # Exports write 0 for "no rating yet".
     if snapshots and snapshots[0].day > known_until.date():
-        withheld = [name for name in OUTCOME_COLUMNS if table[name].take(known).null_count < len(known)]
-        replaced = {name: pa.nulls(table.num_rows, table[name].type) for name in OUTCOME_COLUMNS}
+        withheld = [name for name in outcomes if table[name].take(known).null_count < len(known)]
+        replaced = {name: pa.nulls(table.num_rows, table[name].type) for name in outcomes}
         if withheld:
             notices.append(
                 f"The catalog dates from {snapshots[0].day}. At earlier cutoffs {', '.join(withheld)} "
@@ -103,8 +108,9 @@ def write_catalog(
     age_days = np.maximum(microseconds(cutoff) - table["listed_at"].cast(pa.int64()).to_numpy(), 0) / DAY
     table = table.append_column("age_days", pa.array(age_days.astype(np.float32), from_pandas=True))
     table = table.append_column("open_days", _open_days(calendar, ids, cutoff.date())).drop_columns("snapshot_date")
-    if references:
-        table = table.append_column(IS_REFERENCE, pc.is_in(ids, pq.read_table(references)[0].combine_chunks()))
+    if references := pq.read_table(tables / "references.parquet"):
+        table = table.append_column(IS_REFERENCE, pc.is_in(ids, references[0].combine_chunks()))
+    table = with_overrides(table, pq.read_table(tables / "overrides.parquet"))
     blocks = [order[start : start + _ROW_GROUP] for start in range(0, len(order), _ROW_GROUP)]
     with table_writer(file, table.schema) as writer:
         for block in in_parallel(row_taker(table), blocks, threads, "catalog"):
@@ -114,14 +120,23 @@ def write_catalog(
 
 def _read(snapshot: Snapshot, columns: list[str] | None = None) -> pa.Table:
     dated = pc.field("snapshot_date")
-    table = read_coded(snapshot.file, columns, dated.is_null() | (dated == snapshot.day))
-    if columns:
-        return table
-    # A snapshot that an earlier release kept lacks the columns that were added since.
-    for field in LISTINGS:
+    return read_coded(snapshot.file, columns, dated.is_null() | (dated == snapshot.day))
+
+
+def _with_columns_of(present: Path, table: pa.Table, outcomes: Collection[str]) -> pa.Table:
+    """A kept snapshot may lack columns that are read now. Own ones take today's values, unless they are outcomes."""
+    schema = pq.read_schema(present)
+    own = own_columns(schema)
+    table = table.drop_columns([name for name, kind in own_columns(table.schema).items() if own.get(name) != kind])
+    if lacking := [name for name in own if name not in (*table.column_names, *outcomes)]:
+        today = pq.read_table(present, columns=["listing_id", *lacking])
+        today = today.take(pc.index_in(table["listing_id"], today["listing_id"].combine_chunks()))
+        for name in lacking:
+            table = table.append_column(name, today[name])
+    for field in schema:
         if field.name not in table.column_names:
             table = table.append_column(field, pa.nulls(table.num_rows, field.type))
-    return table.select(LISTINGS.names)
+    return table.select([*LISTINGS.names, *own])
 
 
 def _open_days(calendar: Path | None, ids: pa.Array, today: date) -> pa.Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from altcg_core.data.amenities import AmenitySets, amenity_matrix, amenity_sets
-from altcg_core.data.schema import LISTINGS
+from altcg_core.data.schema import LISTINGS, own_columns
 from altcg_core.data.tables import read_coded
 from altcg_core.lists.geo import curve_positions, unit_vectors
 from altcg_core.lists.sparse import dense_ranks, offsets_of
@@ -22,6 +22,7 @@ PLACE_LEVELS = ("neighborhood", "city", "region", "country")
 ORDERED_BY = ("latitude", "longitude", "market", *PLACE_LEVELS, "listing_id")
 IS_REFERENCE = "is_reference"
 _BULKY = ("title", "description", "amenities")
+Derived = TypeVar("Derived")
 
 
 def row_order(table: pa.Table) -> pa.Array:
@@ -42,7 +43,7 @@ class Catalog:
 
     def __init__(self, table: pa.Table, file: Path | None = None) -> None:
         self.table, self._file = table, file
-        self._arrays: dict[tuple[str, ...], np.ndarray] = {}
+        self._arrays: dict[tuple[str, ...], Any] = {}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -82,6 +83,11 @@ class Catalog:
         return rows[self.table[IS_REFERENCE].to_numpy()] if IS_REFERENCE in self.table.column_names else rows
 
     @cached_property
+    def own_columns(self) -> dict[str, str]:
+        """The team's own columns, and whether each is a number, a category or a flag."""
+        return own_columns(self.table.schema)
+
+    @cached_property
     def ids(self) -> pa.Array:
         """The public id of each row."""
         return self.table["listing_id"].combine_chunks()
@@ -103,8 +109,8 @@ class Catalog:
         """Whether each listing has coordinates."""
         return ~np.isnan(self.points[:, 0])
 
-    def remembered(self, name: str, make: Callable[["Catalog"], np.ndarray]) -> np.ndarray:
-        """An array derived from this catalog, which `make` computes on first use."""
+    def remembered(self, name: str, make: Callable[["Catalog"], Derived]) -> Derived:
+        """Something derived from this catalog, which `make` computes on first use."""
         if (name,) not in self._arrays:
             self._arrays[name,] = make(self)
         return self._arrays[name,]
@@ -112,24 +118,28 @@ class Catalog:
     def number(self, name: str) -> np.ndarray:
         """A numeric or true-or-false column as float32, NaN where missing."""
         if ("number", name) not in self._arrays:
-            self._arrays["number", name] = np.array(self._column(name).cast(pa.float32()).to_numpy())
+            self._arrays["number", name] = np.array(self.column(name).cast(pa.float32()).to_numpy())
         return self._arrays["number", name]
 
     def codes(self, name: str) -> np.ndarray:
-        """A text column as integers, -1 where missing. Letter case is ignored, except in ids."""
+        """A text or true-or-false column as integers, -1 where missing. Letter case is ignored, except in ids."""
         if ("codes", name) not in self._arrays:
-            encoded = pc.dictionary_encode(self._column(name)).combine_chunks()
+            encoded = pc.dictionary_encode(self.column(name).cast(pa.string())).combine_chunks()
             codes = encoded.indices
             if not name.endswith("_id"):
                 codes = pc.dictionary_encode(pc.utf8_lower(encoded.dictionary)).indices.take(codes)
             self._arrays["codes", name] = np.array(codes.fill_null(-1).to_numpy())
         return self._arrays["codes", name]
 
-    def _column(self, name: str) -> pa.ChunkedArray:
-        """A catalog that was stored before a column existed has no value in it."""
+    def column(self, name: str) -> pa.ChunkedArray:
+        """A column that is kept in memory. A catalog that was stored before it existed has no value in it."""
         if name in self.table.column_names:
             return self.table[name]
         return pa.chunked_array([pa.nulls(len(self), LISTINGS.field(name).type)])
+
+    def any_column(self, name: str) -> pa.ChunkedArray:
+        """Like `column`, but text that is not in memory is read."""
+        return self.columns(name)[0] if name in _BULKY else self.column(name)
 
     def place(self, level: str) -> np.ndarray:
         """Codes for one of `PLACE_LEVELS` that tell apart places of one name, such as two cities called Paris."""

@@ -99,9 +99,36 @@ CALENDAR = pa.schema(
     }
 )
 
-PRODUCTION = pa.schema(
-    {"reference_id": pa.string(), "candidate_id": pa.string(), "rank": pa.float64(), "snapshot_date": pa.date32()}
-)
+_PAIR = {"reference_id": pa.string(), "candidate_id": pa.string()}
+CANDIDATES = pa.schema(_PAIR | {"rank": pa.float64(), "score": pa.float64(), "snapshot_date": pa.date32()})
+OVERRIDES = pa.schema(_PAIR | {"action": pa.string(), "rank": pa.float64()})
+EMBEDDINGS = pa.schema({"listing_id": pa.string(), "vector": pa.list_(pa.float32()), "snapshot_date": pa.date32()})
 
 MARKETPLACE_TABLES = {"listings": LISTINGS, "events": EVENTS, "impressions": IMPRESSIONS, "calendar": CALENDAR}
-TABLES = MARKETPLACE_TABLES | {"production": PRODUCTION, "references": pa.schema({"listing_id": pa.string()})}
+TABLES = MARKETPLACE_TABLES | {
+    "production": CANDIDATES,
+    "references": pa.schema({"listing_id": pa.string()}),
+    "overrides": OVERRIDES,
+}
+NAMED_TABLES = {"candidates": CANDIDATES, "embeddings": EMBEDDINGS}
+"""A team may bring any number of these. One is called `candidates.NAME` or `embeddings.NAME`."""
+
+OWN_TYPES = {"number": pa.float64(), "category": pa.string(), "flag": pa.bool_()}
+"""How each kind of a team's own listing columns is stored."""
+DERIVED_COLUMNS = ("age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids")
+"""What a catalog at a cutoff has besides the columns that were read."""
+
+
+def kind_of(table: str) -> str:
+    """`candidates` for `candidates.NAME`, and likewise. Any other table is a kind of its own."""
+    return table.partition(".")[0]
+
+
+def schema_of(table: str) -> pa.Schema:
+    return (TABLES | NAMED_TABLES)[kind_of(table)]
+
+
+def own_columns(schema: pa.Schema) -> dict[str, str]:
+    """The kind of each of a team's own columns in stored listings: number, category or flag."""
+    kinds, known = {type_: kind for kind, type_ in OWN_TYPES.items()}, {*LISTINGS.names, *DERIVED_COLUMNS}
+    return {field.name: kinds[field.type] for field in schema if field.name not in known}

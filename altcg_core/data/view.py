@@ -10,9 +10,10 @@ from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY, Events, microseconds
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions
+from altcg_core.data.own_likeness import own_costs
+from altcg_core.data.own_tables import OwnTables
 from altcg_core.data.regions import Regions
 from altcg_core.data.windows import Window
-from altcg_core.lists.candidates import Candidates
 
 REVIEW_WEIGHT = 0.02
 
@@ -26,7 +27,7 @@ class AsOfView:
     events: Events
     impressions: Impressions = field(default_factory=Impressions)
     stored_graph: Path | None = None
-    production: Candidates | None = None
+    own_tables: OwnTables | None = None
     events_are_reviews: bool = False
     """Whether each event is a guest's review of a stay, which says far less about alternatives than browsing does."""
 
@@ -53,6 +54,11 @@ class AsOfView:
     def audience(self) -> np.ndarray:
         """Distinct users of each listing."""
         return np.bincount(self.users.rows, minlength=len(self.catalog)).astype(np.float32)
+
+    @cached_property
+    def own_costs(self) -> dict[str, float]:
+        """How much a difference in each of the team's own columns counts against two listings' likeness."""
+        return own_costs(self.catalog, self.events)
 
     @cached_property
     def event_counts(self) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Recall, NDCG, distance and coverage, for each listing and on average."""
 
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 
 from altcg_core.data.catalog import Catalog
@@ -17,6 +20,51 @@ IPW_METRICS = [f"ipw_recall@{k}" for k in IPW_KS]
 COLD_METRICS, NEXT_METRICS = ([f"{kind}_recall@{k}" for k in IPW_KS] for kind in ("cold", "next"))
 
 PerListing = dict[str, np.ndarray]
+
+
+class Judged(NamedTuple):
+    """Some references' lists, and what travellers did in the test window."""
+
+    lists: Candidates
+    truth: Candidates
+    """The listings that were linked to each reference. A tag holds `Outcome` bits."""
+    steps: Candidates
+    """The listings that were opened straight after each reference, scored by how often."""
+    tail: np.ndarray
+    """Whether each catalog row is new or long-tail."""
+    weights: np.ndarray | None = None
+    """Each catalog row's inverse propensity, where there are impressions."""
+
+
+class Metric(ABC):
+    """The base class of measures of a list. Several threads call one instance at once."""
+
+    name: ClassVar[str]
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+
+    @abstractmethod
+    def per_listing(self, judged: Judged) -> PerListing:
+        """A value for each reference. Those named `lists/NAME` are averaged wherever they are not NaN."""
+
+
+class Accuracy(Metric):
+    """Recall and NDCG against each truth, with each list's length and distances."""
+
+    name = "accuracy"
+
+    def per_listing(self, judged: Judged) -> PerListing:
+        return per_listing(judged.lists, judged.truth, self.catalog, judged.weights)
+
+
+class ColdAndNext(Metric):
+    """Recall of new and long-tail listings, and of the next listing that a traveller opened."""
+
+    name = "cold_and_next"
+
+    def per_listing(self, judged: Judged) -> PerListing:
+        return cold_and_next(judged.lists, judged.truth, judged.steps, judged.tail)
 
 
 def per_listing(
@@ -81,9 +129,9 @@ def averages(values: PerListing) -> dict[str, dict[str, float]]:
             means[name]["judged"] = int(judged.sum())
     if "steps" in values:
         means["co_session"] |= _cold_and_next_means(values)
-    distances = {f"distance_km@{k}": values[f"distance_km@{k}"] for k in DISTANCE_KS}
+    others = {n.removeprefix("lists/"): v for n, v in values.items() if n.startswith(("lists/", "distance_km@"))}
     means["lists"] = {"coverage": float((values["length"] > 0).mean()), "mean_length": float(values["length"].mean())}
-    means["lists"] |= {name: float(np.nanmean(km)) for name, km in distances.items() if not np.isnan(km).all()}
+    means["lists"] |= {name: float(np.nanmean(own)) for name, own in others.items() if not np.isnan(own).all()}
     return means
 
 

@@ -1,42 +1,92 @@
 """Rank fusion: merging the lists of several sources into one pool of candidates."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import ClassVar
 
 import numpy as np
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.runtime.jit import kernel
 
-Fusion = Literal["rank_max", "priority", "min_max", "rrf", "union"]
 Boost = Callable[[Candidates, np.ndarray], np.ndarray]
 """Takes a pool and the number of sources behind each pair, and gives a factor for each score."""
 
 RRF_K = 60
 
 
+class Fusion(ABC):
+    """The base class of ways to merge lists. A subclass sets `name` and implements `merged`."""
+
+    name: ClassVar[str]
+    takes_boosts: ClassVar[bool] = True
+
+    @abstractmethod
+    def merged(self, sources: Sequence[Candidates], weights: Sequence[float]) -> tuple[Candidates, np.ndarray]:
+        """What `merge` gives, with the fused scores. A pair's tag is the index of the source that it is credited to."""
+
+
+class RankMax(Fusion):
+    """The highest weighted `1 - percent_rank` (ensemble paper, 4.5)."""
+
+    name = "rank_max"
+
+    def merged(self, sources: Sequence[Candidates], weights: Sequence[float]) -> tuple[Candidates, np.ndarray]:
+        return merge(_weighted(sources, weights, rank_normalized), add=False)
+
+
+class Priority(Fusion):
+    """Each source in turn, before boosts (ensemble paper, 3.3)."""
+
+    name = "priority"
+
+    def merged(self, sources: Sequence[Candidates], weights: Sequence[float]) -> tuple[Candidates, np.ndarray]:
+        return merge([s.with_scores(v) for s, v in zip(sources, _priority_values(sources), strict=True)], add=False)
+
+
+class MinMax(Fusion):
+    """The highest weighted score, after scaling each list to run from 0 to 1."""
+
+    name = "min_max"
+
+    def merged(self, sources: Sequence[Candidates], weights: Sequence[float]) -> tuple[Candidates, np.ndarray]:
+        return merge(_weighted(sources, weights, min_max), add=False)
+
+
+class ReciprocalRank(Fusion):
+    """The weighted sum of `1 / (60 + rank)` (Cormack et al.)."""
+
+    name = "rrf"
+
+    def merged(self, sources: Sequence[Candidates], weights: Sequence[float]) -> tuple[Candidates, np.ndarray]:
+        return merge(_weighted(sources, weights, reciprocal_rank), add=True)
+
+
+class Union(Priority):
+    """Each source in turn, and boosts never reorder it (long-tail paper, Algorithm 1)."""
+
+    name = "union"
+    takes_boosts = False
+
+
 def fuse(
-    sources: Sequence[Candidates], fusion: Fusion, k: int, boost: Boost | None = None, weights: Sequence[float] = ()
+    sources: Sequence[Candidates],
+    fusion: type[Fusion],
+    k: int,
+    boost: Boost | None = None,
+    weights: Sequence[float] = (),
 ) -> Candidates:
-    """The best `k` of the merged lists. A pair's tag is the index of the source that rated it highest.
-
-    - `rank_max` (ensemble 4.5): the highest `1 - percent_rank`.
-    - `min_max`: the highest score, after scaling each list to run from 0 to 1.
-    - `rrf` (Cormack et al.): the sum of `1 / (60 + rank)`.
-    - `priority` (ensemble 3.3): each source in turn, before boosts.
-    - `union` (long-tail, Algorithm 1): each source in turn. Boosts never reorder it.
-
-    `weights` multiply each source's values in the first three.
-    """
-    if fusion in ("priority", "union"):
-        values = _priority_values(sources)
-    else:
-        values = [{"rank_max": rank_normalized, "min_max": min_max, "rrf": reciprocal_rank}[fusion](s) for s in sources]
-        values = [weight * own for own, weight in zip(values, weights or [1] * len(values), strict=True)]
-    pool, support = merge([s.with_scores(v) for s, v in zip(sources, values, strict=True)], add=fusion == "rrf")
-    if boost and fusion != "union":
+    """The best `k` of the merged lists. Without `weights`, every source has 1."""
+    pool, support = fusion().merged(sources, weights or [1] * len(sources))
+    if boost and fusion.takes_boosts:
         pool = pool.with_scores(pool.scores * boost(pool, support))
     return pool.top(k)
+
+
+def _weighted(
+    sources: Sequence[Candidates], weights: Sequence[float], values: Callable[[Candidates], np.ndarray]
+) -> list[Candidates]:
+    return [lists.with_scores(weight * values(lists)) for lists, weight in zip(sources, weights, strict=True)]
 
 
 def rank_normalized(lists: Candidates) -> np.ndarray:

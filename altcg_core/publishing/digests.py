@@ -4,10 +4,11 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 from altcg_core.config.project import Project
 from altcg_core.data.reading import InputSettings
 from altcg_core.data.reading.database import connect, identifier, path_literal
-from altcg_core.data.schema import TABLES
 from altcg_core.store.artifacts import BuildResult
 
 UNDATED = "undated"
@@ -16,7 +17,7 @@ Days = dict[str, list[int]]
 """The number of rows and the sum of their hashes, by day."""
 
 
-def day_digests(project: Project, table: str, file: Path, snapshot: date | None = None) -> Days:
+def day_digests(project: Project, file: Path, snapshot: date | None = None) -> Days:
     """The digest of each day of a table. `file` lies in an artifact, so it is read only once.
 
     `snapshot` narrows it to one snapshot of a catalog, which may be undated.
@@ -28,7 +29,7 @@ def day_digests(project: Project, table: str, file: Path, snapshot: date | None 
             chosen = (
                 f"(FROM {scan} WHERE snapshot_date = '{snapshot}' UNION ALL FROM {scan} WHERE snapshot_date IS NULL)"
             )
-            rows = db.execute(_query(table, chosen if snapshot else scan))
+            rows = db.execute(_query(pq.read_schema(file).names, chosen if snapshot else scan))
             return BuildResult(
                 {str(day or UNDATED): [int(count), total % 2**53] for day, count, total in rows.fetchall()}
             )
@@ -43,8 +44,7 @@ def only(days: Days, keep: Callable[[str], bool]) -> Days:
     return {day: found for day, found in days.items() if keep(day)}
 
 
-def _query(table: str, scan: str) -> str:
-    names = TABLES[table].names
+def _query(names: list[str], scan: str) -> str:
     day = next((f"{name}::DATE" for name in ("timestamp", "snapshot_date") if name in names), "NULL::DATE")
     hashed = ", ".join(identifier(name) for name in names if name != "session")
     rows = f"SELECT {day} AS day, 1 AS counted, hash(hash({hashed})) AS hashed FROM {scan}"

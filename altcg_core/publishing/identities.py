@@ -43,6 +43,7 @@ def training_identity(settings: Settings, system: str) -> str:
     used, components = list_settings(settings, system), settings.for_system(system).components(system)
     steps = steps_behind(tuple(step for part in components for step in part.needs))
     code: list[Callable[..., Any]] = [folds.catalog, build_truth, candidates.retrieve, pools.pool, *components]
+    code += [settings.registry.fusions[used["system"]["fusion"]]]
     code += [function for step in steps for function in (step.build, *step.code)]
     code += [training.ranker] if "ranker" in used else []
     code += [reranking.reranker, ranking.finish] if is_reranked(settings, system) else []

@@ -118,4 +118,9 @@ def lists_differ(one: Settings, other: Settings, systems: Sequence[str]) -> bool
     """Whether two sets of settings give any of these systems other lists."""
     if gone := [name for name in systems if name not in one.systems]:
         raise AltcgError(f"{gone[0]} is live, but the settings no longer define it. Run `altcg retire {gone[0]}`.")
-    return any(n not in other.systems or settings_identity(one, n) != settings_identity(other, n) for n in systems)
+    own = [settings_identity(one, name) for name in systems]
+    try:
+        other = other.changed({"data": one.data})  # Its folder may be gone, and the team's tables with it.
+        return own != [settings_identity(other, name) for name in systems]
+    except AltcgError:  # They lack one of the systems, or name a plugin or a table that is gone.
+        return True

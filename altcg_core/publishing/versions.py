@@ -8,12 +8,11 @@ from functools import lru_cache
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data.as_of import Snapshot, snapshots_in_force
-from altcg_core.data.schema import TABLES
 from altcg_core.data.windows import TEST_DAYS, WindowSettings, midnight
 from altcg_core.publishing.digests import UNDATED, Days, day_digests, only
 from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.folds import snapshots_of
-from altcg_core.stages.input import timeline
+from altcg_core.stages.input import report_of, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 
@@ -65,10 +64,10 @@ def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutof
     in_force = {snapshot for window in windows for snapshot in _in_force(snapshots, window.cutoff.date())}
     read = {"listings": {str(snapshot.day): _digest_of(project, snapshot) for snapshot in in_force}}
     firsts = {"listings": str(snapshots[0].day)}
-    for table in TABLES.keys() - read:
+    for table in report_of(tables).tables.keys() - read:
         withheld = table == "calendar" and not (judged and cutoff >= days.end.date())
         if tables.result.summary[table] and not withheld:
-            held = day_digests(project, table, tables.path / f"{table}.parquet")
+            held = day_digests(project, tables.path / f"{table}.parquet")
             firsts[table] = min(held)
             if table in _LOGS:
                 read[table] = only(held, lambda day: start <= day < stop)
@@ -97,5 +96,5 @@ def _last_in_force(known: tuple[Snapshot, ...]) -> list[Snapshot]:
 
 
 def _digest_of(project: Project, snapshot: Snapshot) -> list[int]:
-    held = day_digests(project, "listings", snapshot.file, snapshot.day)
+    held = day_digests(project, snapshot.file, snapshot.day)
     return held.get(str(snapshot.day)) or held[UNDATED]

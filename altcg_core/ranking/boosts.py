@@ -1,14 +1,20 @@
-"""The score adjustments of the ensemble paper (4.4)."""
+"""The score adjustments of the ensemble paper (4.4), and a system's own boost."""
+
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import Field
 
+from altcg_core.data.catalog import Catalog
 from altcg_core.data.comparisons import policy_agreement, same
 from altcg_core.data.schema import EventType
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.fusion import Boost
+from altcg_core.rules.program import values_of
 from altcg_core.sections import Section
+
+_WIDEST_FACTOR = 1e9
 
 
 class Boosts(Section):
@@ -52,3 +58,16 @@ class Boosts(Section):
         rate = view.count(view.events.types == EventType.BOOKING) / (view.audience + 10)
         booked = rate > 0
         return booked & (rate >= np.quantile(rate[booked], 1 - self.high_conversion_share)) if booked.any() else booked
+
+
+def log_boost(expression: str, catalog: Catalog) -> Callable[[Candidates], np.ndarray]:
+    """What a system's `boost` adds to each pair's log-odds. A missing factor is 1, and one of 0 or less is tiny."""
+    from altcg_core.rules.expressions import expression_of
+
+    program = expression_of(expression, catalog.own_columns, is_rule=False).program(catalog)
+
+    def added(pairs: Candidates) -> np.ndarray:
+        factors = values_of(program, pairs).clip(1 / _WIDEST_FACTOR, _WIDEST_FACTOR).astype(np.float32)
+        return np.log(factors, out=np.zeros_like(factors), where=factors == factors)
+
+    return added

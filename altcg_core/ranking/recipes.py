@@ -4,9 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.parameters import checked_parameters
-from altcg_core.sections import Section, known_name
+from altcg_core.sections import Section
 
 Labels = Literal["ensemble", "long_tail", "graded"]
 HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
@@ -15,8 +14,12 @@ HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
 class Recipe(Section):
     """A LightGBM model, trained on the pools of earlier cutoffs."""
 
-    features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise"), min_length=1)
-    """The feature families."""
+    like: str | None = Field(None, exclude=True)
+    """Another recipe to start from."""
+    features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise", "own"), min_length=1)
+    """The feature families. `own` is your own columns and embeddings."""
+    more_features: tuple[str, ...] = Field((), exclude=True)
+    """Families to add to those, such as a plugin's."""
     prior: bool = False
     """Start from a fixed order that needs no training, and learn a correction to it, first linear and then by trees,
     that counts for more the more labels there are. Without it, under 50 labelled lists leave the fused order."""
@@ -61,8 +64,6 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in self.features:
-            known_name(name, FAMILIES, "feature family")
         if len(self.label_gain) <= HIGHEST_LABEL[self.labels]:
             raise ValueError(f"`{self.labels}` labels need {HIGHEST_LABEL[self.labels] + 1} values in label_gain")
         return self
@@ -71,7 +72,7 @@ class Recipe(Section):
 RECIPES: dict[str, dict[str, Any]] = {
     "ensemble": {},
     "long_tail": {
-        "features": ["retrieval", "properties", "pairwise", "demand", "segments", "text"],
+        "features": ["retrieval", "properties", "pairwise", "demand", "segments", "text", "own"],
         "labels": "long_tail",
         "label_gain": [0, 1, 3, 7, 15],
         "negatives": "uniform",
@@ -80,7 +81,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "best": {
         "features": [
             *("retrieval", "properties", "pairwise", "segments", "trips"),
-            *("covisits", "sequences", "activity", "walks", "affinity"),
+            *("covisits", "sequences", "activity", "walks", "affinity", "own"),
         ],
         "prior": True,
         "labels": "graded",

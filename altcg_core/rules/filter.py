@@ -3,12 +3,28 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import carray, int64, uint32, uint64
 
 from altcg_core.lists.geo import squared_chord
 from altcg_core.lists.selection import Workspace
 from altcg_core.rules.fit import NO_TRAITS, is_misfit
+from altcg_core.rules.program import BLOCK, MAX_DEPTH, Program, run, stack_memory
 from altcg_core.runtime.jit import inner_kernel, kernel
+
+
+class BlockedPairs(NamedTuple):
+    """The rows that listing `i` may not list are `rows[offsets[i]:offsets[i + 1]]`, in rising order."""
+
+    offsets: np.ndarray
+    rows: np.ndarray
+
+
+class PairRules(NamedTuple):
+    """The rules that name pairs, or compare their listings."""
+
+    required: Program
+    """A pair is refused where this is false. An empty program refuses none."""
+    blocked: BlockedPairs
 
 
 class RuleFilter(NamedTuple):
@@ -23,9 +39,8 @@ class RuleFilter(NamedTuple):
     cities: np.ndarray
     eligible: np.ndarray
     """The listings that may be shown at all."""
-    sleeps: np.ndarray
-    min_capacity_ratio: float
-    max_capacity_ratio: float
+    pair_rules: PairRules | None = None
+    """Without any, kernels are compiled without the code that applies them."""
     fit_traits: np.ndarray = NO_TRAITS
     """Where given, misfits are refused too. No rule does that: it lets a source look for homes that fit."""
 
@@ -33,7 +48,8 @@ class RuleFilter(NamedTuple):
 @inner_kernel
 def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int, stop: int) -> int:
     """Drop the workspace's candidates in `[start, stop)` that this reference may not list. Returns the new stop."""
-    rows, scores, passes = space.rows[start:stop], space.scores[start:stop], space.marks
+    stop = _admit_pairs(rule_filter.pair_rules, reference, space, start, stop)
+    rows, passes = space.rows[start:stop], space.marks
     points, eligible, own = rule_filter.points, rule_filter.eligible, uint32(reference)
     for i in range(len(rows)):
         row = uint32(rows[i])
@@ -42,19 +58,33 @@ def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int,
         if np.isnan(squared):
             near = _in_scope(rule_filter, own, row) if np.isnan(points[own, 0]) else _in_scope(rule_filter, row, own)
         passes[i] = near & eligible[row] & (row != own)
-    # Comparisons with NaN are false, so a missing capacity fails nothing.
-    fewest, most = (
-        rule_filter.sleeps[own] * rule_filter.min_capacity_ratio,
-        rule_filter.sleeps[own] * rule_filter.max_capacity_ratio,
-    )
-    if not (np.isnan(fewest) and np.isnan(most)):
-        for i in range(len(rows)):
-            sleeps = rule_filter.sleeps[uint32(rows[i])]
-            passes[i] &= not ((sleeps < fewest) | (sleeps > most))
     if len(rule_filter.fit_traits):
         for i in range(len(rows)):
             passes[i] &= not is_misfit(rule_filter.fit_traits, own, uint32(rows[i]))
-    kept = uint64(0)
+    return _keep_marked(space, start, stop)
+
+
+@inner_kernel
+def _admit_pairs(rules: PairRules | None, reference: int, space: Workspace, start: int, stop: int) -> int:
+    if rules is None:
+        return stop
+    rows, passes = space.rows[start:stop], space.marks
+    stack = carray(stack_memory(), (MAX_DEPTH, BLOCK))  # type: ignore[call-arg]
+    stack[0, :] = 1
+    for first in range(0, len(rows), BLOCK):
+        block, marks = rows[first : first + BLOCK], passes[first:]
+        run(rules.required, reference, block, stack)
+        for i in range(len(block)):
+            marks[i] = stack[0, i] != 0
+    blocked = rules.blocked.rows[rules.blocked.offsets[reference] : rules.blocked.offsets[reference + 1]]
+    for i in range(len(rows) if len(blocked) else 0):
+        passes[i] &= blocked[min(np.searchsorted(blocked, rows[i]), len(blocked) - 1)] != rows[i]
+    return _keep_marked(space, start, stop)
+
+
+@kernel(inline="always")
+def _keep_marked(space: Workspace, start: int, stop: int) -> int:
+    rows, scores, passes, kept = space.rows[start:stop], space.scores[start:stop], space.marks, uint64(0)
     for i in range(len(rows)):
         row, score, passed = rows[i], scores[i], passes[i]
         rows[kept], scores[kept] = row, score

@@ -11,13 +11,16 @@ from typing import Any
 
 import grimp
 
+from altcg_core.runtime.plugin_code import PLUGIN_VERSIONS
+
 _PACKAGE = Path(__file__).parents[1]
 _PLUMBING = (
     *(f"altcg_core.{name}" for name in ("config", "store", "errors", "sections")),
-    *(f"altcg_core.runtime.{name}" for name in ("code", "devices", "memory", "processes", "workers")),
+    *(f"altcg_core.runtime.{name}" for name in ("code", "devices", "memory", "plugin_code", "processes", "workers")),
     *("platformdirs", "psutil", "pydantic", "pydantic_core", "threadpoolctl", "tqdm"),
 )
 """These decide where work runs and where it is kept, but not what it gives."""
+_PLUGIN_API = "altcg_core.plugins"
 _REGISTRIES = ("altcg_core.sources", "altcg_core.ranking.features")
 """These import every source or feature family. A stage names the ones that it really uses."""
 _DISTRIBUTIONS = {
@@ -29,7 +32,9 @@ _DISTRIBUTIONS = {
 
 def code_version(*parts: Callable[..., Any]) -> str:
     """A hash of the modules that define these functions or classes, of all that they import, and of the libraries."""
-    return _version(frozenset(part.__module__ for part in parts))
+    plugins = sorted({PLUGIN_VERSIONS[part] for part in parts if part in PLUGIN_VERSIONS})
+    own = _version(frozenset(_PLUGIN_API if part in PLUGIN_VERSIONS else part.__module__ for part in parts))
+    return _hash(version.encode() for version in (own, *plugins)) if plugins else own
 
 
 @cache

@@ -156,8 +156,7 @@ def _without_rules(rule_filter: RuleFilter) -> RuleFilter:
         max_squared_chord=np.inf,
         points=np.zeros(rule_filter.points.shape),
         eligible=np.ones_like(rule_filter.eligible),
-        min_capacity_ratio=np.nan,
-        max_capacity_ratio=np.nan,
+        pair_rules=None,
     )
 
 

@@ -1,5 +1,6 @@
 """Nearby listings of the same kind, size and price."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from altcg_core.components import FoldContext
 from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.data.comparisons import distance_km
+from altcg_core.data.own_likeness import compared_columns
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.fusion import merge
 from altcg_core.lists.sparse import offsets_of
@@ -40,7 +42,7 @@ class Lookalike(Source):
 
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
-        self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog)
+        self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog, context.view.own_costs)
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         traits = fit_traits(self.view.catalog)
@@ -67,15 +69,18 @@ class Lookalike(Source):
 class Likeness:
     """How alike two listings are, from 0 to 1, by the catalog alone. A missing value costs half of a mismatch."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, own_costs: Mapping[str, float]) -> None:
         self._catalog, self._amenities, self._located = catalog, catalog.amenities, bool(catalog.located.any())
         sizes = {name: np.log1p(catalog.number(name).clip(0)) * cost for name, cost in _PER_LOG_RATIO.items()}
+        own_numbers, own_codes = compared_columns(catalog, own_costs)
+        sizes |= own_numbers
         self._sizes = _stacked([v for v in sizes.values() if not np.isnan(v).all()], len(catalog), np.float32)
         codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in _PER_MISMATCH}
+        codes |= own_codes
         # Coordinates say more than the names of places do.
         used = [n for n, v in codes.items() if v.max() > 0 and not (n in PLACE_LEVELS and catalog.located.all())]
         self._codes = _stacked([codes[name] for name in used], len(catalog), np.int32)
-        self._costs = np.array([_PER_MISMATCH[name] for name in used], np.float32)
+        self._costs = np.array([{**_PER_MISMATCH, **own_costs}[name] for name in used], np.float32)
 
     def of(self, pairs: Candidates) -> np.ndarray:
         """The likeness of each pair."""

@@ -5,17 +5,17 @@ In a large catalog they are stored for a sample of the references, which is enou
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from altcg_core.config.project import Project
-from altcg_core.config.settings import SECTIONS
 from altcg_core.data.references import References, sampled
 from altcg_core.data.windows import WindowSettings
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.sources import SOURCES
+from altcg_core.sections import known_name
 from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.steps import Artifacts, context_for
 from altcg_core.stages.views import catalog_of
@@ -34,7 +34,8 @@ def retrieve(
     In a history fold, `labels` chooses the references: only listings with a label can teach a ranker.
     """
     settings, chosen = project.settings, project.settings.of(References)
-    used = settings.identity([Rules, References, *SOURCES[name].uses]) | {"depth": depth}
+    source = settings.registry.sources[name]
+    used = settings.identity([Rules, References, *source.uses]) | {"depth": depth}
     inputs = {"graph": graph, **steps}
     if labels:
         used["most"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
@@ -53,9 +54,10 @@ def retrieve(
         result.summary["wanted"] = len(wanted)
         if not (labels or result.summary["rows"]):
             result.notices.append(f"The source `{name}` finds no candidates in this data, so it is left out.")
+        result.notices.extend([] if labels else settings.of(Rules).idle_rules(catalog))
         return result
 
-    return project.home.store.build(name, used, inputs, write, [SOURCES[name]])
+    return project.home.store.build(name, used, inputs, write, [source])
 
 
 def is_fully_stored(lists: Artifact) -> bool:
@@ -79,12 +81,13 @@ def source_reader(project: Project, source: Artifact, depth: int) -> ListMaker:
     if is_fully_stored(source):
         stored = StoredLists(source.path)
         return lambda rows: stored.read(rows).head(depth)
-    as_built = project.changed({name: v for name, v in source.settings.items() if name in (*SECTIONS, "seed")})
+    as_built = replace(project, settings=project.settings.as_in(source.settings))
     steps = {role: source.input(role) for role in source.inputs if role != "graph"}
     return _retriever(as_built, source.kind, depth, source.input("graph"), steps)
 
 
 def _retriever(project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts) -> ListMaker:
-    context = context_for(project, [SOURCES[name]], graph, steps)
-    source, rule_filter = SOURCES[name](context), project.settings.of(Rules).filter_for(context.view.catalog)
+    kind = project.settings.registry.sources[known_name(name, project.settings.registry.sources, "source")]
+    context = context_for(project, [kind], graph, steps)
+    source, rule_filter = kind(context), project.settings.of(Rules).filter_for(context.view.catalog)
     return lambda rows: source.retrieve(rows, rule_filter, depth)

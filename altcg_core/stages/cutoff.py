@@ -11,9 +11,8 @@ from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data.windows import TRAIN_DAYS
 from altcg_core.errors import AltcgError
-from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features.base import Family
 from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, evaluation, folds, pools, ranking, reranking, training
 from altcg_core.stages.input import timeline
 from altcg_core.stages.lineage import is_model
@@ -22,7 +21,8 @@ from altcg_core.stages.truth import build_truth
 from altcg_core.store.artifacts import Artifact
 
 Stage = TypeVar("Stage", bound=Callable[..., Artifact])
-WITHOUT_TAIL_SHARE = "without_tail_share"
+COSTLY_SETTINGS = {"tail_share": 0, "boost": None}
+"""Settings of a system that trade recall for something else, and the value that turns each off."""
 
 
 class EmptyWindowError(AltcgError):
@@ -96,7 +96,7 @@ class CutoffStages:
     @_once
     def source(self, system: str, name: str, fold: int) -> Artifact:
         depth, labels = self.project.settings.systems[system].source_depth, self.truth(fold) if fold else None
-        steps = self._steps(system, [SOURCES[name]], fold)
+        steps = self._steps(system, [self.project.settings.registry.sources[name]], fold)
         return candidates.retrieve(self._of(system), name, depth, self.graph(fold), steps, labels)
 
     @_once
@@ -141,11 +141,9 @@ class CutoffStages:
         """The metrics of a system's sources, pool and finished lists, by stage."""
         stages, definition = evaluation.stages_of(self.lists(system)), self.project.settings.systems[system]
         stages = stages if definition.has_pool else {evaluation.FINISHED: self.lists(system)}
-        if definition.tail_share:
-            unreserved = self.project.changed({"systems": {system: {"tail_share": 0}}})
-            stages[WITHOUT_TAIL_SHARE] = replace(self, project=unreserved)._finish(
-                system, 0, self._ranker_if_any(system)
-            )
+        for name in (name for name in COSTLY_SETTINGS if getattr(definition, name)):
+            without = replace(self, project=self.project.changed({"systems": {system: {name: COSTLY_SETTINGS[name]}}}))
+            stages[f"without_{name}"] = without._finish(system, 0, self._ranker_if_any(system))
         return {stage: evaluation.judge(self.project, lists, self.truth(0)) for stage, lists in stages.items()}
 
     def _ranker_if_any(self, system: str) -> Artifact | None:
@@ -168,10 +166,10 @@ class CutoffStages:
         return self.project.for_system(system)
 
 
-def feature_families(settings: Settings, system: str) -> list[type[Component]]:
+def feature_families(settings: Settings, system: str) -> list[type[Family]]:
     """The feature families of a system's ranker."""
     ranker = settings.systems[system].ranker
-    return [FAMILIES[name] for name in settings.for_system(system).rankers[ranker].features] if ranker else []
+    return settings.families(settings.for_system(system).rankers[ranker].features) if ranker else []
 
 
 def is_reranked(settings: Settings, system: str) -> bool:

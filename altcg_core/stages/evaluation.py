@@ -8,8 +8,9 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.evaluation.audit import faults
-from altcg_core.evaluation.metrics import PerListing, averages, cold_and_next, per_listing
+from altcg_core.evaluation.metrics import Judged, PerListing, averages
 from altcg_core.evaluation.shopper import TopTenTally, shopper_measures, top_tens
+from altcg_core.ranking.pins import pins_of, without_pins
 from altcg_core.ranking.tail import in_tail
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
@@ -33,10 +34,11 @@ def stages_of(lists: Artifact) -> dict[str, Artifact]:
 
 def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
     """Store each listing's metrics against a truth. The artifact's summary holds their averages."""
+    metrics = project.settings.registry.metrics.values()
 
     def write(folder: Path) -> BuildResult:
         tail, shards = in_tail(load_view(lists.input("graph").path)), StoredLists(lists.path).shards
-        work = LazyFunction(_judge, lists, truth, tail)
+        work = LazyFunction(_judge, project, lists, truth, tail)
         parts, tops = zip(*project.settings.workers.map(work, shards, "metrics"), strict=True)
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         (measures, shown), means = shopper_measures(tops, len(tail)), averages(values)
@@ -44,7 +46,7 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
         save_arrays(folder / PER_LISTING, values)
         return BuildResult(means | {"lists": means["lists"] | measures})
 
-    return project.home.store.build("metrics", {}, {"lists": lists, "truth": truth}, write)
+    return project.home.store.build("metrics", {}, {"lists": lists, "truth": truth}, write, metrics)
 
 
 def audit(project: Project, lists: Artifact) -> Artifact:
@@ -64,26 +66,26 @@ def audit(project: Project, lists: Artifact) -> Artifact:
 
 
 def _judge(
-    lists: Artifact, truth: Artifact, tail: np.ndarray
+    project: Project, lists: Artifact, truth: Artifact, tail: np.ndarray
 ) -> Callable[[np.ndarray], tuple[PerListing, TopTenTally]]:
     stored, later, catalog = StoredLists(lists.path), StoredLists(truth.path), catalog_of(truth)
     weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
-    steps = load_steps(truth, len(catalog))
+    steps, metrics = load_steps(truth, len(catalog)), [kind(catalog) for kind in project.settings.registry.metrics.values()]
 
     def judged(shard: np.ndarray) -> tuple[PerListing, TopTenTally]:
-        own, linked = stored.read(shard), later.read(shard)
-        values = per_listing(own, linked, catalog, weights) | cold_and_next(own, linked, steps.take(shard), tail)
-        return values, top_tens(own, catalog)
+        own = Judged(stored.read(shard), later.read(shard), steps.take(shard), tail, weights)
+        values = {name: column for metric in metrics for name, column in metric.per_listing(own).items()}
+        return values, top_tens(own.lists, catalog)
 
     return judged
 
 
 def _auditor(lists: Artifact, rules: Rules) -> Callable[[np.ndarray], tuple[dict[str, int], TopTenTally]]:
     stored, catalog = StoredLists(lists.path), catalog_of(lists.input("graph"))
-    rule_filter = rules.filter_for(catalog)
+    rule_filter, pins = rules.filter_for(catalog), pins_of(catalog, rules)
 
     def audited(shard: np.ndarray) -> tuple[dict[str, int], TopTenTally]:
         own = stored.read(shard)
-        return faults(own, rule_filter), top_tens(own, catalog)
+        return faults(without_pins(own, pins), rule_filter), top_tens(own, catalog)
 
     return audited

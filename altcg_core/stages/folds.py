@@ -9,13 +9,15 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.data import catalog as catalog_file
-from altcg_core.data.as_of import Snapshot, last_change, snapshot_size, snapshots_in_force, write_catalog
+from altcg_core.data.as_of import Snapshot, last_change, snapshot_days, snapshot_size, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events, bot_notices, events_between, logged_rows, microseconds
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions, impressions_between
-from altcg_core.data.production import store_production
-from altcg_core.data.schema import EventType
+from altcg_core.data.overrides import PINNED
+from altcg_core.data.own_tables import store_lists
+from altcg_core.data.reading import InputSettings
+from altcg_core.data.schema import NAMED_TABLES, EventType, kind_of
 from altcg_core.data.windows import midnight
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.memory import trim_memory, unload_all
@@ -59,9 +61,9 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
 
     def write(folder: Path) -> BuildResult:
         unload_all()
-        references = data.path / "references.parquet" if data.result.summary["references"] else None
-        file = folder / catalog_file.FILE
-        notices = write_catalog(file, in_force if is_needed else [], calendar, references, moment, known_until, threads)
+        file, snapshots = folder / catalog_file.FILE, in_force if is_needed else []
+        outcomes = project.settings.of(InputSettings).listings.outcomes  # The input's name covers them.
+        notices = write_catalog(file, snapshots, calendar, data.path, moment, known_until, threads, outcomes)
         trim_memory()
         known = Catalog.load(folder)
         save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
@@ -73,6 +75,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
             raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
         shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
         summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
+        summary |= {"pins": True} if PINNED in known.table.column_names else {}
         return BuildResult(summary, notices, shown.to_pylist() if shown else [])
 
     used = {
@@ -86,21 +89,26 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
 
 
 def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
-    """The events and impressions of a fold's training window, and the production lists of its cutoff."""
-    window, has_production = timeline(project, data).window(cutoff, fold), data.result.summary["production"] > 0
+    """The events and impressions of a fold's training window, and the team's own lists as of its cutoff."""
+    days = timeline(project, data)
+    window, kinds = days.window(cutoff, fold), ("production", *NAMED_TABLES)
+    own = [data.path / f"{name}.parquet" for name, n in data.result.summary.items() if kind_of(name) in kinds and n]
+    until = window.cutoff.date()
+    if window.cutoff >= days.end and not fold:  # As with the catalog, lists for a site use the newest.
+        until = max([until, *(day for file in own for day in snapshot_days(file) if day <= datetime.now(UTC).date())])
 
     def write(folder: Path) -> BuildResult:
         (kept, counts), shown = between(project, data, listings, window.start, window.cutoff)
         run_concurrently(project.settings.threads, partial(kept.save, folder), partial(shown.save, folder))
-        if has_production:
-            store_production(data.path, folder, load_catalog(listings.path), window.cutoff, undated_too=not fold)
+        for file in (file for file in own if kind_of(file.name) != "embeddings"):
+            store_lists(file, folder, load_catalog(listings.path), until, undated_too=not fold)
         by_type = np.bincount(kept.types, minlength=len(EventType))
         preview = [{"event_type": kind.name.lower(), "events": int(by_type[kind])} for kind in EventType]
-        summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, **counts}
+        summary = {"rows": len(kept), "from": window.start, "until": window.cutoff, "tables_until": until, **counts}
         summary["events_are_reviews"] = data.result.summary["events_are_reviews"]
         return BuildResult(summary, bot_notices(counts, window.start, window.cutoff), preview)
 
-    used = {"start": window.start, "cutoff": window.cutoff, "production": has_production and {"present": not fold}}
+    used = {"start": window.start, "cutoff": window.cutoff, "own_tables": own and {"until": until, "present": not fold}}
     return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
 
 

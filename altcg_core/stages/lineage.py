@@ -1,14 +1,16 @@
 """Finding the artifacts behind a system's lists."""
 
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.store.artifacts import INPUT, Artifact
 
 HAS_USER_VECTORS = "lightgcn_model"
 """This model fits its own fold alone, and is kept only where `prune` can erase it."""
+_MODELS = {"ranker", "reranker", *(step.name for step in BUILT_IN.steps if step.name.endswith("_model"))}
 
 
 def is_model(kind: str) -> bool:
     """Whether this kind of artifact is trained, and so is used without the files that it learned from."""
-    return kind in ("ranker", "reranker") or kind.endswith("_model")
+    return kind in _MODELS
 
 
 def input_of(lists: Artifact) -> Artifact:

@@ -9,10 +9,11 @@ import numpy as np
 from altcg_core.config.project import Project
 from altcg_core.config.systems import System
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.fusion import fuse
+from altcg_core.lists.fusion import Fusion, fuse
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.runtime.workers import LazyFunction
+from altcg_core.sections import known_name
 from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader, store_lists
 from altcg_core.stages.steps import Artifacts
 from altcg_core.stages.views import load_view
@@ -34,7 +35,7 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     used |= {"order": system.sources, "weights": [system.weights.get(name, 1) for name in system.sources]}
 
     def write(folder: Path) -> BuildResult:
-        make = LazyFunction(_pooler, used, graph, sources)
+        make = LazyFunction(_pooler, project, used, graph, sources)
         result = store_lists(project, folder, graph, StoredLists(first.path).references, make, system.sources)
         result.summary["wanted"] = first.result.summary["wanted"]
         if size < system.pool_size and "labels" not in first.inputs:
@@ -44,7 +45,7 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
             )
         return result
 
-    return project.home.store.build("pool", used, {"graph": graph, **sources}, write)
+    return project.home.store.build("pool", used, {"graph": graph, **sources}, write, [_fusion(project, used)])
 
 
 def all_references(lists: Artifact) -> np.ndarray:
@@ -60,7 +61,7 @@ def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Pa
         return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})
     used = lists.settings
     sources = {name: source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
-    stored, fused = StoredLists(lists.path), None if is_fully_stored(lists) else _fuser(used, lists.input("graph"))
+    stored, fused = StoredLists(lists.path), None if is_fully_stored(lists) else _fuser(project, used, lists.input("graph"))
 
     def batch(rows: np.ndarray) -> PairBatch:
         found = {name: read(rows) for name, read in sources.items()}
@@ -69,12 +70,18 @@ def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Pa
     return batch
 
 
-def _pooler(used: Mapping[str, Any], graph: Artifact, sources: Artifacts) -> ListMaker:
-    stored, fused = [StoredLists(sources[name].path) for name in used["order"]], _fuser(used, graph)
+def _pooler(project: Project, used: Mapping[str, Any], graph: Artifact, sources: Artifacts) -> ListMaker:
+    stored, fused = [StoredLists(sources[name].path) for name in used["order"]], _fuser(project, used, graph)
     return lambda rows: fused([lists.read(rows).head(used["depth"]) for lists in stored])
 
 
-def _fuser(used: Mapping[str, Any], graph: Artifact) -> Callable[[Sequence[Candidates]], Candidates]:
+def _fuser(project: Project, used: Mapping[str, Any], graph: Artifact) -> Callable[[Sequence[Candidates]], Candidates]:
     boosts = Boosts(**used["boosts"])
     boost = None if boosts == Boosts() else boosts.factors(load_view(graph.path))
-    return lambda sources: fuse(sources, used["fusion"], used["size"], boost, used["weights"])
+    fusion = _fusion(project, used)
+    return lambda sources: fuse(sources, fusion, used["size"], boost, used["weights"])
+
+
+def _fusion(project: Project, used: Mapping[str, Any]) -> type[Fusion]:
+    fusions = project.settings.registry.fusions
+    return fusions[known_name(used["fusion"], fusions, "fusion")]

@@ -12,9 +12,9 @@ from altcg_core.config.project import Project
 from altcg_core.config.systems import MAX_LIST, System
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking import fairness
-from altcg_core.ranking.boosts import Boosts
-from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.boosts import Boosts, log_boost
 from altcg_core.ranking.hosts import cap_hosts
+from altcg_core.ranking.pins import PIN, pins_of, with_pins
 from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.slate import MisfitPenalty, Slate
 from altcg_core.ranking.tail import in_tail, reserve
@@ -39,25 +39,28 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     """
     settings, graph = project.settings, pool.input("graph")
     per_host, longest = settings.of(Rules).max_per_host, pool.settings["size" if system.has_pool else "depth"]
-    if is_fully_stored(pool) and not (model or per_host or system.tail_share or system.slate or longest > system.k):
+    sources = (*system.sources, PIN) if graph.input("catalog").result.summary.get("pins") else system.sources
+    is_adjusted = per_host or system.tail_share or system.slate or system.boost or PIN in sources
+    if is_fully_stored(pool) and not (model or is_adjusted or longest > system.k):
         return pool
 
     def write(folder: Path) -> BuildResult:
         references, ranking = all_references(pool), partial(_ranked, project, system, pool, model, steps)
         if not system.slate:
             make = LazyFunction(_cut, project, system, graph, ranking)
-            return store_lists(project, folder, graph, references, make, system.sources)
+            return store_lists(project, folder, graph, references, make, sources)
         # Exposure depends on every list, so all are ranked and set aside before any is finished.
         with TemporaryDirectory(dir=folder) as waiting:
             ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
             slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked))
             make = LazyFunction(_cut, project, system, graph, slating)
-            return store_lists(project, folder, graph, references, make, system.sources)
+            return store_lists(project, folder, graph, references, make, sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
     used |= {"slate": settings.of(Slate).identity() if system.slate else None, "boosts": settings.of(Boosts).identity()}
-    families = [FAMILIES[name] for name in model.settings["recipe"]["features"]] if model else []
+    used |= {"boost": system.boost}
+    families = settings.families(model.settings["recipe"]["features"]) if model else []
     return project.home.store.build("lists", used, inputs, write, families)
 
 
@@ -75,6 +78,7 @@ def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | 
     view, batch_of, slate = load_view(graph.path), batch_reader(project, pool), settings.of(Slate)
     scorer = ranker_of(project, model, graph, steps) if model else None
     boost = settings.of(Boosts).factors(view) if scorer else None
+    own_boost = log_boost(system.boost, view.catalog) if system.boost else None
     penalty = MisfitPenalty(view, slate) if system.slate and slate.fit else None
     # The rules on order draw on the whole pool, so it is cut only after them.
     has_order_rules = settings.of(Rules).max_per_host or system.tail_share
@@ -82,13 +86,15 @@ def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | 
 
     def ranked(shard: np.ndarray) -> Candidates:
         batch = batch_of(shard)
-        if not (scorer or system.slate):
+        if not (scorer or system.slate or own_boost):
             return batch.pairs
-        # The slate works in log-odds. Without a ranker, odds are taken to fall in proportion to the rank.
+        # Boosts and the slate work in log-odds. Without a ranker, odds are taken to fall in proportion to the rank.
         lists = scorer.score(batch) if scorer else batch.pairs.with_scores(-np.log1p(batch.pairs.positions))
         if boost:
             finders = np.sum([lists.locate_in(source) >= 0 for source in batch.sources.values()], axis=0)
             lists = lists.with_scores(lists.scores + np.log(boost(lists, finders)))
+        if own_boost:
+            lists = lists.with_scores(lists.scores + own_boost(lists))
         return (penalty.apply(lists) if penalty else lists).top(depth)
 
     return ranked
@@ -115,12 +121,14 @@ def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) 
 
 
 def _cut(project: Project, system: System, graph: Artifact, prepare: Callable[[], ListMaker]) -> ListMaker:
-    """Lists after the rules on order that the user chose, which therefore have the last word."""
+    """Lists after the rules on order and the pins that the user chose, which therefore have the last word."""
     view, per_host = load_view(graph.path), project.settings.of(Rules).max_per_host
     make, tail = prepare(), in_tail(view) if system.tail_share else None
+    pins = pins_of(view.catalog, project.settings.of(Rules))
 
     def finished(shard: np.ndarray) -> Candidates:
         lists = make(shard) if tail is None else reserve(make(shard), tail, system.tail_share)
-        return (cap_hosts(lists, view.catalog, per_host) if per_host else lists).head(system.k)
+        lists = cap_hosts(lists, view.catalog, per_host) if per_host else lists
+        return (with_pins(lists, pins.take(shard), len(system.sources)) if pins else lists).head(system.k)
 
     return finished

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from altcg_core.config.project import Project
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.data.list_tables import SHOWN
 from altcg_core.data.truth import TRUTHS
 from altcg_core.data.view import AsOfView
@@ -18,7 +19,7 @@ from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
-from altcg_core.lists.fusion import Fusion, fuse
+from altcg_core.lists.fusion import fuse
 from altcg_core.ranking.slate import TOP
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
 from altcg_core.stages.views import load_view
@@ -127,14 +128,14 @@ def _from_lists(systems: Mapping[str, Artifact], truth: Artifact, scores: System
     relevant = StoredLists(truth.path).read(sample)
     relevant = relevant.where((relevant.tags & np.uint8(TRUTHS[scores.truth])) > 0)
     sources = {name: lists.read(sample) for name, lists in stored.items()}
-    mixes = dict.fromkeys(tuple(lists.result.summary["sources"]) for lists in systems.values())
+    mixes = dict.fromkeys(tuple(_sources_of(lists)) for lists in systems.values())
     pools = {
-        f"{' + '.join(mix)}|{fusion}": overlap.hits_in_top(
+        f"{' + '.join(mix)}|{fusion.name}": overlap.hits_in_top(
             fuse([sources[name] for name in mix], fusion, k), relevant, k
         )
         for mix in mixes
         if len(mix) > 1
-        for fusion in get_args(Fusion)
+        for fusion in BUILT_IN.fusions.values()
     }
     fused = pd.DataFrame({name: overlap.recall_of(found, relevant) for name, found in pools.items()})
     recall, unique = overlap.unique_hits(sources, relevant, k)

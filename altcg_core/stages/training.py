@@ -11,7 +11,6 @@ from altcg_core.config.project import Project
 from altcg_core.data.references import draw_by_id
 from altcg_core.data.view import REVIEW_WEIGHT
 from altcg_core.ranking.examples import sample_examples
-from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.training import TrainingPairs, train
@@ -52,7 +51,7 @@ def ranker(project: Project, recipe: Recipe, folds: Sequence[HistoryFold]) -> Ar
         for number, fold in enumerate(folds, 1)
         for role, artifact in {"pool": fold.pool, "labels": fold.labels, **fold.steps}.items()
     }
-    families = [FAMILIES[name] for name in recipe.features]
+    families = settings.families(recipe.features)
     used = settings.identity(sections_behind(families))
     return project.home.store.build("ranker", used | {"recipe": recipe.identity()}, inputs, write, families)
 

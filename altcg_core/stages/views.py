@@ -1,14 +1,14 @@
 """A fold's catalog and as-of view, loaded from their artifacts."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
 from altcg_core.data.impressions import Impressions
-from altcg_core.data.production import load_production
+from altcg_core.data.own_tables import OwnTables
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.runtime.memory import cache_last
@@ -32,10 +32,11 @@ def load_view(graph_folder: Path) -> AsOfView:
     history = stored.input("events")
     start, cutoff = (datetime.fromisoformat(history.settings[name]) for name in ("start", "cutoff"))
     listings = load_catalog(stored.input("catalog").path)
-    production = load_production(history.path, len(listings)) if history.settings["production"] else None
+    until = date.fromisoformat(history.result.summary.get("tables_until", str(cutoff.date())))
+    own_tables = OwnTables(history.path, history.folder.with_name(history.inputs["input"]), until)
     log, shown = Events.load(history.path), Impressions.load(history.path)
     reviews = history.result.summary.get("events_are_reviews", False)
-    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, production, reviews)
+    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, own_tables, reviews)
 
 
 @dataclass(frozen=True, eq=False)

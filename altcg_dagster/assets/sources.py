@@ -11,7 +11,6 @@ from altcg_core.components import Component, Step, sections_behind
 from altcg_core.config.settings import Settings
 from altcg_core.data.references import References
 from altcg_core.rules.hard import Rules
-from altcg_core.sources import SOURCES
 from altcg_core.stages.candidates import retrieve
 from altcg_core.stages.cutoff import CutoffStages
 from altcg_core.store.artifacts import Artifact
@@ -30,7 +29,7 @@ class SourceAssets:
     system: str
 
     def source(self, name: str) -> dg.AssetKey:
-        source, systems = SOURCES[name], self.settings.systems
+        source, systems = self.settings.registry.sources[name], self.settings.systems
         is_shared = self._is_shared(source) and systems[self.system].source_depth == systems[name].source_depth
         return self._add(
             f"{name}_scores",
@@ -62,6 +61,7 @@ class SourceAssets:
     def _add(
         self, name: str, is_shared: bool, group: str, stage: Callable[[CutoffStages], Artifact], **options: Any
     ) -> dg.AssetKey:
+        name, group = name.replace("-", "_"), group.replace("-", "_")
         key = dg.AssetKey(["sources", name]) if is_shared else system_key(self.system, name)
         group = group if is_shared else key.path[1]
         return self.factory.add(key, build=lambda run, _: stage(run.stages), group_name=group, **options)

@@ -8,7 +8,7 @@ from altcg_core.config.settings import Settings
 from altcg_core.publishing.backtests import metrics_table
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.stages import evaluation, pools, ranking, reranking, training
-from altcg_core.stages.cutoff import WITHOUT_TAIL_SHARE, feature_families, history_folds, is_reranked
+from altcg_core.stages.cutoff import feature_families, history_folds, is_reranked
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 from altcg_dagster.assets.factory import AssetFactory, AssetReport, preview, tracker
@@ -114,7 +114,7 @@ def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext)
     """The headline metrics are numbers, so Dagster plots each over the cutoffs."""
     judged = run.stages.metrics(system)
     run.record(system, metrics={stage: artifact.name for stage, artifact in judged.items()})
-    _tell_cost_of_tail_share(system, run, judged)
+    _tell_costs(system, run, judged)
     table, stages = metrics_table(judged), sorted(judged, key=lambda stage: stage != evaluation.FINISHED)
     own = finished_metrics(table)
     headline = {name: own["co_session"].get(name) for name in (*HEADLINE, "cold_recall@10", "next_recall@10", "judged")}
@@ -131,11 +131,13 @@ def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext)
     return AssetReport(table=table, metadata=metadata, version=judged[evaluation.FINISHED].name)
 
 
-def _tell_cost_of_tail_share(system: str, run: CutoffRun, judged: dict[str, Artifact]) -> None:
-    if WITHOUT_TAIL_SHARE in judged and (without := judged[WITHOUT_TAIL_SHARE].result.summary["co_session"]):
-        kept = judged[evaluation.FINISHED].result.summary["co_session"]
-        changes = [f"{name} from {without[name]:.4f} to {kept[name]:.4f}" for name in HEADLINE[:3]]
-        run.tell(f"At {run.cutoff}, the share that {system} keeps for the long tail moves {', '.join(changes)}.")
+def _tell_costs(system: str, run: CutoffRun, judged: dict[str, Artifact]) -> None:
+    causes = {"tail_share": f"the share that {system} keeps for the long tail", "boost": f"the boost of {system}"}
+    for setting, cause in causes.items():
+        if (other := judged.get(f"without_{setting}")) and (without := other.result.summary["co_session"]):
+            kept = judged[evaluation.FINISHED].result.summary["co_session"]
+            changes = [f"{name} from {without[name]:.4f} to {kept[name]:.4f}" for name in HEADLINE[:3]]
+            run.tell(f"At {run.cutoff}, {cause} moves {', '.join(changes)}.")
 
 
 def _mlflow_run(system: str, run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport:

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Literal
 
-Kind = Literal["id", "text", "number", "flag", "time", "date", "list"]
+Kind = Literal["id", "text", "number", "flag", "time", "date", "list", "vector"]
 
+_CANDIDATES: dict[str, Kind] = {
+    "reference_id": "id", "candidate_id": "id", "rank": "number", "score": "number", "snapshot_date": "date"
+}  # fmt: skip
 COLUMNS: dict[str, dict[str, Kind]] = {
     "listings": {
         "listing_id": "id", "host_id": "id", "latitude": "number", "longitude": "number", "title": "text",
@@ -29,17 +32,27 @@ COLUMNS: dict[str, dict[str, Kind]] = {
         "listing_id": "id", "date": "date", "available": "flag", "price": "number", "minimum_nights": "number",
         "maximum_nights": "number",
     },
-    "production": {"reference_id": "id", "candidate_id": "id", "rank": "number", "snapshot_date": "date"},
+    "production": _CANDIDATES,
     "references": {"listing_id": "id"},
+    "overrides": {"reference_id": "id", "candidate_id": "id", "action": "text", "rank": "number"},
 }  # fmt: skip
+NAMED_COLUMNS: dict[str, dict[str, Kind]] = {
+    "candidates": _CANDIDATES,
+    "embeddings": {"listing_id": "id", "vector": "vector", "snapshot_date": "date"},
+}
+OWN_KINDS: dict[str, Kind] = {"number": "number", "category": "text", "flag": "flag"}
+"""How each kind of a team's own listing columns is read."""
 
 REQUIRED = {
     "listings": ("listing_id",),
     "events": ("user_id", "listing_id", "timestamp"),
     "impressions": ("list_id", "user_id", "timestamp", "listing_id", "position"),
     "calendar": ("listing_id", "date", "available"),
-    "production": ("reference_id", "candidate_id", "rank"),
+    "production": ("reference_id", "candidate_id"),
     "references": ("listing_id",),
+    "overrides": ("reference_id", "candidate_id", "action"),
+    "candidates": ("reference_id", "candidate_id"),
+    "embeddings": ("listing_id", "vector"),
 }
 
 LOGS = ("events", "impressions")
@@ -52,6 +65,11 @@ PRIVATE = ("user_id", "session_id")
 def name_key(name: str) -> str:
     """A name without case, spaces or punctuation, so that `Listing ID`, `listingId` and `listing_id` are one."""
     return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+
+
+def plain_name(name: str) -> str:
+    """A column's name as settings and expressions spell it: `star_class` for `Star Class`."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection
 
 from altcg_core.data.reading import airbnb
-from altcg_core.data.reading.columns import COLUMNS, REQUIRED, name_key, suggestion
+from altcg_core.data.reading.columns import REQUIRED, name_key, suggestion
 from altcg_core.data.reading.settings import InputSettings, Layout
+from altcg_core.data.schema import kind_of
 from altcg_core.errors import AltcgError
 
 
@@ -13,13 +14,14 @@ class HeaderMatcher:
     """Matches each part's headers to one table's columns, and remembers which were used."""
 
     def __init__(self, table: str, layout: Layout, settings: InputSettings) -> None:
-        self.table = table
+        self.table, self.kinds = table, settings.columns_of(table)
+        self.own = tuple(settings.listings.extra) if table == "listings" else ()
         self.mapped = settings.table(table).columns
-        self.names: dict[str, tuple[str, ...]] = {name: (name,) for name in COLUMNS[table]}
+        self.names: dict[str, tuple[str, ...]] = {name: (name,) for name in self.kinds}
         if layout == "inside_airbnb":
             self.names |= airbnb.NAMES.get(table, {})
         self.names |= {ours: (theirs,) if theirs else () for ours, theirs in self.mapped.items()}
-        self.required = REQUIRED[table]
+        self.required = (*REQUIRED[kind_of(table)], *self.own)
         if self.mapped.get("user_id") == "":  # A log with no users has one traveller for each session.
             self.required = (*(name for name in self.required if name != "user_id"), "session_id")
         self.found: dict[str, str] = {}
@@ -70,7 +72,7 @@ class HeaderMatcher:
 
     def _nested(self, label: str, ours: str, header: str, headers: list[str]) -> AltcgError:
         fields = ", ".join([repr(other) for other in headers if other.startswith(f"{header}.")][:20])
-        wanted = "a list of names" if COLUMNS[self.table].get(ours) == "list" else "one plain value"
+        wanted = "a list of names" if self.kinds.get(ours) == "list" else "one plain value"
         return AltcgError(
             f"{label}: column {header!r} is nested, and {ours} needs {wanted}. Name one of its fields in "
             f"input.{self.table}.columns.{ours}{f': {fields}' if fields else ''}."

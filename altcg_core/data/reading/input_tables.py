@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 
 from altcg_core.data.reading import airbnb
-from altcg_core.data.reading.columns import COLUMNS, LOGS, name_key
+from altcg_core.data.reading.columns import COLUMNS, LOGS, NAMED_COLUMNS, name_key
 from altcg_core.data.reading.locations.base import Location, Request
 from altcg_core.data.reading.locations.files import FileHashes
 from altcg_core.data.reading.locations.finding import configured_location, local_location
+from altcg_core.data.reading.named_tables import named_tables
 from altcg_core.data.reading.parts import SUPPORTED, format_of, is_readable, suffix_of
 from altcg_core.data.reading.report import InputReport
 from altcg_core.data.reading.settings import InputSettings, Layout
@@ -31,7 +32,7 @@ def open_input(
     settings: InputSettings,
     scratch: Path | None = None,
     since: date | None = None,
-    tables: Collection[str] = tuple(COLUMNS),
+    tables: Collection[str] = (*COLUMNS, *NAMED_COLUMNS),
     hashes_file: Path | None = None,
 ) -> Iterator["InputTables"]:
     """One version of each table, which lasts for the block.
@@ -86,7 +87,8 @@ class InputTables:
         self.simulated = any(entry.name == _SIMULATED for entry in self._entries)
         self.notices: list[str] = []
         self.locations: dict[str, Location] = {}
-        for table in (name for name in COLUMNS if name in tables):
+        self._named_tables = named_tables(data_dir, settings) if NAMED_COLUMNS.keys() & tables else {}
+        for table in (*(name for name in COLUMNS if name in tables), *self._named_tables):
             if location := self._locate(table):
                 self.locations[table] = location
             elif table == "listings":
@@ -94,6 +96,8 @@ class InputTables:
                     f"{data_dir} has no listings file. Add listings.csv ({SUPPORTED}), or name your file in "
                     "input.listings.path."
                 )
+            elif table in self._named_tables:
+                raise AltcgError(f"There is no table {table.replace('.', '/')}. Say where it is in input.{table}.")
 
     @cached_property
     def layout(self) -> Layout:
@@ -130,7 +134,8 @@ class InputTables:
     @property
     def lookalikes(self) -> list[str]:
         """The unread files that are named like a table, and so were probably meant to be read."""
-        return [name for name in self.unread_files if any(table.rstrip("s") in name.lower() for table in COLUMNS)]
+        stems = [table.rstrip("s") for table in (*COLUMNS, *NAMED_COLUMNS)]
+        return [name for name in self.unread_files if any(stem in name.lower() for stem in stems)]
 
     def read(self, out: Path, threads: int) -> InputReport:
         """Writes the tables of `data.schema` into the existing folder `out`. One that is absent is written empty."""
@@ -143,7 +148,7 @@ class InputTables:
     def _request(self, table: str) -> Request:
         mapped = self.settings.table(table).columns
         names = [
-            *COLUMNS[table],
+            *self.settings.columns_of(table),
             *mapped.values(),
             *(n for names in airbnb.NAMES.get(table, {}).values() for n in names),
         ]
@@ -167,7 +172,7 @@ class InputTables:
 
     def _named(self, table: str, name: str, airbnb_only: bool = False) -> Location | None:
         """The data folder's entry of this name. With `airbnb_only`, other layouts have none."""
-        named = [entry for entry in self._entries if entry.name.lower().split(".")[0] == name]
+        named = self._named_tables.get(table) or [e for e in self._entries if e.name.lower().split(".")[0] == name]
         if not named or (airbnb_only and self.layout != "inside_airbnb"):
             return None
         # With nothing readable, events.avro is an error rather than a catalog that seems to have no events.

@@ -13,7 +13,7 @@ from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings, Layout
 from altcg_core.data.reading.values import never_empty, room_type
 from altcg_core.data.reading.writing import absent_columns, batches_of, select_list, write_table
-from altcg_core.data.schema import LISTINGS
+from altcg_core.data.schema import LISTINGS, OWN_TYPES
 from altcg_core.errors import AltcgError
 
 RATING_SCALES = (5, 10, 100)
@@ -46,7 +46,8 @@ def read_listings(
     if rescaled := sorted(scales - {5}):
         notices.append(f"Ratings out of {' and '.join(f'{top:g}' for top in rescaled)} were converted to out of 5.")
 
-    columns = {name: identifier(name) for name in LISTINGS.names}
+    own = [pa.field(name, OWN_TYPES[kind]) for name, kind in settings.listings.extra.items()]
+    columns = {field.name: identifier(field.name) for field in (*LISTINGS, *own)}
     if layout == "inside_airbnb":
         town_is_finer, states_pets = first_row(
             db, f"SELECT entropy(city) > entropy(neighborhood) + 1, bool_or({airbnb.ALLOWS_PETS}) FROM typed"
@@ -61,7 +62,7 @@ def read_listings(
         as_saved = f"(SELECT {column.sql}::VARCHAR AS description FROM raw)"
         columns["description"] = markup.plain_text(db, "description", as_saved)
     batches = batches_of(db, f"SELECT {select_list(columns)} FROM typed")
-    write_table("listings", _by_snapshot(map(amenities.tidied, batches)), target)
+    write_table("listings", _by_snapshot(map(amenities.tidied, batches)), target, own)
     return notices
 
 

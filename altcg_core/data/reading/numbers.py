@@ -5,7 +5,7 @@ import re
 from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
 
-RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "position": (0, 10**9)}
+RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "position": (0, 10**9), "score": (-1e38, 1e38)}
 DEFAULT_RANGE = (0, 10**12)
 # Only these reach the thousands. Elsewhere 1.200 and 1,200 are both 1.2.
 GROUPED = ("price", "review_count", "position", "rank", "minimum_nights", "maximum_nights")
@@ -14,7 +14,7 @@ CURRENCY = r"[A-Z]{0,3}\p{Sc}(?:\s?[A-Z]{3})?|[A-Z]{3}|(?i:kr|fr|rs)\.?|zł|Kč|
 SAME_CURRENCY = {"$": "USD", "US$": "USD", "$USD": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
 SPACE = r"[\s\p{Zs}]"
 GROUPING_SPACE = r"[\p{Zs}'\x{2019}](\d{3})\b"
-AMBIGUOUS = r"[1-9]\d{0,2}[.,]\d{3}"
+AMBIGUOUS = r"-?[1-9]\d{0,2}[.,]\d{3}"
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -22,12 +22,13 @@ def number(db: Connection, raw: RawTable, column: Column, decimal_mark: str | No
     """SQL over `cells` for the column as a number. It stops the read at a value that is none, or out of range."""
     if is_numeric(column.type):
         value = f"{column.sql}::DOUBLE"
-    elif column.name in GROUPED:
+    elif column.name in GROUPED or column.is_own:
         value = _grouped(column, decimal_mark or _infer_decimal_mark(db, raw, column))
     else:
         value = f"try_cast(replace(replace({column.sql}::VARCHAR, ',', '.'), '\N{MINUS SIGN}', '-') AS DOUBLE)"
-    low, high = RANGES.get(column.name, DEFAULT_RANGE)
-    advice = "Write decimal degrees, and check that latitude and longitude are not swapped."
+    low, high = RANGES.get("score" if column.is_own else column.name, DEFAULT_RANGE)
+    degrees = "Write decimal degrees, and check that latitude and longitude are not swapped."
+    advice = degrees if column.name.endswith("itude") and not column.is_own else "Correct it, or leave the cell empty."
     out_of_range = (
         f"is outside {low} to {high}. {advice}"
         if low < 0
@@ -52,8 +53,10 @@ def currency(price: Column) -> str:
 def _bare(column: Column) -> str:
     """The number without its currency sign, or the spaces and apostrophes that group its digits."""
     text = f"{column.sql}::VARCHAR"
-    if column.name == "price":
-        signs = f"^(?:{CURRENCY}){SPACE}*|{SPACE}*(?:{CURRENCY})$|[.,]-$"
+    if column.name == "price" or column.is_own:
+        unit = f"{CURRENCY}|%" if column.is_own else CURRENCY
+        signs = f"^(?:{unit}){SPACE}*|{SPACE}*(?:{unit})$|[.,]-$"
+        text = f"replace({text}, '\N{MINUS SIGN}', '-')"
         text = f"regexp_replace({text}, {literal(signs)}, '', 'g')"
     return rf"regexp_replace({text}, {literal(GROUPING_SPACE)}, '\1', 'g')"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from altcg_core.data.reading import limits
-from altcg_core.data.reading.columns import COLUMNS, PRIVATE, Kind, name_key
+from altcg_core.data.reading.columns import PRIVATE, Kind, name_key
 from altcg_core.data.reading.database import (
     Connection,
     failure,
@@ -40,6 +40,8 @@ class Column:
     type: str
     """DuckDB's type, as it was saved."""
     table_label: str
+    is_own: bool = False
+    """Whether it is one of the team's own listing columns."""
 
     @property
     def sql(self) -> str:
@@ -107,7 +109,7 @@ class _Offered:
 
     def matched(self, label: str, matcher: HeaderMatcher) -> dict[str, _Value]:
         """The value of each of altcg's columns that is there."""
-        values, kinds, chosen = list(self.values.values()), COLUMNS[matcher.table], {}
+        values, kinds, chosen = list(self.values.values()), matcher.kinds, {}
         for ours, position in matcher.match(label, list(self.values), self.nested).items():
             sql, type_ = values[position]
             if type_ == "JSON" and kinds.get(ours) != "id":  # For an id, JSON tells the text "1e5" from the number.
@@ -144,9 +146,9 @@ def load_raw(db: Connection, location: Location, matcher: HeaderMatcher, encodin
     (rows,) = first_row(db, "SELECT count(*) FROM raw")
     if rows > limits.MAX_ROWS:
         raise AltcgError(f"{location.label} has {rows:,} rows, and the limit is {limits.MAX_ROWS:,}. Export fewer.")
-    types, kinds = _types(db, "raw"), COLUMNS[matcher.table]
+    types, kinds = _types(db, "raw"), matcher.kinds
     columns = {
-        name: Column(name, header, kinds.get(name, "text"), types[name], location.label)
+        name: Column(name, header, kinds.get(name, "text"), types[name], location.label, name in matcher.own)
         for name, header in matcher.found.items()
     }
     return RawTable(matcher.table, location, columns, list(matcher.unused), rows)
@@ -176,7 +178,7 @@ def _parquet_query(db: Connection, location: Location, parts: list[Part], matche
     def agreed(name: str, value: _Value) -> str:
         if len(types[name]) == 1:
             return value.sql
-        if all(map(is_numeric, types[name])) and COLUMNS[matcher.table].get(name) != "id":
+        if all(map(is_numeric, types[name])) and matcher.kinds.get(name) != "id":
             return f"{value.sql}::DOUBLE"
         return f"to_json({value.sql}) ->> '$'" if value.type.endswith(("[]", "JSON")) else f"{value.sql}::VARCHAR"
 

@@ -7,7 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from altcg_core.data.reading.columns import COLUMNS, LOGS, REQUIRED, name_key
+import pyarrow.parquet as pq
+
+from altcg_core.data.reading.columns import LOGS, REQUIRED, name_key
 from altcg_core.data.reading.database import Connection, connect, explained_errors, first_row, identifier, path_literal
 from altcg_core.data.reading.events import read_events
 from altcg_core.data.reading.headers import HeaderMatcher
@@ -21,7 +23,7 @@ from altcg_core.data.reading.strays import remove_strays
 from altcg_core.data.reading.unknown_ids import check_against_catalog
 from altcg_core.data.reading.values import create_cells, typed_columns
 from altcg_core.data.reading.writing import write_table
-from altcg_core.data.schema import TABLES
+from altcg_core.data.schema import TABLES, kind_of
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.parallel import in_parallel
 
@@ -37,7 +39,7 @@ def read_all(tables: "InputTables", out: Path, scratch: Path, threads: int) -> I
     report = InputReport(
         layout=tables.layout,
         simulated=tables.simulated,
-        tables={table: TableReport() for table in TABLES},
+        tables={table: TableReport() for table in (*TABLES, *tables.locations)},
         unread_files=tables.unread_files,
     )
     reader = _Reader(tables, out, scratch, report, threads)
@@ -48,7 +50,8 @@ def read_all(tables: "InputTables", out: Path, scratch: Path, threads: int) -> I
     if names := tables.lookalikes:
         report.notices.append(
             f"Not read, though named like a table: {', '.join(names[:10])}{', …' if len(names) > 10 else ''}. To read "
-            "several files as one table, put them in a folder with the table's name."
+            "several files as one table, put them in a folder with the table's name. Your own lists and vectors go in "
+            "candidates/NAME and embeddings/NAME."
         )
     report.notices += [*tables.notices, *chain(*reader.notices.values()), *switched_off(report.tables)]
     return report
@@ -58,7 +61,7 @@ class _Reader:
     def __init__(self, tables: "InputTables", out: Path, scratch: Path, report: InputReport, threads: int) -> None:
         self.locations, self.settings = tables.locations, tables.settings
         self.out, self.scratch, self.report, self.threads = out, scratch, report, threads
-        self.notices: dict[str, list[str]] = {table: [] for table in TABLES}
+        self.notices: dict[str, list[str]] = {table: [] for table in report.tables}
         self._listing_ids: Future[IdSpelling] = Future()  # The catalog is begun first, and tells the others.
 
     def target(self, table: str) -> Path:
@@ -78,7 +81,7 @@ class _Reader:
         with self._connection("listings") as db:
             db.execute(f"CREATE TABLE known AS SELECT DISTINCT listing_id AS id FROM {self._scan('listings')}")
             for raw in others:
-                for column in ("reference_id", "candidate_id") if raw.name == "production" else ("listing_id",):
+                for column in ("listing_id",) if "listing_id" in raw.columns else ("reference_id", "candidate_id"):
                     unknown, notices = check_against_catalog(db, raw, column, self._scan(raw.name), self.settings)
                     self.notices[raw.name] += notices
                     if raw.name == "events":
@@ -98,7 +101,7 @@ class _Reader:
             notices += read_listings(db, raw, typed, layout, settings, target)
         elif table == "events":
             self._read_events(db, raw, typed)
-        elif skipped := raw.rows - READERS[table](db, raw, typed, target):
+        elif skipped := raw.rows - READERS[kind_of(table)](db, raw, typed, target):
             notices.append(
                 f"Skipped {counted(skipped, 'row')} of {raw.location.name}: duplicates, or lacking a required value."
             )
@@ -109,7 +112,8 @@ class _Reader:
             self._refuse_empty_columns(db, raw)
         if raw.unused and layout == "altcg":
             names = ", ".join(raw.unused[:20]) + (", …" if len(raw.unused) > 20 else "")
-            notices.append(f"Columns of {raw.location.name} that are not read (see input.{table}.columns): {names}.")
+            where = f"input.{table}.columns{' and .extra' if table == 'listings' else ''}"
+            notices.append(f"Columns of {raw.location.name} that are not read (see {where}): {names}.")
         return raw
 
     @contextmanager
@@ -162,7 +166,7 @@ class _Reader:
         (kept,) = first_row(db, f"SELECT count(*) FROM {scan}")
         found = {
             name
-            for name in TABLES[raw.name].names
+            for name in pq.read_schema(self.target(raw.name)).names
             if first_row(db, f"SELECT 1 FROM {scan} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
         }
         if raw.name == "events":
@@ -173,7 +177,7 @@ class _Reader:
             files=[part.name for part in raw.location.parts()],
             rows_read=raw.rows,
             rows_kept=kept,
-            columns=[name for name in COLUMNS[raw.name] if name in found],
+            columns=[name for name in self.settings.columns_of(raw.name) if name in found],
             unread_columns=raw.unused,
         )
 
@@ -182,7 +186,7 @@ class _Reader:
         return name in raw.columns and bool(first_row(db, query))
 
     def _refuse_empty_columns(self, db: Connection, raw: RawTable) -> None:
-        for name in REQUIRED[raw.name]:
+        for name in REQUIRED[kind_of(raw.name)]:
             if name in raw.columns and not self._is_filled(db, raw, name):
                 raise AltcgError(
                     f"{raw.columns[name].label} is empty in every row. Fill it in, or name another column in "

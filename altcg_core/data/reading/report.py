@@ -31,6 +31,16 @@ SWITCHED_OFF = {
         ("guests",): "party-size preferences",
     },
 }
+_UNDATED_LISTS = (
+    "The {} lists have no snapshot_date. If they were made after a cutoff, they have seen its test window and score "
+    "too well there. Rankers do not learn from them."
+)
+_UNDATED = {
+    "production": _UNDATED_LISTS,
+    "candidates": _UNDATED_LISTS,
+    "embeddings": "The {} vectors have no snapshot_date, so like descriptions they are used at every cutoff. Date "
+    "them if they were learned from what travellers did.",
+}
 WITHOUT_TABLE = {
     "events": "No events: lists come from the catalog alone, and cannot be evaluated.",
     "impressions": "No impressions: nothing is learned from what was shown and passed over.",
@@ -118,9 +128,8 @@ def switched_off(tables: dict[str, TableReport]) -> list[str]:
             notices.append(f"Off, because these columns of {name} are missing or empty: {'; '.join(losses)}.")
         if table.rows_kept and others:
             notices.append(f"Comparisons go without these missing or empty columns of {name}: {', '.join(others)}.")
-    if tables["production"].rows_kept and "snapshot_date" not in tables["production"].columns:
-        notices.append(
-            "The production lists have no snapshot_date. If they were made after a cutoff, they have seen its test "
-            "window and score too well there. Rankers do not learn from them."
-        )
+    for name, table in tables.items():
+        kind, _, own = name.partition(".")
+        if kind in _UNDATED and table.rows_kept and "snapshot_date" not in table.columns:
+            notices.append(_UNDATED[kind].format(own or kind))
     return notices + [notice for name, notice in WITHOUT_TABLE.items() if not tables[name].rows_kept]

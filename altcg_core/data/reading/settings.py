@@ -3,15 +3,25 @@
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from altcg_core.data.reading.columns import COLUMNS, suggestion
+from altcg_core.data.reading.columns import COLUMNS, NAMED_COLUMNS, OWN_KINDS, Kind, name_key, plain_name, suggestion
 from altcg_core.data.reading.connections.databases import scheme_of
 from altcg_core.data.reading.connections.urls import is_url, storable_url
 from altcg_core.sections import Section
 
 Layout = Literal["altcg", "inside_airbnb"]
 EventName = Literal["view", "click", "availability_check", "payment", "booking", "cancellation", "ignore"]
+OwnKind = Literal["number", "category", "flag"]
+MAX_OWN_COLUMNS = 100
+TAKEN_NAMES = frozenset(
+    map(
+        name_key,
+        [*COLUMNS["listings"], "age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids", "bathrooms_text"]
+        + ["currency", "rowid", "rank", "score", "source", "distance_km", "why", "reasons"],
+    )
+)
+"""What an own column cannot be called: a catalog's other columns, and what is shown beside an alternative."""
 
 
 class TableSettings(Section):
@@ -48,13 +58,47 @@ class TableSettings(Section):
         return self
 
 
+class ListingsSettings(TableSettings):
+    """Where the catalog is, what its columns are called, and which of your own to read."""
+
+    extra: dict[str, OwnKind] = Field(default_factory=dict, max_length=MAX_OWN_COLUMNS)
+    """Your own columns, each a "number", a "category" or a "flag". Rankers, rules and boosts can use them."""
+    outcomes: tuple[str, ...] = ()
+    """Those of `extra` that record what travellers did, such as revenue. Like ratings, they are withheld at cutoffs
+    before their snapshot."""
+
+    @field_validator("extra")
+    @classmethod
+    def _has_free_names(cls, extra: dict[str, OwnKind]) -> dict[str, OwnKind]:
+        seen = set[str]()
+        for name in extra:
+            if not plain_name(name) or name_key(name) in TAKEN_NAMES or name_key(name) in seen:
+                raise ValueError(
+                    f"{name!r} cannot be the name of one more column. Give it another, and say what it is called in "
+                    f"your table, as in columns = {{ my_name = {name!r} }}"
+                )
+            seen.add(name_key(name))
+        return {plain_name(name): extra[name] for name in sorted(extra, key=plain_name)}
+
+    @field_validator("outcomes")
+    @classmethod
+    def _has_plain_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(map(plain_name, names))))
+
+    @model_validator(mode="after")
+    def _marks_own_columns(self) -> Self:
+        for name in set(self.outcomes) - self.extra.keys():
+            raise ValueError(f"`outcomes` names {name!r}, which is not in `extra`{suggestion(name, self.extra)}")
+        return self
+
+
 class InputSettings(Section):
     """Where your tables are, and how to read them."""
 
     operational = frozenset({"memory_gb", "poll_seconds"})
 
-    listings: TableSettings = TableSettings()
-    """Where the catalog is, and what its columns are called."""
+    listings: ListingsSettings = ListingsSettings()
+    """Where the catalog is, what its columns are called, and which of your own to read."""
     events: TableSettings = TableSettings()
     """Where the event log is, and what its columns are called."""
     impressions: TableSettings = TableSettings()
@@ -65,6 +109,12 @@ class InputSettings(Section):
     """Where the lists that your site shows today are, and what their columns are called."""
     references: TableSettings = TableSettings()
     """Where the ids of the listings that need lists are, if not all do."""
+    overrides: TableSettings = TableSettings()
+    """Where the pairs that you pin or block are, and what their columns are called."""
+    candidates: dict[str, TableSettings] = Field(default_factory=dict)
+    """Your own lists, by name. Each is a source. Those in the data folder's `candidates/` need no entry."""
+    embeddings: dict[str, TableSettings] = Field(default_factory=dict)
+    """Your own vectors, by name. Each is a source and a feature. Those in `embeddings/` need no entry."""
     layout: Layout | None = None
     """Whose file and column names to expect. By default the catalog's header decides."""
     event_types: dict[str, EventName] = Field(default_factory=dict)
@@ -99,19 +149,31 @@ class InputSettings(Section):
         return bool(self.listings.url or self.listings.path)
 
     def table(self, name: str) -> TableSettings:
-        return getattr(self, name)
+        """The settings of a table, such as `events` or `candidates.NAME`."""
+        kind, _, own = name.partition(".")
+        return getattr(self, kind).get(own, TableSettings()) if own else getattr(self, name)
 
-    @field_validator(*COLUMNS)
-    @classmethod
-    def _maps_known_columns(cls, table: TableSettings, info: ValidationInfo) -> TableSettings:
-        known = COLUMNS[str(info.field_name)]
-        for name in table.columns:
-            if name not in known:
+    @property
+    def named_tables(self) -> list[str]:
+        """Each `candidates.NAME` and `embeddings.NAME` that has an entry here."""
+        return [f"{kind}.{name}" for kind in NAMED_COLUMNS for name in getattr(self, kind)]
+
+    def columns_of(self, table: str) -> dict[str, Kind]:
+        """The columns that are read from a table, and how."""
+        own = self.listings.extra if table == "listings" else {}
+        return (COLUMNS | NAMED_COLUMNS)[table.partition(".")[0]] | {n: OWN_KINDS[kind] for n, kind in own.items()}
+
+    @model_validator(mode="after")
+    def _maps_known_columns(self) -> Self:
+        for table in (*COLUMNS, *self.named_tables):
+            known = self.columns_of(table)
+            for name in self.table(table).columns.keys() - known:
+                own = " Declare a column of your own in input.listings.extra." if table == "listings" else ""
                 raise ValueError(
-                    f"{name!r} is not one of altcg's {info.field_name} columns. Write altcg's name on the left "
-                    f"and yours on the right.{suggestion(name, known)}"
+                    f"{name!r} is not one of altcg's {table} columns. Write altcg's name on the left "
+                    f"and yours on the right.{suggestion(name, known) or own}"
                 )
-        return table
+        return self
 
     @field_validator("encoding")
     @classmethod

@@ -1,7 +1,9 @@
 """SQL that turns each column of `raw` into its type, and stops at the first value that does not fit."""
 
-from altcg_core.data.reading import numbers, times
-from altcg_core.data.reading.database import Connection, literal
+import re
+
+from altcg_core.data.reading import numbers, times, vectors
+from altcg_core.data.reading.database import Connection, is_numeric, literal
 from altcg_core.data.reading.ids import LARGEST_EXACT, IdSpelling, id_text
 from altcg_core.data.reading.placeholders import Placeholders, as_text
 from altcg_core.data.reading.raw import Column, RawTable
@@ -79,10 +81,14 @@ def typed_columns(db: Connection, raw: RawTable, settings: InputSettings, listin
                     sql = times.unless_placeholder(sql)
             case "text" if name == "room_type":
                 sql = room_type(column)
+            case "text" if column.is_own and is_numeric(column.type):  # So that 4 and 4.0 are one category.
+                sql = rf"regexp_replace({column.sql}::VARCHAR, '\.0+$', '')"
             case "text":
                 sql = with_plain_spaces(f"{column.sql}::VARCHAR")
             case "list":
                 sql = column.sql
+            case "vector":
+                sql = vectors.vector(column)
         typed[name] = f"CASE WHEN {column.sql} IS NOT NULL THEN {sql} END"
     return typed
 
@@ -101,9 +107,9 @@ def _is_one_of(text: str, choices: tuple[str, ...], any_case: bool = False) -> s
 
 
 def _check_type(column: Column) -> None:
-    element = column.type.removesuffix("[]") if column.kind == "list" else column.type
+    element = re.sub(r"\[\d*\]$", "", column.type) if column.kind in ("list", "vector") else column.type
     if element.endswith("]") or element.startswith(("STRUCT", "MAP", "UNION")):
-        wanted = "a list of names" if column.kind == "list" else "one plain value"
+        wanted = {"list": "a list of names", "vector": "a list of numbers"}.get(column.kind, "one plain value")
         raise AltcgError(f"{column.label} has the nested type {column.type}. Export it as {wanted} in each row.")
 
 

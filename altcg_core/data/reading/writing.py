@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from altcg_core.data.reading.database import Connection, identifier
-from altcg_core.data.schema import TABLES
+from altcg_core.data.schema import schema_of
 from altcg_core.data.tables import table_writer, with_coded_amenities
 
 BATCH_ROWS = 125_000
@@ -19,21 +19,21 @@ def select_list(columns: dict[str, str]) -> str:
 
 def absent_columns(db: Connection, table: str) -> dict[str, str]:
     """SQL for a null of the right type in each of the table's columns."""
-    db.register("stored", TABLES[table].empty_table())
+    db.register("stored", schema_of(table).empty_table())
     return {name: f"NULL::{type_}" for name, type_, *_ in db.execute("DESCRIBE stored").fetchall()}
 
 
-def batches_of(db: Connection, query: str) -> Iterable[pa.RecordBatch]:
+def batches_of(db: Connection, query: str, rows: int = BATCH_ROWS) -> Iterable[pa.RecordBatch]:
     """A query's result, a batch at a time."""
-    return db.sql(query).to_arrow_reader(BATCH_ROWS)
+    return db.sql(query).to_arrow_reader(rows)
 
 
-def write_table(table: str, batches: Iterable[pa.RecordBatch], target: Path) -> int:
+def write_table(table: str, batches: Iterable[pa.RecordBatch], target: Path, own: Iterable[pa.Field] = ()) -> int:
     """Writes a stored table, with nulls for the columns that the batches lack, and returns the number of rows.
 
-    Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL.
+    `own` are further columns. Arrow does the writing, because DuckDB marks a column with no nulls as NOT NULL.
     """
-    schema, rows = with_coded_amenities(TABLES[table]), 0
+    schema, rows = with_coded_amenities(pa.schema([*schema_of(table), *own])), 0
     with table_writer(target, schema) as writer:
         for batch in batches:
             arrays = [

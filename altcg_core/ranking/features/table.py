@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from altcg_core.components import FoldContext
 from altcg_core.ranking.columns import NamedColumns, values_of
-from altcg_core.ranking.features import FAMILIES
-from altcg_core.ranking.features.base import Columns, PairBatch
+from altcg_core.ranking.features.base import Columns, Family, PairBatch
 from altcg_core.runtime.memory import trim_memory
 from altcg_core.runtime.parallel import in_parallel
 
@@ -13,8 +12,8 @@ from altcg_core.runtime.parallel import in_parallel
 class PairFeatures:
     """The chosen feature families, prepared for one fold."""
 
-    def __init__(self, families: Sequence[str], context: FoldContext) -> None:
-        self._families = list(in_parallel(lambda name: FAMILIES[name](context), families, context.threads, "features"))
+    def __init__(self, families: Sequence[type[Family]], context: FoldContext) -> None:
+        self._families = list(in_parallel(lambda family: family(context), families, context.threads, "features"))
         trim_memory()
 
     def columns(self, batch: PairBatch) -> Columns:

@@ -1,14 +1,10 @@
 """The text feature of the long-tail paper's ranker (3.4)."""
 
-import numpy as np
-
 from altcg_core.components import FoldContext
 from altcg_core.ranking.features.base import Columns, Family, PairBatch
+from altcg_core.ranking.features.embeddings import cosines
 from altcg_core.search.index import open_index
-from altcg_core.search.vectors import as_float32, pair_products
 from altcg_core.text.steps import TEXT_EMBEDDINGS, TEXT_INDEX, has_text, stored_vectors
-
-_PAIRS_AT_ONCE = 2**17
 
 
 class TextCosine(Family):
@@ -27,12 +23,4 @@ class TextCosine(Family):
     def columns(self, batch: PairBatch) -> Columns:
         if self._index is None:
             return {}
-        pairs, cosines = batch.pairs, np.empty(len(batch.pairs.rows), np.float32)
-        for first, stop in pairs.batches(_PAIRS_AT_ONCE):
-            # Neighbouring listings share most candidates, so each vector is decoded once for many pairs.
-            part = pairs.between(first, stop)
-            rows, indexes = np.unique(np.concatenate([part.references, part.rows]), return_inverse=True)
-            own, theirs = np.split(indexes, [len(part.references)])
-            vectors = as_float32(self._index[rows])
-            cosines[pairs.offsets[first] : pairs.offsets[stop]] = pair_products(vectors, part.each(own), theirs)
-        return {"text_cosine": np.where(self._described[pairs.owners] & self._described[pairs.rows], cosines, np.nan)}
+        return {"text_cosine": cosines(self._index, self._described, batch.pairs)}

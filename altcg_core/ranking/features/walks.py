@@ -28,7 +28,7 @@ class Walks(Family):
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
         graph = self._graph = load_neighbours(context.folder(NEIGHBOURS))
-        width, self._likeness = len(context.view.catalog), Likeness(context.view.catalog)
+        width, self._likeness = len(context.view.catalog), Likeness(context.view.catalog, context.view.own_costs)
         arrivals = matrix(Adjacency(np.array([0, width]), graph.visited.references), np.ones(width))
         for _ in range(3):
             arrivals = arrivals.with_scores(product_at(arrivals, graph.visited, width, arrivals))

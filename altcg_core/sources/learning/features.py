@@ -58,12 +58,15 @@ class FeatureEncoder(BaseModel):
     def fit(cls, catalog: Catalog, settings: LearningSettings) -> Self:
         """Take the scales and vocabularies of the attribute groups in `settings.features` from a catalog."""
         scales, categories, amenities = {}, {}, {}
+        own = catalog.own_columns
+        numbers = _NUMBERS | {"own": tuple(name for name in own if own[name] != "category")}
+        texts = _CATEGORIES | {"own": tuple(name for name in own if own[name] == "category")}
         for group in settings.features:
-            for name in _NUMBERS.get(group, ()):
+            for name in numbers.get(group, ()):
                 values = _logarithm(catalog, name)
                 if not np.isnan(values).all():
                     scales[name] = float(np.nanmean(values)), float(np.nanstd(values)) or 1.0
-            for name in _CATEGORIES.get(group, ()):
+            for name in texts.get(group, ()):
                 values, counts = pc.value_counts(_category(catalog, name).drop_null()).flatten()
                 shared = values.filter((counts.to_numpy() > 1) & (counts.to_numpy() < len(catalog)))
                 if len(shared):
@@ -113,7 +116,8 @@ class FeatureEncoder(BaseModel):
 
 
 def _logarithm(catalog: Catalog, name: str) -> np.ndarray:
-    return np.log1p(catalog.number(name).clip(0), dtype=np.float64)
+    values = catalog.number(name)
+    return np.sign(values) * np.log1p(np.abs(values), dtype=np.float64)
 
 
 def _category(catalog: Catalog, name: str) -> pa.Array:

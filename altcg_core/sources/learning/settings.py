@@ -6,7 +6,7 @@ from pydantic import Field
 
 from altcg_core.sections import Section
 
-AttributeGroup = Literal["structure", "location", "policies", "quality", "amenities"]
+AttributeGroup = Literal["structure", "location", "policies", "quality", "amenities", "own"]
 
 
 class LearningSettings(Section):
@@ -14,8 +14,8 @@ class LearningSettings(Section):
 
     dimensions: int = Field(64, ge=2, le=1_024)
     """The width of the embeddings."""
-    features: tuple[AttributeGroup, ...] = ("structure", "location", "policies", "quality", "amenities")
-    """The groups of listing attributes that the model reads."""
+    features: tuple[AttributeGroup, ...] = ("structure", "location", "policies", "quality", "amenities", "own")
+    """The groups of listing attributes that the model reads. `own` is your own columns."""
     amenities: int = Field(62, ge=0)
     """How many of the commonest amenities are read."""
     max_ids: int = Field(1_000_000, ge=0)

@@ -50,10 +50,11 @@ def storable_url(url: str) -> str:
 def without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of unparsed settings that is safe to store and log: each table's and sink's URL is a `storable_url`."""
     safe = copy.deepcopy(dict(settings))
-    for section in (safe.get("input"), safe.get("sinks")):
-        for table in section.values() if isinstance(section, dict) else ():
-            if isinstance(table, dict):
-                table |= {name: storable_url(value) for name, value in table.items() if isinstance(value, str)}
+    tables = [safe.get("input"), safe.get("sinks")]
+    for table in tables:
+        if isinstance(table, dict):
+            table |= {name: storable_url(value) for name, value in table.items() if isinstance(value, str)}
+            tables += table.values()
     return safe
 
 
