@@ -6,12 +6,13 @@ from pathlib import Path
 
 import dagster as dg
 import psutil
-from dagster_postgres.utils import DagsterPostgresException
+from dagster._core.instance import InstanceRef
 
 from altcg_core.errors import AltcgError
 from altcg_core.store.atomic import replacing
 from altcg_core.store.home import Home
 from altcg_core.store.locks import locked
+from altcg_dagster.event_log import OpenEventLog
 
 INSTANCE_YAML = """\
 telemetry:
@@ -43,13 +44,24 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     folder = dagster_home(home)
     try:
         with locked(home.folder / "dagster.lock"):  # Two runs must not both set up a new instance.
-            instance = dg.DagsterInstance.from_config(str(folder))
+            instance = dg.DagsterInstance.from_ref(_with_open_event_log(InstanceRef.from_dir(str(folder))))
             fail_abandoned_runs(instance)
     except dg.DagsterInvalidConfigError as error:
         raise AltcgError(f"Cannot use {folder / 'dagster.yaml'}: {error.errors[0].message}") from error
-    except DagsterPostgresException as error:
+    except Exception as error:
+        if type(error).__name__ != "DagsterPostgresException":  # By name, since its package is slow to import.
+            raise
         raise AltcgError(f"Cannot reach the PostgreSQL server that {folder / 'dagster.yaml'} names.") from error
     return instance
+
+
+def _with_open_event_log(described: InstanceRef) -> InstanceRef:
+    """The same instance, with a quicker way to the same files where its events lie in SQLite."""
+    events = described.event_storage_data
+    if not events or events.class_name != "SqliteEventLogStorage":
+        return described
+    own = events._replace(module_name=OpenEventLog.__module__, class_name=OpenEventLog.__name__)
+    return described._replace(storage_data=None, event_storage_data=own)
 
 
 def process_tag(run_id: str) -> dict[str, str]:

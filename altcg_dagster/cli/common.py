@@ -14,6 +14,7 @@ import click
 
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.processes import exit_on_terminate
+from altcg_dagster.garbage import few_full_collections, skip_last_collection
 
 if TYPE_CHECKING:
     from altcg_core.config.project import Project
@@ -36,8 +37,10 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
             exit_on_terminate()
+        skip_last_collection()
         try:
-            return super().invoke(ctx)
+            with few_full_collections():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (AltcgError, OSError) as error:

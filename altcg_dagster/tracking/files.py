@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.reranking import network
 from altcg_core.stages.evaluation import PER_LISTING
 from altcg_core.stages.lineage import HAS_USER_VECTORS, in_use, is_model
@@ -34,7 +35,6 @@ def save_per_listing(folder: Path, metrics: Artifact) -> None:
 
 
 def _save_ranker(folder: Path, ranker: Artifact) -> None:
-    import mlflow.lightgbm
     import mlflow.pyfunc
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema
@@ -43,8 +43,10 @@ def _save_ranker(folder: Path, ranker: Artifact) -> None:
         return
     about = Model(signature=ModelSignature(Schema([ColSpec("double", name) for name in model.features])))
     if model.trees:
-        mlflow.lightgbm.save_model(model.trees, folder, mlflow_model=about, pip_requirements=_pinned("lightgbm"))
+        trees = {"data": f"data/{MODEL_FILE}", "model_class": "lightgbm.basic.Booster"}
+        about.add_flavor("lightgbm", lgb_version=version("lightgbm"), **trees)
     shutil.copytree(ranker.path, folder / "data")
+    (folder / "requirements.txt").write_text("\n".join(_pinned("mlflow", "lightgbm")))
     mlflow.pyfunc.add_to_model(about, ranker_model.__name__, data="data")
     about.save(folder / "MLmodel")
 

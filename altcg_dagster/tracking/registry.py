@@ -7,7 +7,7 @@ from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.project import Project
 from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.tracking.store import tracking_store
+from altcg_dagster.tracking.store import write_once
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -23,11 +23,14 @@ def register(project: Project, system: str, publication: Artifact, run_id: str) 
         {reranker: "/reranker"} if "reranker" in publication.inputs else {}
     )
     tags = {"publication": publication.name, "cutoff": publication.result.summary["cutoff"][:10]}
-    with tracking_store(project) as (client, _):
+
+    def write(client: "MlflowClient", _experiment: str) -> None:
         for name in folders.keys() - _versions(client, publication.name):
             if not _model(client, name):
                 client.create_registered_model(name)
             client.create_model_version(name, client.get_run(run_id).info.artifact_uri + folders[name], run_id, tags)
+
+    write_once(project, publication.name, folders, write, outdates=ALIAS)
 
 
 def follow_live(project: Project) -> None:
@@ -38,7 +41,8 @@ def follow_live(project: Project) -> None:
         *(system for old in history.previous for system in old.lists),
         *(r.system for r in history.withdrawn),
     ]
-    with tracking_store(project) as (client, _):
+
+    def write(client: "MlflowClient", _experiment: str) -> None:
         for system in {*live, *former}:
             versions = _versions(client, live[system]) if system in live else {}
             for name in _names(project, system):
@@ -48,6 +52,8 @@ def follow_live(project: Project) -> None:
                     client.set_registered_model_alias(name, ALIAS, versions[name])
                 elif aliased and name not in versions:
                     client.delete_registered_model_alias(name, ALIAS)
+
+    write_once(project, ALIAS, live, write)
 
 
 def _names(project: Project, system: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from altcg_core.stages.evaluation import FINISHED
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import digest
 from altcg_dagster.tracking import files, metrics
-from altcg_dagster.tracking.store import runs_address, tracking_store
+from altcg_dagster.tracking.store import runs_address, tracking_store, write_once
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -50,7 +50,8 @@ class Tracker:
         tags = {"lists": digest([self._system, lists.name, reranker and reranker.name, self._settings])}
         tags |= {"metrics": stages[FINISHED].name} if judged else {}
         tags |= {"findings": findings.name} if findings else {}
-        with tracking_store(self._project) as (client, experiment):
+
+        def write(client: "MlflowClient", experiment: str) -> list[str]:
             # A home's runs write in turn, so one that is still open was killed.
             for run_id in _find(client, experiment, {"home": self._tags["home"]}, "RUNNING"):
                 client.set_terminated(run_id, "KILLED")
@@ -61,7 +62,10 @@ class Tracker:
                     status = "FINISHED"
                 finally:
                     client.set_terminated(found[0], status)
-            return found[0], f"{runs_address(self._project, experiment)}/{found[0]}"
+            return [experiment, found[0]]
+
+        experiment, run_id = write_once(self._project, tags, "FINISHED", write)
+        return run_id, f"{runs_address(self._project, experiment)}/{run_id}"
 
     def record_failure(self, asset: str) -> None:
         own = {name: self._tags[name] for name in ("dagster_run_id", "system")}

@@ -2,17 +2,18 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.project import Project
 from altcg_core.data.reading.connections.urls import resolved_url
 from altcg_core.errors import AltcgError
-from altcg_core.store.atomic import warn_once
+from altcg_core.store.atomic import digest, warn_once
 from altcg_core.store.locks import locked
+from altcg_dagster.tracking.home_database import HomeDatabase
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -32,7 +33,7 @@ class TrackingError(AltcgError):
 
 def tracking_uri(project: Project) -> str:
     chosen = project.settings.of(TrackingSettings).uri or os.environ.get("MLFLOW_TRACKING_URI")
-    return resolved_url(chosen) if chosen else f"sqlite:///{project.home.folder / 'mlflow.db'}"
+    return resolved_url(chosen) if chosen else HomeDatabase(project.home).uri
 
 
 def is_server(uri: str) -> bool:
@@ -50,14 +51,15 @@ def runs_address(project: Project, experiment_id: str) -> str:
 
 
 @contextmanager
-def tracking_store(project: Project) -> Iterator[tuple["MlflowClient", str]]:
+def tracking_store(project: Project, own: HomeDatabase | None = None) -> Iterator[tuple["MlflowClient", str]]:
     """The client and the experiment's id. A home's runs take turns, so that none repeats what another is writing."""
     from mlflow.exceptions import MlflowException
     from requests import RequestException
 
     home, uri, name = project.home.folder, tracking_uri(project), project.settings.of(TrackingSettings).experiment
+    own = own or HomeDatabase(project.home)
     try:
-        with locked(home / "mlflow.lock"):
+        with locked(home / "mlflow.lock"), own.changing(_client) if uri == own.uri else nullcontext():
             found = (client := _client(uri)).get_experiment_by_name(name)
             if found and found.lifecycle_stage == "deleted":  # MLflow keeps its name taken.
                 client.restore_experiment(found.experiment_id)
@@ -69,6 +71,25 @@ def tracking_store(project: Project) -> Iterator[tuple["MlflowClient", str]]:
             )
     except (MlflowException, RequestException) as error:
         raise TrackingError(getattr(error, "error_code", type(error).__name__)) from error
+
+
+def write_once(
+    project: Project, subject: Any, state: Any, write: Callable[["MlflowClient", str], Any], outdates: Any = None
+) -> Any:
+    """The result of `write`, which brings something in MLflow into a state.
+
+    MLflow is not even imported if the home's own database is known to hold that state already. `outdates` is another
+    subject, whose state is no longer known after this write.
+    """
+    own, name = HomeDatabase(project.home), project.settings.of(TrackingSettings).experiment
+    subject, outdates = digest([name, subject]), digest([name, outdates])
+    if tracking_uri(project) == own.uri and (known := own.notes().get(subject)) and known["state"] == digest(state):
+        return known["result"]
+    with tracking_store(project, own) as (client, experiment):
+        result = write(client, experiment)
+        own.note(outdates, None)
+        own.note(subject, {"state": digest(state), "result": result})
+        return result
 
 
 @cache
