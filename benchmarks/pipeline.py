@@ -13,6 +13,7 @@ import pandas as pd
 
 from altcg_core.components import steps_behind
 from altcg_core.config.project import Project
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.config.settings import Settings
 from altcg_core.data.list_tables import as_table
 from altcg_core.evaluation.metrics import averages, per_listing
@@ -22,7 +23,6 @@ from altcg_core.publishing.export import write_tables
 from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.runtime import memory
 from altcg_core.runtime.parallel import in_parallel
-from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, folds, pools, ranking, training
 from altcg_core.stages.input import read_tables
 from altcg_core.stages.steps import prepare
@@ -104,9 +104,9 @@ def _pool(project: Project, fold: int, judged: bool = True) -> tuple[Artifact, A
     graph = folds.graph(project, folds.events(project, tables, catalog, CUTOFF, fold))
     truth, steps, sources = build_truth(project, tables, catalog, CUTOFF, fold) if judged else None, {}, {}
     for name in system.sources:
-        for step in steps_behind(SOURCES[name].needs):
+        for step in steps_behind(BUILT_IN.sources[name].needs):
             steps[step.name] = prepare(project, step, graph, {n.name: steps[n.name] for n in step.needs}, {})
-        needs = {step.name: steps[step.name] for step in SOURCES[name].needs}
+        needs = {step.name: steps[step.name] for step in BUILT_IN.sources[name].needs}
         sources[name] = candidates.retrieve(project, name, system.source_depth, graph, needs, truth if fold else None)
     return pools.pool(project, system, graph, sources), truth, steps
 

@@ -2,13 +2,13 @@
 
 import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from click.testing import CliRunner
 
-from altcg_core.components import FoldContext, sections_behind, steps_behind
 from altcg_core.config.settings import Settings
 from altcg_core.data.catalog import Catalog, row_order
 from altcg_core.data.events import DAY, Events, microseconds
@@ -17,6 +17,7 @@ from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of, run_numbers
+from altcg_core.plugins import contract
 from altcg_core.rules.hard import Rules
 from altcg_dagster.cli import main
 
@@ -30,6 +31,8 @@ def catalog_of(ids, **columns):
     given = {"listing_id": ids, **columns}
     arrays = [pa.array(list(given.get(f.name, [None] * len(ids))), f.type, from_pandas=True) for f in SCHEMA]
     table = pa.table(arrays, schema=SCHEMA)
+    for name in (name for name in columns if name not in SCHEMA.names):
+        table = table.append_column(name, pa.array(columns[name], from_pandas=True))
     return Catalog(table.take(row_order(table)))
 
 
@@ -91,14 +94,7 @@ def random_view(seed, listings=400, events=3_000, located=0.9):
 
 def context_of(kind, view, folder=None, **given):
     """What a source or feature family is handed, with its steps built under `folder`."""
-    settings, folders = Settings(given), {}
-    sections = {section: settings.of(section) for section in sections_behind([kind])}
-    context = FoldContext(view, sections, folders, threads=2, cache=folder and folder / "cache")
-    for step in steps_behind(kind.needs):
-        (folder / step.name).mkdir(parents=True, exist_ok=True)
-        step.build(context, folder / step.name)
-        folders[step.name] = folder / step.name
-    return context
+    return contract.context_of(kind, view, Settings({"threads": 2} | given), folder or Path("unused"))
 
 
 def everyone(view):

@@ -10,18 +10,20 @@ from altcg_core.runtime.jit import inner_kernel, kernel
 
 _SMALL_BUCKET = 20
 _MAX_BUCKET_BITS = 12
+STACK_SHAPE = (24, 128)
 
 
 class Workspace(NamedTuple):
     """Scratch arrays for choosing the top of one list.
 
     A kernel writes one reference's candidates to `rows` and `scores`, then calls `keep_best`. The rule filter uses
-    `marks`, and the rest belongs to the sort.
+    `marks` and `stack`, and the rest belongs to the sort.
     """
 
     rows: np.ndarray
     scores: np.ndarray
     marks: np.ndarray
+    stack: np.ndarray
     keys: np.ndarray
     spare: np.ndarray
     buckets: np.ndarray
@@ -43,6 +45,7 @@ def workspace(most_candidates: int) -> Workspace:
         rows=np.empty(size, np.int32),
         scores=np.empty(size, np.float32),
         marks=np.empty(size, np.bool_),
+        stack=np.empty(STACK_SHAPE),
         keys=np.empty(size, np.uint64),
         spare=np.empty(size, np.uint64),
         buckets=np.empty(2**_MAX_BUCKET_BITS + 1, np.uint32),

@@ -40,7 +40,8 @@ class Side:
     def __getitem__(self, column: str) -> pd.Series:
         return pd.Series(self._listings[column].array.take(self._rows), name=column)
 
-    __getattr__ = __getitem__
+    def __getattr__(self, column: str) -> pd.Series:
+        return self[column]
 
 
 class _WithTables(Component):

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import carray, int64, uint32, uint64
+from numba import int64, uint32, uint64
 
 from altcg_core.lists.geo import squared_chord
 from altcg_core.lists.selection import Workspace
 from altcg_core.rules.fit import NO_TRAITS, is_misfit
-from altcg_core.rules.program import BLOCK, MAX_DEPTH, Program, run, stack_memory
+from altcg_core.rules.program import BLOCK, Program, run
 from altcg_core.runtime.jit import inner_kernel, kernel
 
 
@@ -68,17 +68,18 @@ def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int,
 def _admit_pairs(rules: PairRules | None, reference: int, space: Workspace, start: int, stop: int) -> int:
     if rules is None:
         return stop
-    rows, passes = space.rows[start:stop], space.marks
-    stack = carray(stack_memory(), (MAX_DEPTH, BLOCK))  # type: ignore[call-arg]
-    stack[0, :] = 1
+    rows, passes, stack = space.rows[start:stop], space.marks, space.stack
     for first in range(0, len(rows), BLOCK):
         block, marks = rows[first : first + BLOCK], passes[first:]
         run(rules.required, reference, block, stack)
         for i in range(len(block)):
-            marks[i] = stack[0, i] != 0
+            marks[i] = (stack[0, i] != 0) | (len(rules.required.code) == 0)
     blocked = rules.blocked.rows[rules.blocked.offsets[reference] : rules.blocked.offsets[reference + 1]]
     for i in range(len(rows) if len(blocked) else 0):
-        passes[i] &= blocked[min(np.searchsorted(blocked, rows[i]), len(blocked) - 1)] != rows[i]
+        low, size = 0, len(blocked)
+        while size > 1:
+            low, size = low + size // 2 * (blocked[low + size // 2] <= rows[i]), size - size // 2
+        passes[i] &= blocked[low] != rows[i]
     return _keep_marked(space, start, stop)
 
 

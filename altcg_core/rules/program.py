@@ -5,18 +5,17 @@ is 1. `rules.expressions` compiles SQL to such programs.
 """
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import carray, types, uint32
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import uint32
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import squared_chord, surface_km
+from altcg_core.lists.selection import STACK_SHAPE
 from altcg_core.runtime.jit import inner_kernel
 
-MAX_DEPTH, BLOCK = 24, 128
+MAX_DEPTH, BLOCK = STACK_SHAPE
 
 
 class Op(IntEnum):
@@ -43,18 +42,8 @@ class Program(NamedTuple):
 def values_of(program: Program, pairs: Candidates) -> np.ndarray:
     """The expression's value for each pair."""
     values = np.empty(len(pairs.rows))
-    _each_pair(program, pairs.references, pairs.offsets, pairs.rows, values)
+    _each_pair(program, pairs.references, pairs.offsets, pairs.rows, np.empty(STACK_SHAPE), values)
     return values
-
-
-@intrinsic
-def stack_memory(_typing: Any) -> Any:
-    """A pointer to room for a stack in the caller's own frame, since the kernels that apply rules allocate nothing."""
-
-    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_data_type(types.float64), size=MAX_DEPTH * BLOCK)
-
-    return types.CPointer(types.float64)(), generate
 
 
 @inner_kernel
@@ -121,9 +110,13 @@ def run(program: Program, reference: int, rows: np.ndarray, stack: np.ndarray) -
 
 @inner_kernel
 def _each_pair(
-    program: Program, references: np.ndarray, offsets: np.ndarray, rows: np.ndarray, values: np.ndarray
+    program: Program,
+    references: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    stack: np.ndarray,
+    values: np.ndarray,
 ) -> None:
-    stack = carray(stack_memory(), (MAX_DEPTH, BLOCK))  # type: ignore[call-arg]
     for index, reference in enumerate(references):
         for start in range(offsets[index], offsets[index + 1], BLOCK):
             block = rows[start : min(start + BLOCK, offsets[index + 1])]

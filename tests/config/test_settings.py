@@ -31,7 +31,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 )
 def test_a_bad_setting_is_named(assignment, message):
     with pytest.raises(AltcgError, match=message):
-        Settings(read_assignments([assignment]))
+        _ = Settings(read_assignments([assignment])).systems
 
 
 def test_a_system_can_change_settings_for_itself():

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from altcg_core.lists.fusion import fuse, rank_normalized
+from altcg_core.config.registry import BUILT_IN
+from altcg_core.lists.fusion import Priority, Union, fuse, rank_normalized
 from tests.builders import as_dicts, lists_of
 
 FIRST, SECOND = lists_of({1: 9, 2: 5, 3: 1}), lists_of({3: 0.8, 4: 0.7, 5: 0.1, 1: 0})
@@ -25,7 +26,7 @@ def in_order(rows):
     ],
 )
 def test_worked_cases(fusion, scores, credited):
-    pool = fuse([FIRST, SECOND], fusion, 10)
+    pool = fuse([FIRST, SECOND], BUILT_IN.fusions[fusion], 10)
     assert pool.rows.tolist() == list(scores)
     assert pool.scores.tolist() == pytest.approx(list(scores.values()))
     assert pool.tags.tolist() == credited
@@ -43,12 +44,12 @@ def test_union_is_algorithm_1_and_never_loses_recall(first, second, relevant, k,
     def wild_boost(pool, _sources):
         return np.random.default_rng(seed).uniform(0.1, 9, len(pool.rows))
 
-    union = fuse([in_order(first), in_order(second)], "union", k, wild_boost).rows.tolist()
+    union = fuse([in_order(first), in_order(second)], Union, k, wild_boost).rows.tolist()
     assert union == (first + [row for row in second if row not in first])[:k]
     for depth in range(1, k + 1):
         assert len(relevant & set(union[:depth])) >= len(relevant & set(first[:depth]))
 
 
 def test_boosts_come_before_the_cut_and_know_how_many_sources_agree():
-    pool = fuse([FIRST, SECOND], "priority", 2, lambda _pool, sources: np.where(sources > 1, 2, 1))
+    pool = fuse([FIRST, SECOND], Priority, 2, lambda _pool, sources: np.where(sources > 1, 2, 1))
     assert list(as_dicts(pool)[0]) == [1, 3]

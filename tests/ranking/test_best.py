@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from altcg_core.components import FoldContext
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.truth import Outcome
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.sparse import Adjacency
 from altcg_core.ranking.examples import sample_examples
-from altcg_core.ranking.features import FAMILIES
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.ranking.objective import SoftmaxLoss
@@ -60,7 +60,9 @@ def test_listings_that_were_shown_together_are_linked():
     view = AsOfView(
         plain.window, plain.catalog, plain.events, Impressions(*np.int32([[0, 0, 1], [0, 1, 2], [0, 1, 0]]), times)
     )
-    columns = PairFeatures(["covisits"], FoldContext(view)).columns(PairBatch(lists_of({1: 0, 2: 0}), {}))
+    columns = PairFeatures([BUILT_IN.families["covisits"]], FoldContext(view)).columns(
+        PairBatch(lists_of({1: 0, 2: 0}), {})
+    )
     assert columns["shown_forward"][0] > columns["shown_forward"][1] == 0
 
 
@@ -120,7 +122,7 @@ def test_the_tail_gets_its_share_of_every_top_and_no_more_is_moved(tail, share):
 def test_every_feature_has_a_topic_to_explain_it(tmp_path, quick):
     view = random_view(2)
     pool = retrieve(Popular, view, 5)
-    for family in FAMILIES.values():
+    for family in BUILT_IN.families.values():
         names = family(context_of(family, view, tmp_path / family.name, **quick)).columns(
             PairBatch(pool, {"popular": pool})
         )

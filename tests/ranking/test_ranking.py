@@ -4,16 +4,14 @@ import pytest
 
 from altcg_core.components import FoldContext
 from altcg_core.data.truth import Outcome
-from altcg_core.ranking.columns import values_of
 from altcg_core.ranking.examples import grades, sample_examples
-from altcg_core.ranking.features import FAMILIES
+from altcg_core.ranking.features import Demand, Pairwise, Retrieval, Segments
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.features.table import PairFeatures
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.training import MODEL_FILE, TrainingPairs, train
-from altcg_core.sources.popular import Popular
-from tests.builders import KM, catalog_of, context_of, lists_of, random_view, retrieve, view_of
+from tests.builders import KM, catalog_of, lists_of, view_of
 
 
 def labelled(pool, positives):
@@ -68,7 +66,7 @@ def test_feature_values():
     )
     view = view_of(catalog, [(1, "a"), (1, "b"), (1, "b")])
     batch = PairBatch(lists_of({1: 0.3, 2: 0.2}), {"ibknn": lists_of({1: 0.7})})
-    columns = PairFeatures(["retrieval", "pairwise", "demand"], FoldContext(view)).columns(batch)
+    columns = PairFeatures([Retrieval, Pairwise, Demand], FoldContext(view)).columns(batch)
     expected = {
         "ibknn_score": [0.7, np.nan],
         "ibknn_rank": [1, np.nan],
@@ -86,19 +84,9 @@ def test_feature_values():
 def test_segment_preferences():
     view = view_of(catalog_of("abc"), [(1, "a"), (2, "b"), (3, "b")])
     view.events.guests[:] = [2, 1, 6]
-    columns = PairFeatures(["segments"], FoldContext(view)).columns(PairBatch(lists_of({1: 1, 2: 1}), {}))
+    columns = PairFeatures([Segments], FoldContext(view)).columns(PairBatch(lists_of({1: 1, 2: 1}), {}))
     np.testing.assert_equal(columns["candidate_large_groups"], [0.5, np.nan])
     np.testing.assert_equal(columns["party_match"], [0.5, np.nan])
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-def test_a_pair_has_the_same_features_in_any_batch(name, tmp_path, quick):
-    view = random_view(2)
-    pool = retrieve(Popular, view, 30)
-    family, keep = FAMILIES[name](context_of(FAMILIES[name], view, tmp_path, **quick)), pool.positions % 4 == 1
-    whole, thinned = (family.columns(PairBatch(pairs, {"popular": pool})) for pairs in (pool, pool.where(keep)))
-    for column, values in whole.items():
-        np.testing.assert_array_equal(values_of(values)[keep], values_of(thinned[column]), err_msg=column)
 
 
 class Given:

@@ -4,10 +4,10 @@ from importlib import metadata
 
 import pytest
 
+from altcg_core.config.registry import BUILT_IN
 from altcg_core.config.settings import Settings
 from altcg_core.publishing.identities import training_identity
 from altcg_core.runtime import code
-from altcg_core.sources import SOURCES
 from altcg_core.stages import candidates, evaluation, folds, report, training
 from altcg_core.stages.steps import prepare
 
@@ -15,13 +15,13 @@ from altcg_core.stages.steps import prepare
 @pytest.fixture
 def changes(monkeypatch):
     """The kinds of work whose version changes with one module or library."""
-    model = SOURCES["gnn"].steps.model
+    model = BUILT_IN.sources["gnn"].steps.model
 
     def versions():
         code._version.cache_clear()
         return {
             "catalog": code.code_version(folds.catalog),
-            "ibknn": code.code_version(candidates.retrieve, SOURCES["ibknn"]),
+            "ibknn": code.code_version(candidates.retrieve, BUILT_IN.sources["ibknn"]),
             "gnn_model": code.code_version(prepare, model.build, *model.code),
             "ranker": code.code_version(training.ranker),
             "metrics": code.code_version(evaluation.judge),
@@ -66,7 +66,7 @@ def test_a_version_covers_templates_and_every_library_is_found():
     used = code.dependencies(
         module for module in code._import_graph().modules if module.startswith("altcg_core.stages")
     )
-    used |= code.dependencies(source.__module__ for source in SOURCES.values())
+    used |= code.dependencies(source.__module__ for source in BUILT_IN.sources.values())
     assert [
         name for name in used if "." not in name and not any(map(chr, set(code._contents(name)) & set(b"0123456789")))
     ] == []

@@ -7,20 +7,18 @@ import pytest
 import scipy.sparse as sp
 import similaripy
 
-from altcg_core.evaluation.audit import faults
-from altcg_core.rules.hard import Rules
-from altcg_core.sources import SOURCES
+from altcg_core.config.registry import BUILT_IN
+from altcg_core.config.settings import Settings
+from altcg_core.data.own_tables import OwnTables, save_pairs
+from altcg_core.plugins.contract import check_on
 from altcg_core.sources.ibknn import Ibknn
 from altcg_core.sources.nearest import Nearest
 from altcg_core.sources.popular import Popular
 from tests.builders import (
     KM,
-    as_dicts,
     assert_best_of,
     by_id,
     catalog_of,
-    context_of,
-    everyone,
     lists_of,
     plain_allowed,
     plain_distances,
@@ -31,9 +29,11 @@ from tests.builders import (
 
 
 @pytest.fixture(scope="module", params=[0.9, 0.0], ids=["mostly located", "no coordinates"])
-def view(request):
+def view(request, tmp_path_factory):
     view = random_view(1, located=request.param)
-    return replace(view, production=lists_of(*[{row: -row for row in range(0, 400, 3)}] * 400))
+    folder, lists = tmp_path_factory.mktemp("own"), lists_of(*[{row: -row for row in range(0, 400, 3)}] * 400)
+    save_pairs(folder / "production.parquet", lists.owners, lists.rows, lists.scores)
+    return replace(view, own_tables=OwnTables(folder, folder, view.window.cutoff.date()))
 
 
 def audiences(view):
@@ -42,22 +42,14 @@ def audiences(view):
     return matrix
 
 
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("name", BUILT_IN.sources)
 class TestEverySource:
-    def test_lists_are_sound_and_do_not_depend_on_the_request(self, name, view, tmp_path, quick):
-        source = SOURCES[name](context_of(SOURCES[name], view, tmp_path, **quick))
-        rule_filter = Rules().filter_for(view.catalog)
-        lists = source.retrieve(everyone(view), rule_filter, 20)
-        assert lists.lengths.max() == 20
-        assert not any(faults(lists, rule_filter).values())
-        assert plain_allowed(view.catalog)[lists.owners, lists.rows].all()
-        assert as_dicts(source.retrieve(everyone(view), rule_filter, 7)) == as_dicts(lists.head(7))
-        for some in (everyone(view)[5:6], everyone(view)[::9].copy()):
-            assert as_dicts(source.retrieve(some, rule_filter, 20)) == as_dicts(lists.take(some))
+    def test_it_keeps_the_contract(self, name, view, quick):
+        check_on(BUILT_IN.sources[name], view, Settings(quick))
 
     @pytest.mark.parametrize("events", [[], [("u", "a"), ("u", "b"), ("u", "c")]])
     def test_three_bare_listings_have_at_most_two_neighbours(self, name, events, tmp_path, quick):
-        lists = retrieve(SOURCES[name], view_of(catalog_of("abc"), events), 10, tmp_path, **quick)
+        lists = retrieve(BUILT_IN.sources[name], view_of(catalog_of("abc"), events), 10, tmp_path, **quick)
         assert len(lists.references) == 3
         assert lists.lengths.max() <= 2
 

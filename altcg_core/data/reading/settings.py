@@ -14,13 +14,9 @@ Layout = Literal["altcg", "inside_airbnb"]
 EventName = Literal["view", "click", "availability_check", "payment", "booking", "cancellation", "ignore"]
 OwnKind = Literal["number", "category", "flag"]
 MAX_OWN_COLUMNS = 100
-TAKEN_NAMES = frozenset(
-    map(
-        name_key,
-        [*COLUMNS["listings"], "age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids", "bathrooms_text"]
-        + ["currency", "rowid", "rank", "score", "source", "distance_km", "why", "reasons"],
-    )
-)
+_COMPUTED = ("age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids", "currency", "rowid")
+_SHOWN_BESIDE = ("rank", "score", "source", "distance_km", "why", "reasons")
+TAKEN_NAMES = frozenset(map(name_key, [*COLUMNS["listings"], "bathrooms_text", *_COMPUTED, *_SHOWN_BESIDE]))
 """What an own column cannot be called: a catalog's other columns, and what is shown beside an alternative."""
 
 

@@ -82,7 +82,7 @@ def _resolve(text: str, column: exp.Column, columns: Collection[str]) -> None:
         problem = f"Say whose column it is: `reference.{name}` or `candidate.{name}`.{quoted}"
         raise ExpressionError(text, column, problem)
     if side and name not in columns:
-        hint = suggestion(name, columns) or " Declare one of your own in input.listings.extra."
+        hint = suggestion(name, columns) + " One of your own must be declared in input.listings.extra."
         hint = f" Write `{DISTANCE}` alone." if name == DISTANCE else hint
         raise ExpressionError(text, column.this, f"There is no column `{column.name}`.{hint}")
     column.this.set("this", name)
