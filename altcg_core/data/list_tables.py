@@ -21,6 +21,11 @@ COLUMNS = pa.schema(
 )
 
 
+def shown_columns(catalog: Catalog) -> tuple[str, ...]:
+    """`SHOWN`, and the team's own columns."""
+    return (*SHOWN, *catalog.own_columns)
+
+
 def as_table(lists: Candidates, catalog: Catalog, sources: Sequence[str]) -> pa.Table:
     """One row for each alternative, with `COLUMNS`. `sources` names the lists' tags."""
     ranks = (lists.positions + 1).astype(np.int32)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from altcg_core.config.systems import MAX_LIST
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.comparisons import distance_km
-from altcg_core.data.list_tables import SHOWN, as_table
+from altcg_core.data.list_tables import as_table, shown_columns
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.availability import Availability
@@ -140,7 +140,7 @@ class FinishedLists:
     def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The listing itself, and its alternatives."""
         lists = self.list_of(listing_id, k)
-        own, *others = self.catalog.describe(np.concatenate([lists.references, lists.rows]), SHOWN).to_pylist()
+        own, *others = self.catalog.describe(np.concatenate([lists.references, lists.rows]), shown_columns(self.catalog)).to_pylist()
         ranked = as_table(lists, self.catalog, self.sources).select(["rank", "score", "source"])
         ranked = ranked.append_column("distance_km", pa.array(distance_km(self.catalog, lists), from_pandas=True))
         return own, [listing | place for listing, place in zip(others, ranked.to_pylist(), strict=True)]

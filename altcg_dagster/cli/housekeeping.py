@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from altcg_core.errors import AltcgError
 from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, table
 
 WORKSPACE_YAML = """\
@@ -29,7 +30,8 @@ def init(common: Common, data_dir: Path | None) -> None:
     config.parent.mkdir(parents=True, exist_ok=True)
     # The file's `data` is relative to the file.
     data = str(data_dir if config.parent == Path() else data_dir.resolve()) if data_dir else None
-    files = {config.name: commented_config(data), "dagster.yaml": INSTANCE_YAML, "workspace.yaml": WORKSPACE_YAML}
+    settings = commented_config(data) + (_offer(data_dir) if data_dir and not config.exists() else "")
+    files = {config.name: settings, "dagster.yaml": INSTANCE_YAML, "workspace.yaml": WORKSPACE_YAML}
     for name, text in files.items():
         try:
             with config.with_name(name).open("x", encoding="utf-8") as file:
@@ -37,6 +39,22 @@ def init(common: Common, data_dir: Path | None) -> None:
             click.echo(f"Wrote {config.with_name(name)}")
         except FileExistsError:
             click.echo(f"Left {config.with_name(name)} as it is")
+
+
+def _offer(data_dir: Path) -> str:
+    """Commented settings for the catalog's own columns. The folder may not be readable until the file is edited."""
+    from altcg_core.data.reading import InputSettings
+    from altcg_core.data.reading.offers import as_settings, offered_columns
+
+    try:
+        offered = offered_columns(data_dir, InputSettings())
+    except AltcgError:
+        return ""
+    if not offered:
+        return ""
+    click.echo(f"The catalog has columns that you could use too: {', '.join(offered)}. See the end of the settings.")
+    lines = "".join(f"# {line}\n" for line in as_settings(offered))
+    return f"\n\n## Your catalog's own columns. Rankers, rules and boosts use those that you declare.\n{lines}"
 
 
 @click.command()
