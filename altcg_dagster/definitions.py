@@ -13,15 +13,13 @@ from altcg_core.data.reading import InputSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan
-from altcg_core.publishing.records import ListsRecord, records_of
+from altcg_core.publishing.records import records_of
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.home import DEFAULT_HOME
-from altcg_dagster.assets.graph import build_assets, cutoff_partitions, resources
-from altcg_dagster.assets.sinks import sink_assets
-from altcg_dagster.automation.sinks import sink_triggers
-from altcg_dagster.automation.triggers import triggers
+from altcg_dagster.assets.graph import cutoff_partitions
+from altcg_dagster.assets.keys import STANDALONE
 from altcg_dagster.demo_data import with_demo_data
-from altcg_dagster.resources import launched_run
+from altcg_dagster.marketplace import definitions_of
 
 _TO_TRY_FIRST = ("ibknn", "hybrid", "union")
 """The papers' systems that the graph offers until something real is live."""
@@ -39,27 +37,17 @@ def invoke() -> Invocation:
 @dg.definitions
 def defs() -> dg.Definitions:
     plan = invoke().plan()
-    settings, base = plan.project.settings, plan.base
-    records = [record for record in records_of(plan.project.home) if plan.has_data_of(record)]
-    tried = [] if base and base.is_demo else [record.system for record in records]
-    in_use = [*(base.lists if base and not base.is_demo else _TO_TRY_FIRST), *tried]
-    named = dict.fromkeys([*plan.systems, *in_use, *settings.given.get("systems", ())])
-    systems = [name for name in named if name in settings.systems]
-    partitions = cutoff_partitions(*_cutoffs_of_log(plan, records))
-    pipeline = dg.Definitions(
-        assets=[*build_assets(settings, partitions, plan.systems, systems), *sink_assets(invoke)],
-        resources=resources(launched_run(invoke, systems)),
-        executor=dg.in_process_executor,
-    )
-    automation = triggers(invoke, plan.systems, partitions), sink_triggers(invoke, list(settings.sinks))
-    return dg.Definitions.merge(pipeline, *automation)
+    offered = () if plan.base and not plan.base.is_demo else _TO_TRY_FIRST
+    marketplace = definitions_of(invoke, plan, STANDALONE, cutoff_partitions(*_cutoffs_of_log(plan)), offered)
+    return dg.Definitions.merge(marketplace, dg.Definitions(executor=dg.in_process_executor))
 
 
-def _cutoffs_of_log(plan: RunPlan, records: list[ListsRecord]) -> tuple[date, date]:
+def _cutoffs_of_log(plan: RunPlan) -> tuple[date, date]:
     """The first and the last cutoff that have events before them.
 
     Every run loads the definitions, so a remote log is read for this only until a run has recorded where it starts.
     """
+    records = filter(plan.has_data_of, records_of(plan.project.home))
     first = min((record.log_start for record in records if record.log_start), default=None)
     last = today = datetime.now(UTC).date()
     if first and plan.project.settings.of(InputSettings).events.is_remote:

@@ -14,8 +14,8 @@ from altcg_core.sections import Section
 from altcg_core.store.atomic import digest
 
 
-def config_schema(settings: Settings, systems: Iterable[str]) -> dict[str, dg.Field]:
-    """The Launchpad's config: any setting, and the options of `altcg run`."""
+def config_schema(settings: Settings, systems: Iterable[str], has_cutoff: bool) -> dict[str, dg.Field]:
+    """The Launchpad's config: any setting, and the options of `altcg run`. `has_cutoff` is for lack of partitions."""
     sections = _fields(General) | {name: _table(kind) for name, kind in SECTIONS.items()}
     sections["systems"] = _optional({name: _table(System) for name in systems}, "Changes to one system.")
     sections["rankers"] = _optional(
@@ -28,7 +28,7 @@ def config_schema(settings: Settings, systems: Iterable[str]) -> dict[str, dg.Fi
         "publish": _optional(bool, "Make this run's settings and systems the deployment, if it includes `live_lists`."),
         "force": _optional(bool, "Publish even if the gate's comparisons with the live lists fail."),
         "retrain": _optional(bool, "Train the models, however young the live ones are."),
-    }
+    } | ({"cutoff": _optional(str, "The cutoff, as YYYY-MM-DD. By default, the latest.")} if has_cutoff else {})
 
 
 def _table(kind: type[Section]) -> dg.Field:

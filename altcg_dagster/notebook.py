@@ -24,6 +24,7 @@ from altcg_core.publishing.plans import RunPlan, experiment_name
 from altcg_core.sections import known_name
 from altcg_dagster import runs
 from altcg_dagster.cli.common import notices
+from altcg_dagster.garbage import few_full_collections
 
 
 class Table(Protocol):
@@ -48,7 +49,7 @@ def run(
     if publish and home is None:
         raise AltcgError("Publishing needs a home that lasts. Name one, as in `home='.altcg'`.")
     systems = [systems] if isinstance(systems, str) else systems
-    with ExitStack() as removal:
+    with few_full_collections(), ExitStack() as removal:
         folder = Path(home or removal.enter_context(tempfile.TemporaryDirectory(prefix="altcg-home-")))
         own = {"data": None if isinstance(data, Mapping) else str(Path(data).resolve())}
         invocation, tell = Invocation.of(folder, overrides=as_stored(settings or {}) | own), notices()

@@ -23,11 +23,11 @@ from altcg_core.stages.cutoff import EmptyWindowError
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
-from altcg_dagster.assets.factory import IO_MANAGER
 from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
+from altcg_dagster.assets.keys import STANDALONE
 from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
-from altcg_dagster.resources import RunContext
+from altcg_dagster.resources import IO_MANAGER, RunContext
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -69,9 +69,7 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
                 tell(f"The lists are not evaluated. {error}")
                 judged = None
         if published:
-            context = replace(
-                context, plan=replace(plan, declaration=plan.declaration.model_copy(update={"systems": published}))
-            )
+            context.plan = replace(plan, declaration=plan.declaration.model_copy(update={"systems": published}))
         publishes, refusal = plan.publishes_at(built, end), None
         try:
             materialize(context, built, judges=judged in (None, built), publishes=publishes)
@@ -120,7 +118,7 @@ def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int =
 def deliver(invocation: Invocation, tell: Tell) -> None:
     """Gives every sink the live lists, each in a Dagster run of its own, so that one that is down stops no other."""
     failures = []
-    for asset in sink_assets(lambda: invocation, tell):
+    for asset in sink_assets(lambda: invocation, STANDALONE, tell):
         with open_instance(invocation.home) as instance:
             try:
                 dg.materialize([asset], _QUIET, instance, {IO_MANAGER: dg.InMemoryIOManager()})

@@ -43,6 +43,10 @@ class Invocation:
     home: Home
     config: Path | None = None
     overrides: SettingsDict = field(default_factory=dict)
+    is_hosted: bool = False
+    """Whether another Dagster project holds the marketplace. The folder's `altcg.toml` then means nothing."""
+    own_config: Path | SettingsDict | None = None
+    """What that project declares in place of the deployment's config file: a file, or its settings."""
 
     @classmethod
     def of(
@@ -51,6 +55,11 @@ class Invocation:
         """Opens the home, and brings it up to date if an earlier release made it."""
         upgrade(opened := Home(home))
         return cls(opened, config, overrides or {})
+
+    @classmethod
+    def hosted(cls, home: Path, config: Path | SettingsDict | None, overrides: SettingsDict) -> "Invocation":
+        """What another Dagster project names. A change to its config is an edit, however the config is given."""
+        return replace(cls.of(home, overrides=overrides), is_hosted=True, own_config=config)
 
     def changed(self, overrides: SettingsDict) -> "Invocation":
         return replace(self, overrides=merged(self.overrides, overrides))
@@ -70,8 +79,8 @@ class Invocation:
         if history.live and history.live.is_demo:
             file = self._config_of(None)
             live = None if {"data", "input"} & {*self.overrides, *(read_config(file) if file else ())} else live
-        file = self._config_of(live)
-        config = read_config(file) if file else live.config if live else {}
+        file, in_code = self._config_of(live), self.own_config if isinstance(self.own_config, dict) else None
+        config = read_config(file) if file else in_code if in_code is not None else live.config if live else {}
         paths = [os.path.relpath(file.resolve(), self.home.folder), str(file.resolve())] if file else []
         if not live:
             return Declaration(
@@ -85,7 +94,7 @@ class Invocation:
             systems=live.systems,
             config=with_edits(live.config, edits),
             undone=nested(undone),
-            config_paths=paths or live.config_paths,
+            config_paths=paths or (live.config_paths if in_code is None else []),
         )
 
     def plan(self, systems: Sequence[str] = (), publish: bool = False, name: str | None = None) -> RunPlan:
@@ -150,7 +159,9 @@ class Invocation:
 
     def _config_of(self, live: Declaration | None) -> Path | None:
         """The deployment's config file. If it has moved, or there was none, the one at hand takes its place."""
-        at_hand = self.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+        if self.own_config is not None:
+            return self.own_config if isinstance(self.own_config, Path) else None
+        at_hand = self.config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() and not self.is_hosted else None)
         if not live:
             return at_hand
         if known := [file for path in live.config_paths if (file := self.home.folder / path).is_file()]:

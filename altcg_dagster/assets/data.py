@@ -1,7 +1,5 @@
 """The assets that all systems share: the input, the world as of the cutoff, and what happened next."""
 
-import dagster as dg
-
 from altcg_core.publishing.runs import CutoffRun
 from altcg_core.publishing.versions import version_of
 from altcg_core.stages import folds
@@ -9,6 +7,7 @@ from altcg_core.stages.input import read_tables, report_of, timeline
 from altcg_core.stages.truth import build_truth
 from altcg_dagster.assets.factory import AssetFactory, AssetReport, preview
 from altcg_dagster.assets.keys import CATALOG, EVENTS, GRAPH, INPUT_SUMMARY, TABLES, TRUTH
+from altcg_dagster.resources import RunContext
 from altcg_dagster.tables import InputSummary, input_summary
 
 
@@ -36,7 +35,7 @@ def add_data(factory: AssetFactory) -> None:
     )
 
 
-def _tables(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _tables(run: CutoffRun, _altcg: RunContext) -> AssetReport:
     for notice in [*run.tables.result.notices, *timeline(run.project, run.tables).notices(run.cutoff)]:
         run.tell(notice)
     # The version covers just the days that the partition reads, so that Dagster takes no other for stale.
@@ -45,6 +44,6 @@ def _tables(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
     )
 
 
-def _summary(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _summary(run: CutoffRun, _altcg: RunContext) -> AssetReport:
     table = input_summary(report_of(run.tables))
     return AssetReport(table=table, metadata={"preview": preview(table.to_dict("records"))})

@@ -12,13 +12,10 @@ import pandas as pd
 from altcg_core.publishing.runs import CutoffRun, RefusedError
 from altcg_core.runtime.code import code_version
 from altcg_core.store.artifacts import Artifact
-from altcg_dagster.assets.keys import system_of
-from altcg_dagster.resources import RunContext
+from altcg_dagster.assets.keys import TABLES, Namespace, system_of
+from altcg_dagster.resources import IO_MANAGER, LLM, RUN, Launch, RunContext
 from altcg_dagster.tracking.runs import Tracker
 from altcg_dagster.tracking.store import TrackingError
-
-IO_MANAGER = "altcg_io_manager"
-"""Assets hand results on through the store, so this one keeps nothing."""
 
 
 @dataclass
@@ -36,15 +33,17 @@ class AssetReport:
     """Otherwise a failed check only warns."""
 
 
-Build = Callable[[CutoffRun, dg.AssetExecutionContext], Artifact | AssetReport | None]
+Build = Callable[[CutoffRun, RunContext], Artifact | AssetReport | None]
 """An asset's work. With None it is not materialized."""
 
 
 class AssetFactory:
     """Collects the assets of one graph."""
 
-    def __init__(self, partitions: dg.PartitionsDefinition, systems: Sequence[str]) -> None:
-        self._partitions, self._systems = partitions, systems
+    def __init__(
+        self, partitions: dg.PartitionsDefinition | None, systems: Sequence[str], namespace: Namespace
+    ) -> None:
+        self._partitions, self._systems, self._namespace = partitions, systems, namespace
         self.assets: dict[dg.AssetKey, dg.AssetsDefinition] = {}
 
     def add(
@@ -56,20 +55,22 @@ class AssetFactory:
         code: Sequence[Callable[..., Any]] = (),
         checks: Mapping[str, str | None] = {},
         priority: int = 0,
+        group_name: str | None = None,
         **options: Any,
     ) -> dg.AssetKey:
         """`code` is what makes its result, and `checks` describes each of its checks. A key is added only once."""
-        system = system_of(key, self._systems)
+        system, namespace = system_of(key, self._systems), self._namespace
 
         def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            altcg: RunContext = context.resources.altcg
+            resource = getattr(context.resources, namespace.name(RUN))
+            altcg: RunContext = resource.context_for(Launch.of(context, namespace))
             try:
-                made = build(run := altcg.run(context, system), context)
+                made = build(run := altcg.run(key, system), altcg)
             except Exception as error:
-                _record_failure(context, system, error)
+                _record_failure(altcg, key, system, error)
                 raise
             if outcome := AssetReport(made) if isinstance(made, Artifact) else made:
-                yield _output(outcome, run.plan.experiment)
+                yield _output(outcome, run)
                 severity = dg.AssetCheckSeverity.ERROR if outcome.is_blocking else dg.AssetCheckSeverity.WARN
                 for name in checks:
                     reason = outcome.failures.get(name)
@@ -81,24 +82,27 @@ class AssetFactory:
         del materialize.__annotations__["return"]  # Dagster would take it for the type of the asset.
         if key not in self.assets:
             self.assets[key] = dg.asset(
-                key=key,
+                key=(prefixed := namespace.key(key)),
                 description=description,
-                deps=list(deps),
+                deps=[*map(namespace.key, deps), *(namespace.upstream if key == TABLES else ())],
                 partitions_def=self._partitions,
                 code_version=code_version(*code) if code else None,
-                check_specs=[dg.AssetCheckSpec(n, asset=key, description=d, blocking=True) for n, d in checks.items()],
+                check_specs=[
+                    dg.AssetCheckSpec(n, asset=prefixed, description=d, blocking=True) for n, d in checks.items()
+                ],
                 op_tags={"dagster/priority": priority},
-                required_resource_keys={"altcg", "llm"},
-                io_manager_key=IO_MANAGER,
-                **{"dagster_type": dg.Any, "group_name": key.path[-2], **options},
+                required_resource_keys={namespace.name(RUN), namespace.name(LLM)},
+                io_manager_key=namespace.name(IO_MANAGER),
+                group_name=namespace.group(group_name or key.path[-2]),
+                tags=namespace.tags,
+                **{"dagster_type": dg.Any, **options},
             )(materialize)
         return key
 
 
-def tracker(context: dg.AssetExecutionContext, system: str) -> Tracker:
+def tracker(run: CutoffRun, altcg: RunContext, system: str) -> Tracker:
     """What writes a system's MLflow run, in this Dagster run."""
-    altcg: RunContext = context.resources.altcg
-    return Tracker(altcg.run(context, system), system, context.run.run_id, altcg.started)
+    return Tracker(run, system, altcg.launch.run_id, altcg.started)
 
 
 def preview(rows: list[dict[str, Any]]) -> dg.MetadataValue:
@@ -108,17 +112,19 @@ def preview(rows: list[dict[str, Any]]) -> dg.MetadataValue:
     return dg.MetadataValue.table([dg.TableRecord(row) for row in rounded], schema=schema)
 
 
-def _record_failure(context: dg.AssetExecutionContext, system: str | None, error: Exception) -> None:
-    altcg: RunContext = context.resources.altcg
+def _record_failure(altcg: RunContext, asset: dg.AssetKey, system: str | None, error: Exception) -> None:
     altcg.failure = altcg.failure or error
     if altcg.tables and not isinstance(error, TrackingError | RefusedError):
         for name in [system] if system else altcg.plan.systems:
             with suppress(Exception):  # A tracking server that is down, or a full disk, must not hide the fault.
-                tracker(context, name).record_failure(context.asset_key.to_user_string())
+                tracker(altcg.run(asset, name), altcg, name).record_failure(asset.to_user_string())
 
 
-def _output(outcome: AssetReport, experiment: str) -> dg.Output[Any]:
-    metadata, artifact = outcome.metadata | {"experiment": experiment}, outcome.artifact
+def _output(outcome: AssetReport, run: CutoffRun) -> dg.Output[Any]:
+    metadata, artifact = (
+        outcome.metadata | {"experiment": run.plan.experiment, "cutoff": str(run.cutoff)},
+        outcome.artifact,
+    )
     if artifact:
         metadata |= {"dagster/row_count" if n == "rows" else n: fact for n, fact in artifact.result.summary.items()}
         metadata |= {"path": dg.MetadataValue.path(artifact.folder), "seconds": round(artifact.seconds, 2)}

@@ -14,6 +14,7 @@ from altcg_core.stages.cutoff import is_reranked
 from altcg_core.store.atomic import digest
 from altcg_dagster.assets.factory import AssetFactory, AssetReport, tracker
 from altcg_dagster.assets.keys import LIVE_LISTS, system_key
+from altcg_dagster.resources import RunContext
 from altcg_dagster.tracking.registry import follow_live, register
 
 _AFTER_ALL_ELSE = -3
@@ -39,7 +40,7 @@ def add_live_lists(factory: AssetFactory, systems: Sequence[str]) -> None:
     )
 
 
-def _publication(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _publication(system: str, run: CutoffRun, _altcg: RunContext) -> AssetReport:
     """For lists that are not to go live, the checks only say what the gate would."""
     failures = run.gate_failures(system, DeploymentHistory.of(run.project.home))
     for name, reason in failures.items() if run.publishes and run.plan.force else ():
@@ -47,8 +48,8 @@ def _publication(system: str, run: CutoffRun, _context: dg.AssetExecutionContext
     return AssetReport(run.publication(system), failures=failures, is_blocking=run.publishes and not run.plan.force)
 
 
-def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport | None:
-    if failure := context.resources.altcg.failure:
+def _publish(run: CutoffRun, altcg: RunContext) -> AssetReport | None:
+    if failure := altcg.failure:
         raise dg.Failure(f"Nothing is published, because an earlier step failed: {failure}")
     if not run.publishes:
         run.tell(
@@ -58,8 +59,8 @@ def _publish(run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport |
 
     def track() -> None:
         for system in run.plan.systems:
-            register(run.project, system, run.publication(system), tracker(context, system).record()[0])
+            register(run.project, system, run.publication(system), tracker(run, altcg, system).record()[0])
 
     publications = run.publish(before_swap=track).publications
     follow_live(run.project)
-    return AssetReport(metadata=publications | {"cutoff": str(run.cutoff)}, version=digest(publications))
+    return AssetReport(metadata=publications, version=digest(publications))

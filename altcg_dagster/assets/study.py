@@ -9,6 +9,7 @@ from altcg_core.publishing.runs import CutoffRun
 from altcg_core.stages import report, study
 from altcg_dagster.assets.factory import AssetFactory, AssetReport
 from altcg_dagster.assets.keys import FINDINGS, REPORT, system_key
+from altcg_dagster.resources import RunContext
 
 
 def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
@@ -23,6 +24,6 @@ def add_study(factory: AssetFactory, systems: Sequence[str]) -> None:
     )
 
 
-def _report(run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _report(run: CutoffRun, _altcg: RunContext) -> AssetReport:
     written = run.findings and report_on(run.project, run.cutoff, run.plan.experiment)
     return AssetReport(written, metadata={"file": dg.MetadataValue.path(written.path / report.FILE)})

@@ -14,7 +14,7 @@ from altcg_core.store.atomic import digest
 from altcg_dagster.assets.factory import AssetFactory, AssetReport, preview, tracker
 from altcg_dagster.assets.keys import FINDINGS, TABLES, TRUTH, system_key
 from altcg_dagster.assets.sources import SourceAssets
-from altcg_dagster.resources import selected_assets
+from altcg_dagster.resources import RunContext
 from altcg_dagster.tables import Metrics, finished_metrics
 from altcg_dagster.tracking.metrics import HEADLINE
 
@@ -89,7 +89,7 @@ def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
     factory.add(key("mlflow_run"), about, tracked, partial(_mlflow_run, name), priority=TRACKING, kinds={"mlflow"})
 
 
-def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _history(system: str, run: CutoffRun, _altcg: RunContext) -> AssetReport:
     if not (folds := run.stages.history(system)):
         return AssetReport(metadata={"folds": 0, "note": "The models are carried over, so no fold is needed."})
     rows = [
@@ -105,12 +105,12 @@ def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) ->
     )
 
 
-def _lists(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _lists(system: str, run: CutoffRun, _altcg: RunContext) -> AssetReport:
     coverage = {"coverage": round(run.record(system).facts["coverage"], 4)}
     return AssetReport(run.stages.lists(system), metadata=coverage, failures=run.list_failures(system))
 
 
-def _evaluation(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) -> AssetReport:
+def _evaluation(system: str, run: CutoffRun, _altcg: RunContext) -> AssetReport:
     """The headline metrics are numbers, so Dagster plots each over the cutoffs."""
     judged = run.stages.metrics(system)
     run.record(system, metrics={stage: artifact.name for stage, artifact in judged.items()})
@@ -138,7 +138,7 @@ def _tell_cost_of_tail_share(system: str, run: CutoffRun, judged: dict[str, Arti
         run.tell(f"At {run.cutoff}, the share that {system} keeps for the long tail moves {', '.join(changes)}.")
 
 
-def _mlflow_run(system: str, run: CutoffRun, context: dg.AssetExecutionContext) -> AssetReport:
-    is_compared = FINDINGS in selected_assets(context) and system in context.resources.altcg.plan.systems
-    run_id, address = tracker(context, system).record(judged=True, findings=run.findings if is_compared else None)
+def _mlflow_run(system: str, run: CutoffRun, altcg: RunContext) -> AssetReport:
+    is_compared = FINDINGS in altcg.launch.selected and system in altcg.plan.systems
+    run_id, address = tracker(run, altcg, system).record(judged=True, findings=run.findings if is_compared else None)
     return AssetReport(metadata={"mlflow_run_id": run_id, "mlflow_run": dg.MetadataValue.url(address)})

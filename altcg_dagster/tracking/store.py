@@ -19,6 +19,12 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _OPENS_ON_ITS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
+_PATIENCE = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+"""MLflow's own defaults wait four minutes for a server that is down."""
 
 
 class TrackingError(AltcgError):
@@ -59,7 +65,11 @@ def tracking_store(project: Project, own: HomeDatabase | None = None) -> Iterato
     home, uri, name = project.home.folder, tracking_uri(project), project.settings.of(TrackingSettings).experiment
     own = own or HomeDatabase(project.home)
     try:
-        with locked(home / "mlflow.lock"), own.changing(_client) if uri == own.uri else nullcontext():
+        with (
+            locked(home / "mlflow.lock"),
+            _quiet_and_impatient(),
+            own.changing(_client) if uri == own.uri else nullcontext(),
+        ):
             found = (client := _client(uri)).get_experiment_by_name(name)
             if found and found.lifecycle_stage == "deleted":  # MLflow keeps its name taken.
                 client.restore_experiment(found.experiment_id)
@@ -92,11 +102,25 @@ def write_once(
         return result
 
 
+@contextmanager
+def _quiet_and_impatient() -> Iterator[None]:
+    """Sets MLflow up for altcg's calls alone, since the process may be a notebook's or another project's."""
+    logger, unset = logging.getLogger("mlflow"), _PATIENCE.keys() - os.environ.keys()
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)  # What fails is raised too.
+    os.environ.update({name: _PATIENCE[name] for name in unset})
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        for name in unset:
+            os.environ.pop(name, None)
+
+
 @cache
 def _client(uri: str) -> "MlflowClient":
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.CRITICAL)  # What fails is raised too.
     if uri.startswith(("postgresql", "mysql", "mssql")):
         from sqlalchemy import create_engine, exc, pool
 
