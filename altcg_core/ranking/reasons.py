@@ -11,13 +11,10 @@ from typing import Any
 import numpy as np
 
 from altcg_core.data import comparisons
-from altcg_core.data.catalog import PLACE_LEVELS
-from altcg_core.data.graph import Graph
-from altcg_core.data.schema import EventType
-from altcg_core.data.view import AsOfView
+from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.lists.candidates import Candidates
+from altcg_core.ranking.audiences import Behaviour
 from altcg_core.ranking.differences import DESCRIBED, ROOM_WORDS, Listing, counted, main_difference, money
-from altcg_core.sources.walk.covisits import plain_counts
 
 MOST_REASONS = 3
 _CLOSE_KM, _CLOSE_PRICE, _UNCOMMON = 5, 0.2, 0.3
@@ -41,18 +38,16 @@ class _Fact:
 
 
 class Reasons:
-    """Puts the pairs of one fold into words."""
+    """Puts the pairs of one catalog into words."""
 
-    def __init__(self, view: AsOfView) -> None:
-        self._view, self._catalog = view, view.catalog
-        shown = Graph.of(view.impressions.lists, view.impressions.rows, len(view.catalog))
-        self._users, self._shown = plain_counts(view.users), plain_counts(shown)
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
-    def of(self, pool: Candidates, pairs: np.ndarray) -> list[list[str]]:
+    def of(self, pool: Candidates, pairs: np.ndarray, behaviour: Behaviour) -> list[list[str]]:
         """For these pairs of one listing's pool: up to three facts, and last the main difference, after a "but"."""
         rows = np.concatenate([pool.references, pool.rows[pairs]])
         own, *others = self._listings(rows)
-        facts = [*self._behaviour(pool), *self._place(pool, own), *self._likeness(pool, own)]
+        facts = [*self._behaviour(behaviour), *self._place(pool, own), *self._likeness(pool, own)]
         km, said = comparisons.distance_km(self._catalog, pool), []
         for pair, other in zip(pairs.tolist(), others, strict=True):
             true = sorted((fact for fact in facts if fact.strength[pair] > 0), key=lambda fact: -fact.telling(pair))
@@ -72,30 +67,18 @@ class Reasons:
         stated = table.select([name for name in DESCRIBED if name in table.column_names]).take(rows).to_pylist()
         return [dict.fromkeys(DESCRIBED) | listing for listing in stated]
 
-    def _behaviour(self, pool: Candidates) -> Iterator[_Fact]:
-        view, shared, shown = self._view, self._users.at(pool), self._shown.at(pool)
-        who, did = ("guest", "reviewed") if view.events_are_reviews else ("traveller", "looked at")
-        booked = self._booked_after(int(pool.references[0]))[pool.rows]
+    def _behaviour(self, behaviour: Behaviour) -> Iterator[_Fact]:
+        shared, booked, shown, audience, train_days, are_reviews = behaviour
+        who, did = ("guest", "reviewed") if are_reviews else ("traveller", "looked at")
 
         def both(pair: int, _other: Listing) -> str:
             then = f", and {booked[pair]:,} then booked it" if booked[pair] else ""
             return f"{counted(shared[pair], who)} {did} both{then}"
 
-        yield _Fact(shared, both, _CIRCUMSTANCE if view.events_are_reviews else _BEHAVIOUR)
+        yield _Fact(shared, both, _CIRCUMSTANCE if are_reviews else _BEHAVIOUR)
         yield _Fact(shown, lambda pair, _: f"{counted(shown[pair], 'result list')} showed both")
-        audience, days = pool.at(view.audience), counted(np.ceil(view.window.train_days), "day")
+        days = counted(np.ceil(train_days), "day")
         yield _Fact(audience, lambda pair, _: f"{counted(audience[pair], who)} {did} it in {days}", _LAST_RESORT)
-
-    def _booked_after(self, reference: int) -> np.ndarray:
-        """For each listing, the users who booked it after they had looked at the reference."""
-        events = self._view.events
-        looks = np.flatnonzero((events.rows == reference) & (events.types <= EventType.CLICK))
-        first_look = np.full(int(events.users.max(initial=-1)) + 1, np.iinfo(np.int64).max)
-        np.minimum.at(first_look, events.users[looks], events.times[looks])
-        bookings = np.flatnonzero(events.types == EventType.BOOKING)
-        bookings = bookings[events.times[bookings] > first_look[events.users[bookings]]]
-        edges = np.unique(self._view.users.edge_of_event[bookings])
-        return np.bincount(self._view.users.rows[edges], minlength=len(self._catalog))
 
     def _place(self, pool: Candidates, own: Listing) -> Iterator[_Fact]:
         km = comparisons.distance_km(self._catalog, pool)

@@ -8,6 +8,7 @@ import numpy as np
 from altcg_core.config.project import Project
 from altcg_core.lists.candidates import Candidates, look_up
 from altcg_core.lists.fusion import merge
+from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.reasons import Reasons
 from altcg_core.stages.pools import batch_reader
@@ -56,7 +57,8 @@ class Explainer:
 
     def __init__(self, project: Project, lists: Artifact) -> None:
         graph, pool = lists.input("graph"), lists.input("pool") if "pool" in lists.inputs else lists
-        self._reasons, self._ranker = Reasons(load_view(graph.path)), None
+        view = load_view(graph.path)
+        self._reasons, self._audiences, self._ranker = Reasons(view.catalog), Audiences.of(view), None
         if "ranker" in lists.inputs:
             steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}
             self._ranker = ranker_of(project, lists.input("ranker"), graph, steps)
@@ -70,13 +72,14 @@ class Explainer:
         pool = merge([batch.pairs, shown], add=False)[0]
         added = self._contributions(PairBatch(pool, batch.sources), shown)
         ranks = {name: shown.locate_in(lists) + 1 for name, lists in batch.sources.items()}
+        behaviour = self._audiences.behaviour(int(pool.references[0]), pool.rows)
         return [
             Explanation(
                 dict(sorted(((name, int(r[place])) for name, r in ranks.items() if r[place]), key=lambda s: s[1])),
                 reasons,
                 {topic: float(values[place]) for topic, values in added.items()},
             )
-            for place, reasons in enumerate(self._reasons.of(pool, shown.locate_in(pool)))
+            for place, reasons in enumerate(self._reasons.of(pool, shown.locate_in(pool), behaviour))
         ]
 
     def _contributions(self, pool: PairBatch, shown: Candidates) -> dict[str, np.ndarray]:

@@ -1,14 +1,16 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.reasons import Reasons
-from tests.builders import KM, catalog_of, lists_of, view_of
+from tests.builders import KM, catalog_of, lists_of, random_view, view_of
 
 
 def reasons(view):
     pool = lists_of(dict.fromkeys(range(1, len(view.catalog)), 1))
-    return Reasons(view).of(pool, np.arange(len(pool.rows)))
+    return Reasons(view.catalog).of(pool, np.arange(len(pool.rows)), Audiences.of(view).behaviour(0, pool.rows))
 
 
 def test_reasons_are_facts_of_the_pair_and_end_with_the_main_difference():
@@ -31,3 +33,16 @@ def test_reasons_are_facts_of_the_pair_and_end_with_the_main_difference():
 def test_reviews_are_called_reviews_and_nothing_is_said_that_the_data_does_not_hold():
     view = replace(view_of(catalog_of("abcd"), [(1, "a"), (1, "b"), (2, "c")]), events_are_reviews=True)
     assert reasons(view) == [["1 guest reviewed both"], ["1 guest reviewed it in 30 days"], []]
+
+
+def test_the_counts_of_a_pair_are_those_of_the_log():
+    view = random_view(0, listings=30)
+    events, rows = pd.DataFrame(vars(view.events)), np.arange(30, dtype=np.int32)
+    for reference in range(0, 30, 7):
+        own = events[events.rows == reference]
+        theirs = events[events.users.isin(own.users)]
+        first_look = theirs.users.map(own[own.types <= 1].groupby("users").times.min())
+        after = theirs[(theirs.types == 4) & (theirs.times > first_look)]
+        found = Audiences.of(view).behaviour(reference, rows)
+        for counts, log in ((found.shared, theirs), (found.booked, after), (found.audience, events)):
+            assert counts.tolist() == log.groupby("rows").users.nunique().reindex(rows, fill_value=0).tolist()
