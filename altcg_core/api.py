@@ -21,7 +21,7 @@ from altcg_core.publishing.browse import FinishedLists
 from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.records import ListsRecord, records_of
-from altcg_core.serving.queries import Filters, NewListing, Query
+from altcg_core.serving.queries import Filters, NewListing, Query, Session
 from altcg_core.serving.service import Reply, Service
 from altcg_core.store.home import DEFAULT_HOME
 
@@ -71,19 +71,26 @@ class Results:
         tables = self._finished(system, cutoff, experiment).tables(k)
         return pa.concat_tables([COLUMNS.empty_table(), *tables]).to_pandas()
 
-    def served(self, listing: str | dict[str, Any], **parameters: Any) -> pd.DataFrame:
-        """What `altcg serve` would answer now, for an id or a new listing. The rest of the reply is in `attrs`."""
-        self._service.watcher.refresh()
+    def served(self, listing: str | dict[str, Any] | None = None, **parameters: Any) -> pd.DataFrame:
+        """What `altcg serve` would answer now, for an id, a new listing or else a session. Nothing is logged.
+
+        The rest of the reply is in `attrs`.
+        """
+        service, kind = self._service, Session if listing is None else Filters if isinstance(listing, dict) else Query
+        service.watcher.refresh()
         try:
-            if isinstance(listing, dict):
-                return _served(
-                    self._service.for_new_listing(NewListing(**listing), Filters(details=True, **parameters))
-                )
-            query = Query(details=True, **parameters)
+            query: Any = kind(details=True, **parameters)
+            posted = NewListing(**listing) if isinstance(listing, dict) else None
         except ValidationError as error:
             raise AltcgError(str(error)) from None
-        live = self._service.watcher.of(query.system)
-        return _served(self._service.finish(live, live.choose(str(listing), query), query))
+        if not service.watcher.live:
+            raise AltcgError(next(iter(service.watcher.problems.values())))
+        live = service.watcher.of(query.system)
+        if posted is not None:
+            return _served(service.for_new_listing(live, posted, query))
+        return _served(
+            service.for_session(live, query) if listing is None else service.alternatives(live, str(listing), query)
+        )
 
     def metrics(self) -> pd.DataFrame:
         """A row for each experiment, system, cutoff, stage, truth and metric. The stage `lists` is the last one."""

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from altcg_core.ab_tests.design import AbTest, Arm
 from altcg_core.config.settings import SECTIONS, General
 from altcg_core.config.sinks import SinkSettings
 from altcg_core.config.systems import System
@@ -28,6 +29,7 @@ _CONFIG_INTRODUCTION = """\
 _LONGEST_DEFAULT = 80
 _NAMED: dict[str, type[Section]] = {"systems.NAME": System, "rankers.NAME": Recipe, "sinks.NAME": SinkSettings}
 _TABLES = _NAMED | SECTIONS | {"evaluation.studies.NAME": Study}
+_TABLES |= {"serving.ab_tests.NAME": AbTest, "serving.ab_tests.NAME.arms.NAME": Arm}
 
 
 def reference() -> str:

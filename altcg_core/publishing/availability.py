@@ -30,6 +30,8 @@ class Availability(NamedTuple):
 
     listed: np.ndarray
     """Whether the newest catalog still holds it."""
+    calendar_span: np.ndarray
+    """The first and the last night of the calendar. Empty if there is none."""
     active: np.ndarray
     offsets: np.ndarray
     closed: np.ndarray
@@ -42,7 +44,7 @@ class Availability(NamedTuple):
     def unrestricted(cls, listings: int) -> "Availability":
         everyone, offsets, runs = np.ones(listings, bool), np.zeros(listings + 1, np.int64), np.empty((0, 2), np.int32)
         unstated = np.full((listings, len(TERMS)), np.nan, np.float32)
-        return cls(everyone, everyone, offsets, runs, unstated, offsets, runs, unstated[:0])
+        return cls(everyone, np.empty(0, np.int32), everyone, offsets, runs, unstated, offsets, runs, unstated[:0])
 
     def without(self, rows: np.ndarray) -> "Availability":
         """With these listings closed for good. A row of -1 is passed over."""
@@ -71,7 +73,13 @@ def read_availability(tables: Path, catalog: Catalog, rules: Rules) -> Availabil
     states_terms = pc.field(TERMS[0]).is_valid() | pc.field(TERMS[1]).is_valid() | pc.field(TERMS[2]).is_valid()
     offsets, closed, _ = _runs(calendar, ~is_open, [], catalog)
     terms = _runs(calendar, is_open & states_terms, TERMS, catalog)
-    return Availability(listed, active, offsets, closed, _matrix(listings, TERMS), *terms)
+    return Availability(listed, _span(calendar), active, offsets, closed, _matrix(listings, TERMS), *terms)
+
+
+def _span(calendar: ds.Dataset) -> np.ndarray:
+    days = (batch["date"].cast(pa.int32()).to_numpy() for batch in filter(len, calendar.to_batches(["date"])))
+    ends = [end for own in days for end in (own.min(), own.max())]
+    return np.array([min(ends), max(ends)] if ends else [], np.int32)
 
 
 def _runs(

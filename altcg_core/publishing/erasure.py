@@ -13,6 +13,7 @@ from altcg_core.data.impressions import Impressions
 from altcg_core.publishing.mapped import file_of
 from altcg_core.publishing.publication import KIND as PUBLICATION
 from altcg_core.publishing.publication import Publication
+from altcg_core.ranking.audiences import Audiences
 from altcg_core.reranking.journeys import Journeys
 from altcg_core.reranking.keys import keys_of
 from altcg_core.stages.lineage import HAS_USER_VECTORS, is_model
@@ -28,8 +29,10 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
     for artifact in artifacts:
         if artifact.kind == "events" and not log.has_events_of(artifact):
             erased[artifact.name] = list(artifact.checksums)
-        elif artifact.kind == PUBLICATION and not log.has_journeys_of(artifact):
-            erased[artifact.name] = [file_of(artifact.folder, Journeys, field).name for field in Journeys._fields]
+        elif artifact.kind == PUBLICATION and not log.has_travellers_of(artifact):
+            erased[artifact.name] = [
+                file_of(artifact.folder, kind, field).name for kind in (Journeys, Audiences) for field in kind._fields
+            ]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:
             sums_up = (
@@ -61,12 +64,13 @@ class _Log:
             return False
         return all(self._holds(table, listings[log.rows] ^ log.times, by_user=False) for table, log in logs.items())
 
-    def has_journeys_of(self, publication: Artifact) -> bool:
-        if not publication.result.summary["reranks"]:
-            return True
+    def has_travellers_of(self, publication: Artifact) -> bool:
+        """Its audiences come from its fold's window, and its journeys name their users."""
         try:
-            published = Publication(publication)
+            published, window = Publication(publication), publication.input("lists").input("graph").input("events")
         except UnreadableError:
+            return False
+        if len(published.audiences.travellers) + len(published.audiences.lists) and not self.has_events_of(window):
             return False
         journeys, listings = published.journeys, keys_of(published.catalog.ids)
         travellers = np.repeat(journeys.keys, np.diff(journeys.offsets))

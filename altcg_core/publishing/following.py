@@ -2,9 +2,8 @@
 
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -16,10 +15,12 @@ from altcg_core.data.reading import InputSettings
 from altcg_core.data.reading.watched import read_watched, watched_stamp
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.availability import Availability, read_availability
+from altcg_core.publishing.mapped import map_arrays_in_one, save_arrays_in_one
 from altcg_core.publishing.records import Declaration
 from altcg_core.rules.hard import Rules
 from altcg_core.store.atomic import replacing
 from altcg_core.store.home import Home
+from altcg_core.store.locks import locked
 
 _LONG_READ_SECONDS, _PAUSE_FACTOR = 2, 10
 
@@ -28,7 +29,7 @@ class CatalogFollower:
     """The listings and calendar where a declaration says they lie.
 
     The last good reading for each set of lists is kept in the home. So every process gives the same answer while
-    the files are faulty, and none reads them again until they change.
+    the files are faulty, and when they change, one reads them and the others map the result.
     """
 
     def __init__(self, project: Project, declaration: Declaration) -> None:
@@ -37,7 +38,8 @@ class CatalogFollower:
             Path(folder).absolute() if folder else None,
             InputSettings(**declaration.settings.get("input", {})),
         )
-        self._has_source = bool(folder or self.input.locates_catalog)  # Lists made from tables in memory have none.
+        # Lists made from tables in memory have none.
+        self._has_source = project.settings.of(ServingSettings).follow and bool(folder or self.input.locates_catalog)
         self._home, self._limits = project.home, project.settings.of(PublishingSettings)
         self._tables: tuple[str, tempfile.TemporaryDirectory[str]] | None = None
         self._failure: tuple[str, float, Exception] | None = None
@@ -48,28 +50,36 @@ class CatalogFollower:
 
     def last_good(self, lists: str, as_built: Availability) -> tuple[str | None, Availability]:
         """The last reading that was accepted for these lists, and the files' stamp then."""
-        with (
-            suppress(OSError, BadZipFile, EOFError, KeyError),
-            np.load(kept_readings(self._home) / f"{lists}.npz") as kept,
-        ):
-            return str(kept["stamp"]), Availability(*(kept[name] for name in Availability._fields))
+        with suppress(OSError, ValueError):
+            stamp, *arrays = map_arrays_in_one(self._kept(lists))
+            return str(stamp[0]), Availability(*arrays)
         return None, as_built
 
     def current(self, lists: str, catalog: Catalog, rules: Rules, as_built: Availability) -> Availability:
         """What the files say now of the catalog of these lists. It refuses files that lack too much of it."""
-        stamp, (known, availability) = self.stamp(), self.last_good(lists, as_built)
-        if stamp == known or not self._has_source:
-            return availability
-        found = read_availability(self._read(stamp), catalog, rules)
-        if self._limits.loses_too_many(was := as_built.listed.sum(), left := (found.listed & as_built.listed).sum()):
-            raise AltcgError(
-                f"The catalog lacks {was - left:,} of the {was:,} listings that it had when the lists were built, so "
-                "it is taken to be cut short (publishing.max_shrinkage). If it is whole, run `altcg refresh --force`."
-            )
-        kept, may_be_read_only_or_full = kept_readings(self._home) / f"{lists}.npz", suppress(OSError, AltcgError)
-        with may_be_read_only_or_full, replacing(kept) as file, file.open("wb") as output:
-            np.savez(output, stamp=stamp, **found._asdict())
-        return found
+        with ExitStack() as turn:
+            with suppress(OSError):  # The home may be read-only.
+                kept_readings(self._home).mkdir(parents=True, exist_ok=True)
+                turn.enter_context(locked(kept_readings(self._home) / ".reading.lock"))
+            stamp, (known, availability) = self.stamp(), self.last_good(lists, as_built)
+            if stamp == known or not self._has_source:
+                return availability
+            found = read_availability(self._read(stamp), catalog, rules)
+            was, left = as_built.listed.sum(), (found.listed & as_built.listed).sum()
+            if self._limits.loses_too_many(was, left):
+                raise AltcgError(
+                    f"The catalog lacks {was - left:,} of the {was:,} listings that it had when the lists were built, "
+                    "so it is taken to be cut short (publishing.max_shrinkage). If it is whole, run "
+                    "`altcg refresh --force`."
+                )
+            with suppress(OSError, AltcgError):  # Or it may be full.
+                with replacing(self._kept(lists)) as file:
+                    save_arrays_in_one(file, [np.array([stamp]), *found])
+                return self.last_good(lists, found)[1]
+            return found
+
+    def _kept(self, lists: str) -> Path:
+        return kept_readings(self._home) / f"{lists}.arrays"
 
     def close(self) -> None:
         if self._tables:

@@ -50,7 +50,11 @@ class IdIndex:
             at += 1
         return -1
 
+    def split(self, values: Iterable[str]) -> list[str]:
+        """The ids in these values. Each is an id, or else several joined by commas."""
+        parts = (value.split(",") if "," in value and self.row_of(value) < 0 else [value] for value in values)
+        return [one for part in parts for one in map(str.strip, part) if one]
+
     def rows_of(self, values: Iterable[str]) -> np.ndarray:
-        """Each value is an id, or else several joined by commas. Unknown ids are passed over."""
-        ids = [one for value in values for one in (value.split(",") if self.row_of(value) < 0 else [value])]
-        return np.array([row for one in ids if (row := self.row_of(one.strip())) >= 0], np.int32)
+        """The rows of the ids in these values. Unknown ids are passed over."""
+        return np.array([row for one in self.split(values) if (row := self.row_of(one)) >= 0], np.int32)

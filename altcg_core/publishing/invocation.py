@@ -55,9 +55,9 @@ class Invocation:
     def changed(self, overrides: SettingsDict) -> "Invocation":
         return replace(self, overrides=merged(self.overrides, overrides))
 
-    def project(self) -> Project:
+    def project(self, undone_too: bool = False) -> Project:
         """The deployment's settings, with the config file's edits and then the command's own."""
-        return Project(self.home, Settings(self._in_force(self.declared(DeploymentHistory.of(self.home)))))
+        return Project(self.home, Settings(self._in_force(self.declared(DeploymentHistory.of(self.home), undone_too))))
 
     def blocked(self, history: DeploymentHistory, system: str) -> frozenset[str]:
         """The listings that must not be shown now. A block needs no run, and no override lifts one."""

@@ -1,13 +1,19 @@
 """Groups of arrays as NumPy files that are memory-mapped, so that opening one costs nothing."""
 
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import xxhash
 
 from altcg_core.reranking.journeys import Journeys
 
 Group = TypeVar("Group", bound=NamedTuple)
+_ALIGNMENT = 64
 
 
 def file_of(folder: Path, kind: type, field: str) -> Path:
@@ -32,6 +38,31 @@ def map_group(folder: Path, kind: type[Group], read_only: bool = False, absent: 
 
     make: Any = kind
     return make(*map(mapped, kind._fields))
+
+
+def save_arrays_in_one(file: Path, arrays: Iterable[np.ndarray]) -> None:
+    """NumPy's format for each, end to end, and then a checksum. So one rename can replace them all."""
+    with file.open("w+b") as output:
+        for values in arrays:
+            np.lib.format.write_array(output, np.ascontiguousarray(values), (1, 0), allow_pickle=False)
+            output.write(bytes(-output.tell() % _ALIGNMENT))
+        output.seek(0)
+        output.write(hashlib.file_digest(output, xxhash.xxh3_64).digest())  # type: ignore[arg-type]
+
+
+def map_arrays_in_one(file: Path) -> Iterator[np.ndarray]:
+    """Maps what `save_arrays_in_one` wrote. A damaged file raises `ValueError`."""
+    with file.open("rb") as stored:
+        whole, checksum = np.split(np.asarray(np.memmap(stored, np.uint8, "c")), [-8])
+        if xxhash.xxh3_64_digest(whole.data) != checksum.tobytes():
+            raise ValueError(f"{file} is damaged.")
+        stored.seek(0)
+        while stored.tell() < len(whole):
+            np.lib.format.read_magic(stored)
+            shape, _, kind = np.lib.format.read_array_header_1_0(stored)
+            size = prod(shape) * kind.itemsize
+            yield whole[stored.tell() : stored.tell() + size].view(kind).reshape(shape)
+            stored.seek(size + -size % _ALIGNMENT, os.SEEK_CUR)
 
 
 def map_journeys(folder: Path) -> Journeys:

@@ -92,7 +92,7 @@ def _leftovers(project: Project, kept: Retention, caches: Collection[str]) -> It
     home, long_ago = project.home, time.time() - _LONGEST_WRITE_SECONDS
     stray = [file for file in home.folder.rglob(ANY_UNFINISHED) if file.is_file() and file.stat().st_mtime < long_ago]
     demos = sorted(file.parent for file in demo_folder(home).glob("????-??-??-seed-*/simulated.json"))[:-1]
-    readings = kept_readings(home).glob(f"*-{_HASH}.npz")
+    readings = kept_readings(home).glob(f"*-{_HASH}.arrays")
     found = {
         "unfinished work": [
             *abandoned_scratch(home.store.folder),

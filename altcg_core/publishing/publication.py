@@ -20,6 +20,7 @@ from altcg_core.lists.sparse import offsets_of
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
+from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.slate import Slate, arrange, vary
 from altcg_core.ranking.tail import in_tail, reserve
@@ -68,12 +69,13 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
         save_group(folder, Ids.of(catalog.ids))
         save_group(folder, read_availability(tables.path, catalog, rules))
         _write_catalog(folder / _CATALOG, catalog)
+        save_group(folder, Audiences.of(view))
+        journeys = journeys_between(tables.path, catalog, view.window.start, view.window.cutoff)
+        save_group(folder, journeys._replace(stays=journeys.stays[:0]))
         if model:
             for name in (WEIGHTS_FILE, ABOUT_FILE):
                 shutil.copyfile(model.path / name, folder / name)
             save_group(folder, profiles_of(view, RerankerNetwork.load(folder).vocabulary)[0])
-            journeys = journeys_between(tables.path, catalog, view.window.start, view.window.cutoff)
-            save_group(folder, journeys._replace(stays=journeys.stays[:0]))
         summary = {"rows": int(offsets[-1]), "listings": len(catalog), "cutoff": view.window.cutoff}
         summary |= {"sources": lists.result.summary["sources"], "reranks": model is not None}
         return BuildResult(summary)
@@ -102,9 +104,12 @@ class Publication:
         # A publication of format 1 has no terms of stays.
         self.availability = map_group(folder, Availability, absent=Availability.unrestricted(summary["listings"]))
         self.catalog = Catalog(pa.ipc.open_file(pa.memory_map(str(folder / _CATALOG))).read_all())
+        # `altcg prune` erases these two once they hold somebody who has left the input.
+        self.audiences = map_group(folder, Audiences, absent=Audiences.of_nobody(summary["listings"]))
+        self.journeys = map_journeys(folder)
         self.network = RerankerNetwork.load(folder) if summary["reranks"] else None
         if self.network:
-            self.profiles, self.journeys = map_group(folder, Profiles), map_journeys(folder)
+            self.profiles = map_group(folder, Profiles)
 
     @property
     def has_order_rules(self) -> bool:

@@ -56,6 +56,11 @@ class ServedSystem:
     availability: Availability
     input: InputSettings
     """How the catalog is read, and so a new listing too."""
+    version: str = ""
+    """Any process that serves the same publication, catalog files and blocks has the same one."""
+
+    def reranks(self, query: Query) -> bool:
+        return query.is_personal and bool(self.publication.network)
 
     def choose(self, listing_id: str, query: Query) -> Choice:
         published = self.publication
@@ -88,7 +93,7 @@ class ServedSystem:
 
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
         """The places of the first `most` of these rows that pass the live filters."""
-        known = *self.availability[1:], self.publication.listings.sleeps
+        known = *self.availability[2:], self.publication.listings.sleeps
         asked = self._rows_of(filters.exclude), filters.guests or 0, *filters.stay, filters.max_total_price or np.inf
         return passing(rows, *known, *asked, most)
 

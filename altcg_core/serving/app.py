@@ -1,114 +1,154 @@
 """The HTTP routes."""
 
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import parse_qs
 
 from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import ValidationError
-from pydantic_core import to_json
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from altcg_core.errors import AltcgError
 from altcg_core.serving import replies
 from altcg_core.serving.answers import NotFoundError, UnavailableError
-from altcg_core.serving.guard import Guard
-from altcg_core.serving.pages import add_pages
-from altcg_core.serving.queries import MAX_BODY_BYTES, Filters, NewListing, Query, RequestParams, Search
-from altcg_core.serving.service import Reply, Service, plain_reply
+from altcg_core.serving.calls import Route
+from altcg_core.serving.guard import Guard, is_allowed
+from altcg_core.serving.pages import add_explorer
+from altcg_core.serving.queries import MAX_BODY_BYTES, Batch, Filters, NewListing, Query, RequestParams, Search, Session
+from altcg_core.serving.reference import BODY_REFUSALS, LISTING_ID, documented, with_examples
+from altcg_core.serving.service import Service
+from altcg_core.serving.worker import Worker
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
-_LISTS = ("viewed", "exclude")
+_LISTS = ("viewed", "exclude", "references")
 _STATUSES: dict[type, int] = {NotFoundError: 404, UnavailableError: 503}
-_REFUSALS: dict[int | str, dict[str, Any]] = {
-    401: {"model": replies.Refusal, "description": "The service has a token, and the request lacks it."},
-    404: {"model": replies.Refusal, "description": "No such listing or system is published."},
-    414: {"model": replies.Refusal, "description": "The query is too long."},
-    422: {"model": replies.Refusal, "description": "A value is malformed, or past its limit."},
-    503: {"model": replies.Refusal, "description": "The system's publication is damaged."},
-}
-_BODY_REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"model": replies.Refusal, "description": "The body cannot be decoded."},
-    413: {"description": f"The body is over {MAX_BODY_BYTES:,} bytes."},
-}
+_JSON, _BEFORE_ID, _AFTER_ID = "application/json", "/listings/", "/alternatives"
 
 
-def create_app(service: Service, token: str | None = None, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI:
+def create_app(served: Service | Worker, token: str | None = None, hosts: Sequence[str] = LOOPBACK_NAMES) -> FastAPI:
     """With no token it answers only under these host names, so that no web page can reach it by renaming one."""
-
-    @asynccontextmanager
-    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        with service.watcher.watching():
-            yield
-
-    app = FastAPI(
+    worker = served if isinstance(served, Worker) else Worker(served)
+    app = FastAPIOffline(
         title="altcg",
-        description="Alternatives to a listing. Where the service has a token, send `Authorization: Bearer TOKEN`.",
+        description="Alternatives to a listing. To browse them, open [the explorer](./).",
         version=version("altcg"),
-        lifespan=lifespan,
-        docs_url=None,  # Those pages load scripts from other sites.
+        lifespan=lambda _app: worker.running(),
         redoc_url=None,
+        static_url="/static/docs",
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},  # Spans hold queries.
         exception_handlers=dict.fromkeys((AltcgError, RequestValidationError), _refuse),
     )
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(_Freshness(service))
-    lists = Counter("altcg_lists", "Lists answered, by what ordered them.", ["order"], registry=registry)
-    answered = {order: lists.labels(order) for order in ("stored", "reranker", "lookalike")}
-    app.add_middleware(Guard, token=token, registry=registry)
+    _add_list_routes(app, worker)
+    _add_operations(app, worker, token)
+    add_explorer(app)
+    app.add_middleware(Guard, token=token, metrics=worker.metrics)
     if not token:
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
 
-    listing_id = {"name": "listing_id", "in": "path", "required": True, "schema": {"type": "string"}}
+    def document() -> dict[str, Any]:
+        live = worker.service.watcher.live.get(worker.service.watcher.default)
+        return with_examples(FastAPI.openapi(app), live.publication if live else None, needs_token=bool(token))
 
-    @app.get("/listings/{listing_id:path}/alternatives", **_documented(Query, replies.Alternatives, [listing_id]))
-    async def alternatives(request: Request) -> Response:
-        """A published listing's alternatives. With a user, viewed listings or dates, the re-ranker orders them."""
-        query: Query = _parse(Query, request.scope["query_string"])
-        live = service.watcher.of(query.system)
-        choice = live.choose(request.path_params["listing_id"], query)
-        answered[choice.order].inc()
-        if choice.is_drained or query.details or query.explain:
-            return _json(await run_in_threadpool(service.finish, live, choice, query))
-        return _json(plain_reply(live.publication, choice))
+    app.openapi = document  # type: ignore[method-assign]
+    return app
 
-    posting: dict[str, Any] = _documented(Filters, replies.Alternatives) | {"responses": _REFUSALS | _BODY_REFUSALS}
 
-    @app.post("/alternatives", max_body_size=MAX_BODY_BYTES, **posting)
-    def new_listing(listing: NewListing, request: Request) -> Response:  # type: ignore[valid-type]
-        """Alternatives to a listing that is not published yet, from its metadata alone."""
-        reply = service.for_new_listing(listing, _parse(Filters, request.scope["query_string"]))
-        answered["lookalike"].inc()
-        return _json(reply)
+def _add_list_routes(app: FastAPI, worker: Worker) -> None:
+    async def respond(route: Route, kind: type[RequestParams], request: Request, subject: Any = None) -> Response:
+        query = _parse(kind, request.scope["query_string"])
+        return Response(await worker.answer(route, query, subject), media_type=_JSON)
 
-    @app.get("/listings", **_documented(Search, replies.SearchResults))
-    def search(request: Request) -> Response:
+    about = documented(Query, replies.Alternatives, [LISTING_ID])
+
+    @app.get(_BEFORE_ID + "{listing_id:path}" + _AFTER_ID, tags=["Lists"], **about)
+    async def alternatives_to_a_listing(request: Request) -> Response:
+        """For a listing's page. With a user, viewed listings or dates, the final re-ranker orders them."""
+        return await respond("listing", Query, request, request.path_params["listing_id"])
+
+    app.add_middleware(_Shortcut, worker=worker, route=app.routes[-1])
+
+    @app.get("/alternatives", tags=["Lists"], **documented(Session, replies.Alternatives))
+    async def alternatives_for_a_session(request: Request) -> Response:
+        """For any other page: alternatives to the homes that a traveller has viewed, or a known user last looked at."""
+        return await respond("session", Session, request)
+
+    @app.get("/alternatives/batch", tags=["Lists"], **documented(Batch, replies.ManyAlternatives))
+    async def alternatives_to_many_listings(request: Request) -> Response:
+        """A list for each reference, all from one publication."""
+        return await respond("batch", Batch, request)
+
+    about = documented(Filters, replies.Alternatives) | {"responses": BODY_REFUSALS}
+
+    @app.post("/alternatives", tags=["Lists"], max_body_size=MAX_BODY_BYTES, **about)
+    async def alternatives_to_a_new_listing(listing: NewListing, request: Request) -> Response:  # type: ignore[valid-type]
+        """For a listing that is not published yet, from its metadata alone. It needs coordinates or a place."""
+        return await respond("new listing", Filters, request, listing)
+
+    @app.get("/listings", tags=["Listings"], **documented(Search, replies.SearchResults))
+    async def search(request: Request) -> Response:
         """Find published listings."""
-        return _json(service.search(_parse(Search, request.scope["query_string"])))
+        return await respond("search", Search, request)
 
-    @app.get("/health", response_model=replies.Health)
-    async def health() -> Reply:
-        """What is being served. It needs no token."""
-        return service.health()
 
-    @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def _add_operations(app: FastAPI, worker: Worker, token: str | None) -> None:
+    probe: dict[str, Any] = {"tags": ["Operations"], "response_model": replies.Probe}
+
+    @app.get("/live", **probe)
+    async def liveness() -> Response:
+        """Whether the process answers at all. Restart it if not. It needs no token."""
+        return JSONResponse({"status": "ok"})
+
+    @app.get("/ready", responses={503: {"model": replies.Probe}}, **probe)
+    async def readiness() -> Response:
+        """Whether to send it traffic: its lists are open, and every kind of call is warmed up. It needs no token."""
+        reason = worker.why_not_ready()
+        return (
+            JSONResponse({"status": "not ready", "detail": reason}, 503) if reason else JSONResponse({"status": "ok"})
+        )
+
+    @app.get("/health", tags=["Operations"], response_model=replies.Health, responses={503: {"model": replies.Health}})
+    async def health(request: Request) -> Response:
+        """What is being served, and what is wrong. Without the token, it leaves out the problems' causes."""
+        state = await worker.health()
+        if not is_allowed(request.scope, token):  # They quote paths and values.
+            state["problems"] = dict.fromkeys(state["problems"], "Send the token to see the cause.")
+        return JSONResponse(state, 503 if state["status"] == "waiting" else 200)
+
+    @app.get("/metrics", tags=["Operations"], response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     def metrics() -> Response:
         """Request times, counts and freshness, for Prometheus."""
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(worker.metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
-    add_pages(app)
-    return app
+
+class _Shortcut:
+    """Answers the busiest route ahead of FastAPI's routing, which costs more than a lookup does."""
+
+    def __init__(self, app: ASGIApp, worker: Worker, route: BaseRoute) -> None:
+        self._app, self._worker, self._route = app, worker, route
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"] if scope.get("method") == "GET" else ""
+        listing_id = path[len(_BEFORE_ID) : -len(_AFTER_ID)]
+        if not (listing_id and path.startswith(_BEFORE_ID) and path.endswith(_AFTER_ID)):
+            return await self._app(scope, receive, send)
+        scope["route"] = self._route
+        try:
+            body = await self._worker.answer("listing", _parse(Query, scope["query_string"]), listing_id)
+        except (AltcgError, RequestValidationError) as error:
+            return await (await _refuse(None, error))(scope, receive, send)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
 
 @lru_cache(maxsize=256)  # A carousel sends the same few queries for every listing.
@@ -121,35 +161,10 @@ def _parse(kind: type[RequestParams], query: bytes) -> Any:
         raise RequestValidationError(error.errors()) from None
 
 
-def _documented(query: type[RequestParams], reply: type, more: Sequence[Reply] = ()) -> dict[str, Any]:
-    parameters = [
-        {"name": name, "in": "query", "description": schema["description"], "schema": schema}
-        for name, schema in query.model_json_schema()["properties"].items()
-    ]
-    return {"response_model": reply, "responses": _REFUSALS, "openapi_extra": {"parameters": [*more, *parameters]}}
-
-
-def _json(reply: Reply) -> Response:
-    return Response(to_json(reply, inf_nan_mode="null"), media_type="application/json")
-
-
-async def _refuse(_request: Request, error: Exception) -> Response:
-    detail = str(error)
+async def _refuse(_request: Request | None, error: Exception) -> Response:
+    detail, status = str(error), _STATUSES.get(type(error), 422)
     if isinstance(error, RequestValidationError):
         fault = error.errors()[0]
         name = next((part for part in fault["loc"] if part != "body" and isinstance(part, str)), None)
         detail = (f"`{name[:100]}`: " if name else "") + fault["msg"].removeprefix("Value error, ") + "."
-    return Response(json.dumps({"detail": detail}), _STATUSES.get(type(error), 422), media_type="application/json")
-
-
-class _Freshness(Collector):
-    def __init__(self, service: Service) -> None:
-        self._watcher = service.watcher
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        ages = GaugeMetricFamily("altcg_cutoff_age_seconds", "Time since each live cutoff.", labels=["system"])
-        for system, live in self._watcher.live.items():
-            ages.add_metric([system], datetime.now(UTC).timestamp() - live.publication.midnight / 1e6)
-        yield ages
-        about = "Systems whose newest publication or files could not be read."
-        yield GaugeMetricFamily("altcg_refresh_problems", about, len(self._watcher.problems))
+    return Response(json.dumps({"detail": detail}), status, {"Retry-After": "1"} if status == 503 else None, _JSON)

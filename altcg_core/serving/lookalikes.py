@@ -1,120 +1,139 @@
-"""Lists from metadata alone, by the pipeline's own reader, rules and `lookalike` source.
+"""Lists from metadata alone, by the pipeline's own rules and `lookalike` source.
 
 They answer for a listing that is not published yet, and refill a list that live filters have drained.
 """
 
-import tempfile
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from pydantic import BaseModel
 
 from altcg_core.components import FoldContext
-from altcg_core.data.catalog import PLACE_LEVELS, Catalog, row_order
+from altcg_core.data.catalog import Catalog, row_order
 from altcg_core.data.events import Events
-from altcg_core.data.reading import InputSettings, read_input
-from altcg_core.data.reading.columns import COLUMNS
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.geo import chord
-from altcg_core.publishing.publication import plain_rows
+from altcg_core.publishing.publication import Publication, plain_rows
 from altcg_core.rules.fit import FIT_COLUMNS, misfits
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.queries import Filters
+from altcg_core.serving.surroundings import PLACE_COLUMNS, Surroundings
 from altcg_core.sources.lookalike import NEARBY, Lookalike
 
-_MOST_CONSIDERED = 4 * NEARBY  # The source looks at the nearest that pass the rules, so some may fail them.
+# The source looks at the nearest that pass the rules, so some may fail them.
+_FIRST_CONSIDERED, _MOST_CONSIDERED = NEARBY * 5 // 4, 4 * NEARBY
 _MOST_SIFTED = 50 * NEARBY  # In a city of flats, the nearest villas lie beyond many that do not fit.
-_READING_HABITS = {"date_order", "decimal_mark", "rating_scale", "amenity_separator"}
 _NO_EVENTS = Events(*(np.empty(0, kind) for kind in ("i4", "i4", "i4", "i8", "i1", "f4", "f4")))
+_INDEXES: WeakKeyDictionary[Publication, Surroundings] = WeakKeyDictionary()
 
 
-def read_listing(listing: BaseModel, settings: InputSettings) -> pa.Table:
-    """One row in the stored schema. A bad value gets the message that it would get in a file."""
-    named = listing.model_copy(update={"listing_id": "new listing"} if vars(listing)["listing_id"] is None else {})
-    habits = InputSettings(layout="altcg", **settings.model_dump(include=_READING_HABITS))
-    with tempfile.TemporaryDirectory() as scratch:
-        file, out = Path(scratch) / "listings.jsonl", Path(scratch) / "read"
-        file.write_text(named.model_dump_json(include=set(COLUMNS["listings"]), exclude_none=True), "utf-8")
-        out.mkdir()
-        try:
-            read_input(file.parent, habits, out, threads=1)
-        except AltcgError as error:
-            raise AltcgError(str(error).replace(str(file), "The listing")) from None
-        return pq.read_table(out / "listings.parquet").drop_columns(["description", "snapshot_date"])
+def placed(published: Publication, listing: pa.Table) -> pa.Table:
+    """A new listing without coordinates gets the larger areas that the catalog has its place in."""
+    if listing["latitude"][0].is_valid:
+        return listing
+    index = _index_of(published)
+    names = index.completed(listing.select(PLACE_COLUMNS).to_pylist()[0])
+    if index.has_positions and not (names["market"] or names["city"] or names["neighborhood"]):
+        raise AltcgError("Say where the listing is: give latitude and longitude, or a city, neighborhood or market.")
+    for name, text in names.items():
+        listing = listing.set_column(listing.schema.get_field_index(name), name, pa.array([text], pa.string()))
+    return listing
 
 
 def for_new_listing(live: ServedSystem, listing: pa.Table, filters: Filters) -> Choice:
     """If its id is published already, it is taken for an edit of that listing."""
     own = live.publication.ids.row_of(listing["listing_id"][0].as_py())
-    lists = _lookalikes(live, listing, filters, np.array([own]))
-    return _choice(live, lists, None, filters.k)._replace(reference=-1)
+    best = live.publication.with_order_rules(_lookalikes(live, listing, filters, np.array([own])), None).head(filters.k)
+    return Choice(-1, best.rows, best.scores, best.tags, "lookalike", False)
+
+
+def why_nothing_is_near(published: Publication, listing: pa.Table) -> str | None:
+    """The reason, if it is the place of a new listing that leaves it with no alternatives."""
+    index, own, radius = _index_of(published), Catalog(listing), published.rules.radius_km
+    if not index.has_positions:
+        return None
+    if own.located[0]:
+        row, km = index.closest(own.points[0])
+        city = published.catalog.table["city"][row].as_py()
+        nearest = f"The nearest is {km:,.0f} km away{f', in {city}' if city else ''}."
+        return f"No published listing lies within {radius:g} km of this one. {nearest}" if km > radius else None
+    names = listing.select(PLACE_COLUMNS).to_pylist()[0]
+    if index.has_place(names):
+        return None
+    named = ", ".join(text[:60] for text in names.values() if text)
+    return f"No published listing is in {named}. Spell the place as the catalog does, or give coordinates."
 
 
 def refilled(live: ServedSystem, choice: Choice, filters: Filters) -> Choice:
-    """Look-alikes come after the stored listings, and score below them."""
+    """The choice, and then look-alikes of its reference."""
     listing = plain_rows(live.publication.catalog, np.array([choice.reference]))
     more = _lookalikes(live, listing, filters, np.append(choice.rows, choice.reference))
-    below = more.scores - 1 + (choice.scores[-1] if len(choice.scores) else 1)
-    columns = zip((choice.rows, choice.scores, choice.tags), (more.rows, below, more.tags), strict=True)
+    return extended(live, choice, more.rows, more.tags, filters.k)
+
+
+def extended(live: ServedSystem, choice: Choice, rows: np.ndarray, tags: np.ndarray, k: int) -> Choice:
+    """The choice, with these listings after its own and scoring below them."""
+    below = (choice.scores[-1] if len(choice.scores) else 1) - np.linspace(0, 1, len(rows) + 1, dtype=np.float32)[1:]
+    columns = zip((choice.rows, choice.scores, choice.tags), (rows, below, tags), strict=True)
     lists = one_list(choice.reference, *map(np.concatenate, columns))
-    return _choice(live, lists, live.stored(choice.reference), filters.k)._replace(order=choice.order)
-
-
-def _choice(live: ServedSystem, lists: Candidates, stored: Candidates | None, k: int) -> Choice:
-    best = live.publication.with_order_rules(lists, stored).head(k)
-    return Choice(int(best.references[0]), best.rows, best.scores, best.tags, "lookalike", False)
+    best = live.publication.with_order_rules(lists, live.stored(choice.reference)).head(k)
+    return choice._replace(rows=best.rows, scores=best.scores, tags=best.tags)
 
 
 def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without: np.ndarray) -> Candidates:
-    """The source runs on a small catalog of the listing and its surroundings. Its tag follows the system's sources."""
+    """The listing's look-alikes. Their tag follows those of the system's sources."""
     published = live.publication
-    around = _surroundings(published.catalog, Catalog(listing), published.rules.radius_km)
-    around = around[~np.isin(around, without)]
-    around = _fitting_first(published.catalog, listing, around[live.passing(around, filters, _MOST_SIFTED)])[
-        :_MOST_CONSIDERED
-    ]
+    for most in (min(_FIRST_CONSIDERED, _MOST_CONSIDERED), _MOST_CONSIDERED):
+        for around in _surroundings(published, listing):
+            around = around[~np.isin(around, without)]
+            around = around[live.passing(around, filters, _MOST_SIFTED)]
+            unfit = _misfits(published.catalog, listing, around)
+            if (~unfit).sum() >= most or len(around) == _MOST_SIFTED:
+                break
+        lists = _retrieved(published, listing, np.append(around[~unfit], around[unfit])[:most])
+        if len(lists.rows) == NEARBY or len(around) < most:
+            break
+    return replace(lists, tags=np.full_like(lists.tags, len(published.sources)))
+
+
+def _retrieved(published: Publication, listing: pa.Table, around: np.ndarray) -> Candidates:
+    """The source runs on a small catalog of the listing and these rows."""
     table = pa.concat_tables([plain_rows(published.catalog, around), listing], promote_options="permissive")
     order = row_order(table).to_numpy()
     catalog, reference = Catalog(table.take(order)), np.flatnonzero(order == len(around)).astype(np.int32)
-    rule_filter = published.rules.filter_for(catalog)._replace(any_located=bool(published.catalog.located.any()))
+    rule_filter = published.rules.filter_for(catalog)._replace(any_located=_index_of(published).has_positions)
     now = datetime.fromisoformat(published.cutoff)
-    lists = Lookalike(FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS))).retrieve(
-        reference, rule_filter, NEARBY
-    )
-    return replace(lists, rows=around[order[lists.rows]], tags=np.full_like(lists.tags, len(published.sources)))
+    source = Lookalike(FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS)))
+    lists = source.retrieve(reference, rule_filter, NEARBY)
+    return replace(lists, rows=around[order[lists.rows]])
 
 
-def _fitting_first(catalog: Catalog, listing: pa.Table, rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= _MOST_CONSIDERED:
-        return rows
+def _misfits(catalog: Catalog, listing: pa.Table, rows: np.ndarray) -> np.ndarray:
     stated = [name for name in FIT_COLUMNS if name in catalog.table.column_names]
-    both = pa.concat_tables(
-        [catalog.table.select(stated).take(rows), listing.select(stated)], promote_options="permissive"
-    )
+    both = pa.concat_tables([catalog.table.select(stated).take(rows), listing.select(stated)])
     pairs = one_list(len(rows), np.arange(len(rows), dtype=np.int32), np.zeros(len(rows), np.float32))
-    return rows[np.argsort(misfits(Catalog(both), pairs), kind="stable")]
+    return misfits(Catalog(both), pairs)
 
 
-def _surroundings(catalog: Catalog, listing: Catalog, radius_km: float) -> np.ndarray:
-    """Rows that the distance rule might admit, likeliest first: by distance, and then by the finest shared place."""
-    near, unplaced = np.empty(0, np.int64), np.arange(len(catalog))
-    if listing.located[0] and catalog.located.any():
-        closeness = catalog.points @ listing.points[0]
-        near = np.flatnonzero(closeness >= 1 - chord(radius_km) ** 2 / 2 - 1e-12)
-        near, unplaced = near[np.argsort(-closeness[near], kind="stable")], np.flatnonzero(~catalog.located)
-    shared = np.zeros(len(unplaced), np.int8)
-    for name in ("market", *PLACE_LEVELS):
-        if (own := listing.table[name][0]).is_valid:
-            same = pc.equal(pc.utf8_lower(catalog.table[name].take(unplaced)), pc.utf8_lower(own))
-            shared = shared * 2 + same.fill_null(False).to_numpy()
-        else:
-            shared *= 2
-    return np.append(near, unplaced[np.argsort(-shared, kind="stable")]).astype(np.int32)
+def _surroundings(published: Publication, listing: pa.Table) -> Iterator[np.ndarray]:
+    """Ever more rows that the distance rule might admit: by distance, and then by the finest shared place."""
+    index, own, names = _index_of(published), Catalog(listing), listing.select(PLACE_COLUMNS).to_pylist()[0]
+    if own.located[0] and index.has_positions:
+        for near in index.nearest(own.points[0], published.rules.radius_km):
+            yield near
+        if len(strays := index.in_places_like(names, _MOST_SIFTED, unlocated=True)):
+            yield np.append(near, strays)
+    else:
+        for most in (2 * _MOST_CONSIDERED, 4 * _MOST_SIFTED):
+            yield index.in_places_like(names, most)
+
+
+def _index_of(published: Publication) -> Surroundings:
+    if published not in _INDEXES:
+        _INDEXES[published] = Surroundings(published.catalog)
+    return _INDEXES[published]

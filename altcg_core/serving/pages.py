@@ -1,4 +1,4 @@
-"""The explorer and the API reference. Both are plain files that load nothing from elsewhere."""
+"""The explorer: plain files that load nothing from elsewhere."""
 
 from pathlib import Path
 
@@ -10,15 +10,9 @@ _STATIC = Path(__file__).parent / "static"
 _HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"}
 
 
-def add_pages(app: FastAPI) -> None:
-    """Adds the explorer and the API's reference page."""
-
+def add_explorer(app: FastAPI) -> None:
     @app.get("/", include_in_schema=False)
     def explorer() -> FileResponse:
         return FileResponse(_STATIC / "explorer.html", headers=_HEADERS)
-
-    @app.get("/docs", include_in_schema=False)
-    def reference() -> FileResponse:
-        return FileResponse(_STATIC / "docs.html", headers=_HEADERS)
 
     app.mount("/static", StaticFiles(directory=_STATIC))

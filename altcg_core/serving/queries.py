@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from altcg_core.data.reading.columns import COLUMNS
 
 MAX_K, MAX_IDS, MAX_GUESTS = 300, 500, 1_000
+MAX_REFERENCES, MAX_BATCH_PLACES, MAX_WORDS = 100, 3_000, 10
 MAX_QUERY_BYTES, MAX_BODY_BYTES = 16_384, 65_536
 
 
@@ -17,7 +18,12 @@ def _few_enough(ids: tuple[str, ...]) -> tuple[str, ...]:
     return ids
 
 
+def _or_none(text: str) -> str | None:
+    return text or None
+
+
 Text = Annotated[str, StringConstraints(max_length=MAX_BODY_BYTES)]
+TravellerId = Annotated[str, StringConstraints(strip_whitespace=True, max_length=512), AfterValidator(_or_none)]
 ListingIds = Annotated[tuple[str, ...], AfterValidator(_few_enough)]
 
 
@@ -36,11 +42,19 @@ class Search(RequestParams):
     """A search for listings."""
 
     q: str = Field("", max_length=200)
-    """An id, or part of a title, neighborhood or city."""
+    """An id, or words in any order. Each must be part of the title, the type, the place or the id."""
+    offset: int = Field(0, ge=0, le=2**31)
+    """How many matches to skip."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.q.split()) > MAX_WORDS:
+            raise ValueError(f"Search for at most {MAX_WORDS} words")
+        return self
 
 
 class Filters(RequestParams):
-    """What the alternatives must pass."""
+    """What the alternatives must pass, and who they are for."""
 
     check_in: date | None = None
     """With `check_out`: leave out listings that are closed on a night of the stay, or do not take its length."""
@@ -54,6 +68,14 @@ class Filters(RequestParams):
     """Ids to leave out. Repeat the parameter, or join ids with commas."""
     details: bool = False
     """Add each listing's title, place, size, price and distance."""
+    explain: bool = False
+    """Add why each listing is there."""
+    user_id: TravellerId | None = None
+    """The traveller. Their events up to the publication's cutoff inform the order, and the id decides an A/B arm."""
+    session_id: TravellerId | None = None
+    """The visit. It stands in for the user of a logged-out traveller, in the served log and in A/B tests."""
+    log: bool = True
+    """False keeps a call that no traveller sees out of the served log and of A/B tests."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -76,16 +98,43 @@ class Filters(RequestParams):
 class Query(Filters):
     """A request for a published listing's alternatives."""
 
-    user_id: str | None = None
-    """The traveller, whose events up to the publication's cutoff inform the order. It is never logged."""
     viewed: ListingIds = ()
     """Ids that the traveller has viewed since the cutoff, oldest first. They inform the order, and may be returned."""
-    explain: bool = False
-    """Add why each listing is there."""
+    rerank: bool = True
+    """False keeps the stored order."""
 
     @property
     def is_personal(self) -> bool:
-        return bool(self.user_id or self.viewed or self.check_in)
+        return self.rerank and bool(self.user_id or self.viewed or self.check_in)
+
+
+class Session(Query):
+    """A request for alternatives to all that a traveller has been looking at."""
+
+    viewed: ListingIds = ()
+    """Ids that the traveller has viewed, oldest first. None of them is returned."""
+
+    @model_validator(mode="after")
+    def _names_a_traveller(self) -> Self:
+        if not (self.viewed or self.user_id):
+            raise ValueError("Give viewed, user_id or both")
+        return self
+
+
+class Batch(Query):
+    """A request for the alternatives of several listings."""
+
+    references: ListingIds
+    """The listings. Repeat the parameter, or join ids with commas."""
+
+    @model_validator(mode="after")
+    def _is_small_enough(self) -> Self:
+        count = sum(1 + value.count(",") for value in self.references)
+        if count > MAX_REFERENCES or count * self.k > MAX_BATCH_PLACES:
+            raise ValueError(
+                f"Name at most {MAX_REFERENCES} references, and ask for {MAX_BATCH_PLACES:,} listings in all"
+            )
+        return self
 
 
 _CELLS: dict[str, Any] = {

@@ -2,15 +2,25 @@
 
 import ipaddress
 import logging
+import os
 import socket
+import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
-from threadpoolctl import threadpool_limits
+from uvicorn.supervisors import Multiprocess
 
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.serving.app import create_app
 from altcg_core.serving.guard import TOKEN_VARIABLE
+from altcg_core.serving.lanes import ProcessLane
+from altcg_core.serving.metrics import SHARED_FOLDER_VARIABLE
+from altcg_core.serving.service import Service
+from altcg_core.serving.worker import Worker
 
 SHORTEST_TOKEN = 16
 
@@ -37,9 +47,29 @@ def listen(host: str, port: int) -> socket.socket:
         raise AltcgError(f"Cannot listen on {host} port {port}: {error.strerror}. Choose another.") from error
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
+def run(invocation: Invocation, token: str | None, hosts: Sequence[str], listener: socket.socket, workers: int) -> None:
     """Until it is interrupted. There is no access log, because queries hold user ids."""
+    config = uvicorn.Config(
+        partial(_app_of_worker, invocation, token, hosts),
+        factory=True,
+        workers=workers,
+        access_log=False,
+        log_level="warning",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=10,
+        timeout_worker_healthcheck=60,
+    )
+    if workers == 1:
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+        return
+    with tempfile.TemporaryDirectory(prefix="altcg-metrics-") as counts:
+        os.environ[SHARED_FOLDER_VARIABLE] = counts
+        Multiprocess(config, [listener]).run()
+
+
+def _app_of_worker(invocation: Invocation, token: str | None, hosts: Sequence[str]) -> FastAPI:
     logging.basicConfig(format="%(asctime)s %(message)s")
-    config = uvicorn.Config(app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=10)
-    with suppress(KeyboardInterrupt), threadpool_limits(1):  # A request's matrices are too small to share out.
-        uvicorn.Server(config).run([listener])
+    return create_app(Worker(Service(invocation, opens=False), ProcessLane(invocation)), token, hosts)

@@ -1,107 +1,105 @@
 """The service's replies, apart from HTTP, so that a notebook gets the same ones."""
 
-from threading import Lock
-from typing import Any
-from weakref import WeakKeyDictionary
+from datetime import date, timedelta
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.list_tables import SHOWN
-from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import km_between
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.publication import Publication, plain_rows
-from altcg_core.serving.answers import Choice, ServedSystem, one_list
-from altcg_core.serving.lookalikes import for_new_listing, read_listing, refilled
-from altcg_core.serving.queries import Filters, Query, Search
+from altcg_core.serving import lookalikes, notes
+from altcg_core.serving.answers import Choice, ServedSystem
+from altcg_core.serving.explanations import explanations
+from altcg_core.serving.finder import matching_rows
+from altcg_core.serving.posted import read_listing
+from altcg_core.serving.queries import Batch, Filters, NewListing, Query, Search
+from altcg_core.serving.sessions import for_session, history_of
 from altcg_core.serving.watcher import Watcher
 from altcg_core.sources.lookalike import Lookalike
-from altcg_core.stages.explain import Explainer, Explanation
-from altcg_core.store.artifacts import UnreadableError
 
 Reply = dict[str, Any]
+Asked = TypeVar("Asked", bound=Query)
 
 _DETAILS = [*SHOWN, "latitude", "longitude"]
-_SEARCHED, _SEARCH_ROWS = ("title", "neighborhood", "city", "listing_id"), 50_000
-_REFILL = Explanation({}, ["filters used up the stored list, and it is a look-alike nearby"], {})
-_UNEXPLAINED = Explanation({}, ["the data that would explain it has been pruned, or is damaged"], {})
+_NO_CHOICE = Choice(-1, np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.uint8), "stored", False)
 
 
 class Service:
-    """Everything that the service can answer."""
+    """Everything that the service can answer. Each reply comes from the one `ServedSystem` that it is handed."""
 
-    def __init__(self, invocation: Invocation) -> None:
-        self.watcher, self._project = Watcher(invocation), invocation.project()
-        self._explainers: WeakKeyDictionary[Publication, Explainer] = WeakKeyDictionary()
-        self._explaining = Lock()
+    def __init__(self, invocation: Invocation, opens: bool = True, warms_all: bool = False) -> None:
+        """Unless it `opens` the live lists now, its watcher does. `warms_all` readies more than plain lookups."""
+        self.invocation, self._warms_all = invocation, warms_all
+        self.watcher = Watcher(invocation, self._warm_up)
+        if opens:
+            self.watcher.open()
+
+    def lookup(self, live: ServedSystem, listing_id: str, query: Query) -> Reply | None:
+        """The reply of `alternatives` if it takes only microseconds, and otherwise None."""
+        if query.details or query.explain or live.reranks(query):
+            return None
+        choice = live.choose(listing_id, query)
+        return None if choice.is_drained else _noted(plain_reply(live.publication, choice), _heeded(live, query)[1])
+
+    def alternatives(self, live: ServedSystem, listing_id: str, query: Query) -> Reply:
+        query, said = _heeded(live, query)
+        return _noted(self.finish(live, live.choose(listing_id, query), query), said)
 
     def finish(self, live: ServedSystem, choice: Choice, query: Query) -> Reply:
-        """The reply with its slower parts: a refill, details and reasons."""
-        choice, published = refilled(live, choice, query) if choice.is_drained else choice, live.publication
-        reply = plain_reply(published, choice)
-        if query.details:
-            _add_details(reply, published, choice, plain_rows(published.catalog, np.array([choice.reference])))
-        if query.explain:
-            for alternative, why in zip(reply["alternatives"], self._reasons(published, choice), strict=True):
-                alternative["why"] = why
-        return reply
+        """The reply for a choice, with its slower parts: a refill, details and reasons."""
+        return _reply(live, lookalikes.refilled(live, choice, query) if choice.is_drained else choice, query)
 
-    def for_new_listing(self, listing: BaseModel, filters: Filters) -> Reply:
-        live = self.watcher.of(filters.system)
-        row = read_listing(listing, live.input)
-        choice = for_new_listing(live, row, filters)
-        reply = plain_reply(live.publication, choice) | {"ignored": list(listing.model_extra or ())}
-        if filters.details:
-            _add_details(reply, live.publication, choice, row)
-        return reply
+    def for_session(self, live: ServedSystem, query: Query) -> Reply:
+        said = notes.notes_on(live, query)
+        if query.user_id and not len(history_of(live.publication, query.user_id)):
+            said |= notes.unknown_user(live)
+        if not (choice := for_session(live, query)):
+            return _noted(plain_reply(live.publication, _NO_CHOICE), said)
+        (reference,) = live.publication.ids.ids_of([choice.reference])
+        return _noted(_reply(live, choice, query) | {"reference_id": reference}, said)
 
-    def search(self, search: Search) -> Reply:
-        """An exact id comes first. With no text, listings from across the catalog."""
-        published, text = self.watcher.of(search.system).publication, search.q.strip()
-        table = published.catalog.table
-        rows = [published.ids.row_of(text)] if text else np.linspace(0, len(table) - 1, search.k, dtype=int).tolist()
-        for start in range(0, len(table), _SEARCH_ROWS):
-            if len(rows) >= search.k + bool(text):
-                break
-            part = table.slice(start, _SEARCH_ROWS)
-            matches = [pc.match_substring(part[name], text, ignore_case=True).fill_null(False) for name in _SEARCHED]
-            rows += (start + np.flatnonzero(np.any(matches, axis=0))[: search.k]).tolist()
-        found = np.array([row for row in dict.fromkeys(rows) if row >= 0][: search.k], np.int64)
-        return {"listings": table.select(_DETAILS).take(found).to_pylist()}
-
-    def health(self) -> Reply:
-        publications = {system: live.publication for system, live in self.watcher.live.items()}
-        systems = {
-            system: {"publication": p.name, "cutoff": p.cutoff, "listings": len(p.catalog), "reranks": bool(p.network)}
-            for system, p in publications.items()
-        }
-        status = "stale" if self.watcher.problems else "ok"
-        return {"status": status, "default_system": self.watcher.default, "systems": systems}
-
-    def _reasons(self, published: Publication, choice: Choice) -> list[Reply]:
-        start, stop = published.listings.offsets[choice.reference : choice.reference + 2]
-        ranks = {row: rank for rank, row in enumerate(published.pairs.rows[start:stop].tolist(), 1)}
-        stored = np.isin(choice.rows, list(ranks))
-        reasons = iter(self._explain(published, one_list(choice.reference, choice.rows[stored], choice.scores[stored])))
-        return [
-            vars(next(reasons) if row in ranks else _REFILL) | {"stored_rank": ranks.get(row)}
-            for row in choice.rows.tolist()
+    def for_many(self, live: ServedSystem, batch: Batch) -> Reply:
+        ids, (batch, said) = live.publication.ids, _heeded(live, batch)
+        known = {name: ids.row_of(name) >= 0 for name in ids.split(batch.references)}
+        lists = [
+            _noted(self.finish(live, live.choose(name, batch), batch) | {"reference_id": name}, said)
+            for name in filter(known.get, known)
         ]
+        return {"lists": lists, "unknown": [name for name in known if not known[name]]}
 
-    def _explain(self, published: Publication, shown: Candidates) -> list[Explanation]:
-        if not len(shown.rows):  # It may be no reference, and then it has no pool.
-            return []
-        with self._explaining:
-            try:
-                if published not in self._explainers:
-                    self._explainers[published] = Explainer(self._project, published.artifact.input("lists"))
-                return self._explainers[published].explain(shown)
-            except UnreadableError:
-                return [_UNEXPLAINED] * len(shown.rows)
+    def for_new_listing(self, live: ServedSystem, listing: BaseModel, filters: Filters) -> Reply:
+        row = lookalikes.placed(live.publication, read_listing(listing, live.input))
+        choice, said = lookalikes.for_new_listing(live, row, filters), notes.notes_on(live, filters)
+        if not len(choice.rows):
+            nothing_passes = "No listing nearby passes the rules and the filters."
+            said["empty"] = lookalikes.why_nothing_is_near(live.publication, row) or nothing_passes
+        return _noted(_reply(live, choice, filters, row) | {"ignored": list(listing.model_extra or ())}, said)
+
+    def search(self, live: ServedSystem, search: Search) -> Reply:
+        rows, table = matching_rows(live.publication, search.q), live.publication.catalog.table
+        return {
+            "listings": table.select(_DETAILS).take(rows[search.offset :][: search.k]).to_pylist(),
+            "total": len(rows),
+        }
+
+    def _warm_up(self, live: ServedSystem) -> None:
+        """Kernels and indexes load on first use, and no traveller should wait for that."""
+        published, day = live.publication, date.fromisoformat(live.publication.cutoff)
+        row = int((published.listings.offsets[1:] > 0).argmax())
+        (example,), stored = published.ids.ids_of([row]), live.stored(row)
+        live.choose(example, Query(user_id="anyone", exclude=(example,), rerank=self._warms_all))
+        published.with_order_rules(stored, stored)
+        if self._warms_all:
+            query = Query(viewed=(example,), check_in=day, check_out=day + timedelta(1), details=True, explain=True)
+            listing = plain_rows(published.catalog, np.array([row]))
+            self.for_session(live, query)
+            _reply(live, lookalikes.for_new_listing(live, listing, Filters()), query, listing)
+            read_listing(NewListing(city="Anywhere", amenities=["Pool"]), live.input)
 
 
 def plain_reply(published: Publication, choice: Choice) -> Reply:
@@ -115,6 +113,33 @@ def plain_reply(published: Publication, choice: Choice) -> Reply:
         "cutoff": published.cutoff,
         "order": choice.order,
     }
+
+
+def _heeded(live: ServedSystem, query: Asked) -> tuple[Asked, dict[str, str]]:
+    """The query without a user who is not known, and the notes on what cannot be taken into account."""
+    said = notes.notes_on(live, query)
+    if query.rerank and (query.user_id or query.viewed) and not live.reranks(query):
+        return query, said | notes.not_personalised(live)
+    if query.rerank and query.user_id and not len(history_of(live.publication, query.user_id)):
+        return query.model_copy(update={"user_id": None}), said | notes.unknown_user(live)
+    return query, said
+
+
+def _noted(reply: Reply, said: dict[str, str]) -> Reply:
+    return reply | {"notes": said} if said else reply
+
+
+def _reply(live: ServedSystem, choice: Choice, filters: Filters, listing: pa.Table | None = None) -> Reply:
+    """`listing` is the row of a reference that is not published."""
+    published, reply = live.publication, plain_reply(live.publication, choice)
+    if listing is None and (filters.details or filters.explain):
+        listing = plain_rows(published.catalog, np.array([choice.reference]))
+    if filters.details:
+        _add_details(reply, published, choice, listing)
+    if filters.explain:
+        for alternative, why in zip(reply["alternatives"], explanations(live, listing, choice), strict=True):
+            alternative["why"] = why
+    return reply
 
 
 def _add_details(reply: Reply, published: Publication, choice: Choice, listing: pa.Table) -> None:

@@ -71,7 +71,7 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
     """Hands the command a `Common` as its first argument."""
 
     @click.option("--home", type=FOLDER, default=".altcg", envvar="ALTCG_HOME", show_default=True, help="The store.")
-    @click.option("--config", type=FILE, help="Settings.  [default: altcg.toml, if present]")
+    @click.option("--config", type=FILE, envvar="ALTCG_CONFIG", help="Settings.  [default: altcg.toml, if present]")
     @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change one setting.")
     @wraps(command)
     def with_common(home: Path, config: Path | None, assignments: tuple[str, ...], **own: Any) -> None:

@@ -1,6 +1,7 @@
 """Finds the values that trackers and exports write where they have none, such as `undefined` for a user."""
 
 import hashlib
+import re
 
 from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
@@ -55,6 +56,11 @@ def find_placeholders(db: Connection, raw: RawTable) -> Placeholders:
         if counts := {value: count for value, count in counts.items() if value.strip()}:
             found[name] = counts
     return found
+
+
+def could_be_placeholder(text: str) -> bool:
+    """Whether some column would take this text for a missing value."""
+    return bool(re.fullmatch(_ID_PATTERN, text))
 
 
 def placeholder_notices(raw: RawTable, found: Placeholders) -> list[str]:

@@ -1,0 +1,163 @@
+"""The slow lane: where every call but a plain lookup is answered, so that none can hold up the lookups.
+
+Python's threads take turns, so `altcg serve` gives the lane a process of its own, which runs this module.
+"""
+
+import asyncio
+import logging
+import os
+import pickle
+import signal
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import count
+from threading import Lock
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from altcg_core.errors import AltcgError
+from altcg_core.publishing.invocation import Invocation
+from altcg_core.serving.answers import UnavailableError
+from altcg_core.serving.calls import Answer, Call, answer
+from altcg_core.serving.service import Service
+
+_LOG = logging.getLogger("altcg.serving")
+_NICENESS, _RESTART_SECONDS, _STOP_SECONDS, _LENGTH_BYTES = 5, 1, 5, 8
+
+
+class ThreadLane:
+    """Two threads of this process: one for lists, and one for searches, which may read the whole catalog."""
+
+    problem: str | None = None
+
+    def __init__(self, service: Service) -> None:
+        self._service, self._lists, self._searches = service, ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def start(self, call: Call) -> "Future[Answer]":
+        return (self._searches if call.route == "search" else self._lists).submit(answer, self._service, call)
+
+    async def answer(self, call: Call) -> Answer:
+        return await asyncio.wrap_future(self.start(call))
+
+    async def started(self) -> None:
+        """It needs no start."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        yield
+
+
+class ProcessLane:
+    """A `ThreadLane` in a child process of lower priority. If that ends, its calls get a 503, and another starts."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation, self._numbers, self._tried = invocation, count(), asyncio.Event()
+        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+        self._calls: asyncio.StreamWriter | None = None
+        self.problem: str | None = "Its process is starting."
+
+    async def answer(self, call: Call) -> Answer:
+        await self.started()
+        if not self._calls:
+            raise UnavailableError("The process that answers such calls is starting again.")
+        self._waiting[number := next(self._numbers)] = result = asyncio.get_running_loop().create_future()
+        self._calls.write(pickle.dumps((number, call)))
+        return await result
+
+    async def started(self) -> None:
+        """Waits until the first process is ready, or has failed."""
+        await self._tried.wait()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        keeping = asyncio.create_task(self._keep_running())
+        try:
+            yield
+        finally:
+            keeping.cancel()
+            with suppress(asyncio.CancelledError):
+                await keeping
+
+    async def _keep_running(self) -> None:
+        while True:
+            with suppress(asyncio.IncompleteReadError, OSError):
+                await self._run_one()
+            _LOG.warning("The slow lane's process has ended. Another is started.")
+            self.problem = "Its process has ended, and another is starting."
+            self._tried.set()
+            while self._waiting:
+                _settle(self._waiting.popitem()[1], UnavailableError("The process that had this call has ended."))
+            await asyncio.sleep(_RESTART_SECONDS)
+
+    async def _run_one(self) -> None:
+        environment, pipe = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+        )
+        assert process.stdin and process.stdout
+        try:
+            process.stdin.write(pickle.dumps(self._invocation))
+            await _read(process.stdout)
+            self._calls, self.problem = process.stdin, None
+            self._tried.set()
+            while True:
+                number, outcome = await _read(process.stdout)
+                _settle(self._waiting.pop(number), outcome)
+        finally:
+            self._calls = None
+            process.stdin.close()
+            try:
+                await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+            except TimeoutError:
+                process.kill()
+
+
+async def _read(replies: asyncio.StreamReader) -> Any:
+    return pickle.loads(await replies.readexactly(int.from_bytes(await replies.readexactly(_LENGTH_BYTES))))
+
+
+def _settle(result: "asyncio.Future[Answer]", outcome: Answer | Exception) -> None:
+    if result.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        result.set_exception(outcome)
+    else:
+        result.set_result(outcome)
+
+
+def _serve_parent() -> None:
+    """Answers the calls on standard input until it is closed, so that it never outlives its worker."""
+    replies, turn = os.fdopen(os.dup(sys.stdout.fileno()), "wb"), Lock()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # So that nothing that is printed is taken for a reply.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The worker finishes its calls first.
+    os.nice(_NICENESS)
+    _LOG.setLevel(logging.ERROR)  # The worker's own watcher logs the same problems.
+
+    def send(message: object) -> None:
+        with turn:
+            pickled = pickle.dumps(message)
+            replies.write(len(pickled).to_bytes(_LENGTH_BYTES) + pickled)
+            replies.flush()
+
+    def reply(number: int, done: "Future[Answer]") -> None:
+        if (error := done.exception()) and not isinstance(error, AltcgError):
+            _LOG.error("A call failed.", exc_info=error)
+            error = RuntimeError("A call failed in the slow lane.")
+        send((number, error or done.result()))
+
+    with suppress(EOFError, BrokenPipeError):
+        service = Service(pickle.load(sys.stdin.buffer), opens=False, warms_all=True)
+        with threadpool_limits(1), service.watcher.watching():  # A request's matrices are too small to share out.
+            lane = ThreadLane(service)
+            send("ready")
+            while True:
+                number, call = pickle.load(sys.stdin.buffer)
+                lane.start(call).add_done_callback(partial(reply, number))
+
+
+if __name__ == "__main__":
+    _serve_parent()
