@@ -107,6 +107,11 @@ def ids_of(reply):
     return [alternative["listing_id"] for alternative in reply.json()["alternatives"]]
 
 
+def body_of(reply):
+    """A reply without its list's id, which is never the same twice."""
+    return {name: value for name, value in reply.json().items() if name != "list_id"}
+
+
 @contextmanager
 def served(home, log, **environment):
     port = free_port()

@@ -92,7 +92,9 @@ class Registry:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", part.name):
             raise AltcgError(f"{origin} has the name {part.name!r}. A name may hold only letters, digits, `-` and `_`.")
         if _folded(part.name) in map(_folded, [*known, *(_NOT_FOR_SOURCES if kind is Source else ())]):
-            raise AltcgError(f"{origin} adds the {kind.__name__.lower()} `{part.name}`, a name that is taken. Rename it.")
+            raise AltcgError(
+                f"{origin} adds the {kind.__name__.lower()} `{part.name}`, a name that is taken. Rename it."
+            )
         known[part.name] = part
         steps = steps_behind(part.needs) if issubclass(part, Component) else []
         for code in (part, *(function for step in steps for function in (step.build, *step.code))):

@@ -9,11 +9,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from altcg_core.data.reading.database import Connection, literal, path_literal
+from altcg_core.data.reading.database import Connection, connect, explained_errors, literal, path_literal
 from altcg_core.data.reading.events import traveller
+from altcg_core.data.reading.report import WITHOUT_TABLE, InputReport, counted
+from altcg_core.data.reading.settings import InputSettings
 from altcg_core.data.reading.writing import BATCH_ROWS, batches_of, write_table
 from altcg_core.data.schema import IMPRESSIONS
-from altcg_core.store.atomic import replacing, warn_once
+from altcg_core.store.atomic import digest, replacing, warn_once
 from altcg_core.store.home import Home
 from altcg_core.store.locks import locked
 
@@ -58,13 +60,13 @@ class ServedLog:
     def erase(self, db: Connection, condition: str) -> None:
         """Removes the rows that meet an SQL condition. A list of an A/B test leaves only its day and its arm."""
         salt = literal(secrets.token_hex(16))  # It is never stored, so nobody can work the names out again.
-        counted = f"""DISTINCT md5({salt} || list_id) AS list_id, '{ERASED}' || md5({salt} || {TRAVELLER}) AS user_id,
+        remains = f"""DISTINCT md5({salt} || list_id) AS list_id, '{ERASED}' || md5({salt} || {TRAVELLER}) AS user_id,
             date_trunc('day', timestamp) AS timestamp, test, arm"""
         with locked(self.folder / ".lock"):
             every = [file for folder in self.days().values() for file in _sound(folder)]
             for file in files_with(db, every, condition):
-                query = f"""FROM {scan([file])} WHERE NOT ({condition})
-                    UNION ALL BY NAME SELECT {counted} FROM {scan([file])} WHERE test IS NOT NULL AND ({condition})"""
+                query = f"""FROM {scan([file])} WHERE ({condition}) IS NOT TRUE
+                    UNION ALL BY NAME SELECT {remains} FROM {scan([file])} WHERE test IS NOT NULL AND ({condition})"""
                 self.add(date.fromisoformat(file.parent.name), (b.cast(SERVED) for b in batches_of(db, query)))
                 file.unlink()
 
@@ -80,12 +82,21 @@ def files_with(db: Connection, files: Sequence[Path], condition: str) -> list[Pa
     return [files[index] for (index,) in db.execute(query).fetchall()] if files else []
 
 
-def add_to_impressions(db: Connection, files: Sequence[Path], tables: Path) -> int:
-    """Adds the served lists to the stored `impressions`, and returns how many rows that table then has.
+def version_of(files: Sequence[Path]) -> str:
+    """A text that changes with the rows of these files. No name is used twice, so their names are enough."""
+    return digest([file.name for file in files])
+
+
+def add_served_lists(
+    files: Sequence[Path], tables: Path, report: InputReport, settings: InputSettings, threads: int
+) -> None:
+    """Adds the lists in these files to the `impressions` that were read into `tables`, and says so in the report.
 
     A traveller's lists count from the day of their first event, so one who has left the events is never read again.
     A list that the site logged itself, under the same id, is taken as the site logged it.
     """
+    if not files:
+        return
     own = (tables / "impressions.parquet").rename(tables / "own-impressions.parquet")
     firsts = f"SELECT user_id, min(timestamp)::DATE AS day FROM {scan([tables / 'events.parquet'])} GROUP BY ALL"
     columns = ", ".join(f"{TRAVELLER} AS user_id" if name == "user_id" else name for name in IMPRESSIONS.names)
@@ -94,9 +105,14 @@ def add_to_impressions(db: Connection, files: Sequence[Path], tables: Path) -> i
         SEMI JOIN ({firsts}) AS firsts ON firsts.user_id = served.user_id AND firsts.day <= served.timestamp
         ANTI JOIN {scan([own])} AS own ON own.list_id = served.list_id
         ORDER BY user_id, list_id, position, listing_id, timestamp, reference_id, session_id"""
-    rows = write_table("impressions", batches_of(db, query), tables / "impressions.parquet")
+    with explained_errors(str(files[0].parents[1])), connect(tables, threads, settings.memory_gb) as db:
+        rows = write_table("impressions", batches_of(db, query), tables / "impressions.parquet")
     own.unlink()
-    return rows
+    shown = report.tables["impressions"]
+    if added := rows - shown.rows_kept:
+        shown.files, shown.rows_read, shown.rows_kept = [*shown.files, "the served log"], shown.rows_read + added, rows
+        report.notices = [notice for notice in report.notices if notice != WITHOUT_TABLE["impressions"]]
+        report.notices.append(f"The served log adds {counted(added, 'row')} to the impressions.")
 
 
 def _write(file: Path, batches: Iterable[pa.RecordBatch]) -> None:

@@ -1,8 +1,8 @@
 """The tests that every source, feature family, fusion and metric must pass, altcg's own included.
 
-    @pytest.mark.parametrize("part", parts_of("my_plugin"))
-    def test_contract(part):
-        check(part)
+@pytest.mark.parametrize("part", parts_of("my_plugin"))
+def test_contract(part):
+    check(part)
 """
 
 import tempfile

@@ -17,9 +17,10 @@ from altcg_core.publishing.deployment import demo_folder
 from altcg_core.publishing.erasure import files_to_erase
 from altcg_core.publishing.following import kept_readings
 from altcg_core.publishing.retention import Retention
+from altcg_core.publishing.served_erasure import ServedErasure, expired_days
 from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.input import read_tables
-from altcg_core.store.artifacts import Artifact
+from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
 from altcg_core.store.disk import size_of
 from altcg_core.store.home import Home
@@ -38,8 +39,12 @@ class Removal:
     paths: list[Path]
     artifact: Artifact | None = None
     """Where the paths are files of an artifact whose manifest stays."""
+    rewrite: Callable[[], None] | None = None
+    """Where the files stay, and lose only some rows."""
 
     def carry_out(self) -> None:
+        if self.rewrite:
+            return self.rewrite()
         if self.artifact:
             self.artifact.drop(path.relative_to(self.artifact.folder).as_posix() for path in self.paths)
         for path in self.paths:
@@ -75,7 +80,7 @@ def prune(
         # Records go before what they point to, so a prune that is cut short leaves none dangling.
         removals = [Removal("old cutoffs", [record.file(home)]) for record in kept.spent_records]
         removals += [*_leftovers(project, kept, caches), *_old_snapshots(project, kept), *_unneeded(home, kept)]
-        for removal in [*removals, *_erasures(home, kept, erase_live, tell)]:
+        for removal in [*removals, *_erasures(project, kept, erase_live, tell)]:
             if present := [path for path in removal.paths if path.exists()]:
                 counts[removal.reason] += 1
                 sizes[removal.reason] += sum(map(size_of, present))
@@ -101,6 +106,7 @@ def _leftovers(project: Project, kept: Retention, caches: Collection[str]) -> It
         ],
         "training checkpoints": list(home.cache.glob(f"checkpoints/*-{_HASH}.safetensors")),
         "readings of the catalog": [file for file in readings if file.stem not in kept.whole],
+        "old days of the served log": expired_days(project),
         "data of earlier demos": [folder for folder in demos if str(folder) != project.settings.data],
         **{f"cached {name}": list(home.cache.glob(CACHES[name])) for name in caches},
     }
@@ -128,7 +134,8 @@ def _unneeded(home: Home, kept: Retention) -> Iterator[Removal]:
             yield Removal("artifacts cut to their manifest", [folder / name for name in artifact.checksums], artifact)
 
 
-def _erasures(home: Home, kept: Retention, live_too: bool, tell: Callable[[str], None]) -> Iterator[Removal]:
+def _erasures(project: Project, kept: Retention, live_too: bool, tell: Callable[[str], None]) -> Iterator[Removal]:
+    home = project.home
     if not (tables := kept.input and home.store.find(kept.input)):
         if kept.input:
             tell(
@@ -137,6 +144,9 @@ def _erasures(home: Home, kept: Retention, live_too: bool, tell: Callable[[str],
         return
     if not kept.is_input_newest:
         tell("The last run read other input than the live lists. Nobody is erased on its word until it is published.")
+    inputs = [home.store.find(name) for name, artifact in kept.artifacts.items() if artifact.kind == INPUT]
+    served = ServedErasure(project, tables, [own for own in inputs if own and own.name != tables.name], live_too)
+    yield Removal("travellers of the served log who have no events", served.files, rewrite=served.carry_out)
     erased = files_to_erase(tables, [artifact for name, artifact in kept.artifacts.items() if name in kept.whole])
     erased = {n: files for n, files in erased.items() if any((home.store.folder / n / f).exists() for f in files)}
     spared: set[str] = set()

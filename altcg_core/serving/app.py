@@ -111,10 +111,9 @@ def _add_operations(app: FastAPI, worker: Worker, token: str | None) -> None:
     @app.get("/ready", responses={503: {"model": replies.Probe}}, **probe)
     async def readiness() -> Response:
         """Whether to send it traffic: its lists are open, and every kind of call is warmed up. It needs no token."""
-        reason = worker.why_not_ready()
-        return (
-            JSONResponse({"status": "not ready", "detail": reason}, 503) if reason else JSONResponse({"status": "ok"})
-        )
+        if reason := worker.why_not_ready():
+            return JSONResponse({"status": "not ready", "detail": reason}, 503)
+        return JSONResponse({"status": "ok"})
 
     @app.get("/health", tags=["Operations"], response_model=replies.Health, responses={503: {"model": replies.Health}})
     async def health(request: Request) -> Response:

@@ -82,10 +82,8 @@ class Service:
 
     def search(self, live: ServedSystem, search: Search) -> Reply:
         rows, table = matching_rows(live.publication, search.q), live.publication.catalog.table
-        return {
-            "listings": table.select(_DETAILS).take(rows[search.offset :][: search.k]).to_pylist(),
-            "total": len(rows),
-        }
+        page = rows[search.offset : search.offset + search.k]
+        return {"listings": table.select(_DETAILS).take(page).to_pylist(), "total": len(rows)}
 
     def _warm_up(self, live: ServedSystem) -> None:
         """Kernels and indexes load on first use, and no traveller should wait for that."""

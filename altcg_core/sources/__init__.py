@@ -10,8 +10,8 @@ from altcg_core.sources.hotel2vec import Hotel2Vec
 from altcg_core.sources.ibknn import Ibknn
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.nearest import Nearest
-from altcg_core.sources.popular import Popular
 from altcg_core.sources.own_lists import Production
+from altcg_core.sources.popular import Popular
 from altcg_core.sources.queries import Queries
 from altcg_core.sources.text import Text
 from altcg_core.sources.walk import Walk

@@ -34,4 +34,6 @@ class Production(Source):
 def lists_source(name: str) -> type[Source]:
     """The source of the table `candidates/NAME`."""
     about = f"Your own lists, from the table candidates/{name}, under the same rules as every other source."
-    return type(name, (Production,), {"name": name, "table": f"candidates.{name}", "__doc__": about, "__module__": __name__})
+    return type(
+        name, (Production,), {"name": name, "table": f"candidates.{name}", "__doc__": about, "__module__": __name__}
+    )

@@ -70,7 +70,10 @@ def _judge(
 ) -> Callable[[np.ndarray], tuple[PerListing, TopTenTally]]:
     stored, later, catalog = StoredLists(lists.path), StoredLists(truth.path), catalog_of(truth)
     weights = load_arrays(truth.path / WEIGHTS)["weight"] if (truth.path / WEIGHTS).exists() else None
-    steps, metrics = load_steps(truth, len(catalog)), [kind(catalog) for kind in project.settings.registry.metrics.values()]
+    steps, metrics = (
+        load_steps(truth, len(catalog)),
+        [kind(catalog) for kind in project.settings.registry.metrics.values()],
+    )
 
     def judged(shard: np.ndarray) -> tuple[PerListing, TopTenTally]:
         own = Judged(stored.read(shard), later.read(shard), steps.take(shard), tail, weights)

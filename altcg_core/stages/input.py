@@ -8,6 +8,7 @@ from altcg_core.data.as_of import snapshot_sizes
 from altcg_core.data.events import encode_log
 from altcg_core.data.pace import Pace, pace_of
 from altcg_core.data.reading import InputReport, InputSettings, open_input
+from altcg_core.data.served_log import ServedLog, add_served_lists, version_of
 from altcg_core.data.windows import Timeline, WindowSettings, midnight
 from altcg_core.runtime.memory import trim_memory
 from altcg_core.store.artifacts import Artifact, BuildResult
@@ -64,6 +65,7 @@ def _read(project: Project, since: date | None) -> Artifact:
 
     def write(folder: Path) -> BuildResult:
         report = tables.read(folder, threads)
+        add_served_lists(served, folder, report, settings, threads)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         trim_memory()
         encode_log(folder, threads)
@@ -82,8 +84,10 @@ def _read(project: Project, since: date | None) -> Artifact:
             open_input(
                 data_folder(project), settings, scratch, since, hashes_file=project.home.cache / _HASHES
             ) as tables,
+            ServedLog(project.home).reading() as served,
         ):
-            return store.build("input", {"fingerprint": tables.fingerprint}, {}, write)
+            used = {"fingerprint": tables.fingerprint} | ({"served": version_of(served)} if served else {})
+            return store.build("input", used, {}, write)
 
 
 def _first_day_used(project: Project, cutoff: date, pace: Pace | None = None) -> date:

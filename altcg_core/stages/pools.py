@@ -61,7 +61,10 @@ def batch_reader(project: Project, lists: Artifact) -> Callable[[np.ndarray], Pa
         return lambda rows: PairBatch(pairs := read(rows), {lists.kind: pairs})
     used = lists.settings
     sources = {name: source_reader(project, lists.input(name), used["depth"]) for name in used["order"]}
-    stored, fused = StoredLists(lists.path), None if is_fully_stored(lists) else _fuser(project, used, lists.input("graph"))
+    stored, fused = (
+        StoredLists(lists.path),
+        None if is_fully_stored(lists) else _fuser(project, used, lists.input("graph")),
+    )
 
     def batch(rows: np.ndarray) -> PairBatch:
         found = {name: read(rows) for name, read in sources.items()}

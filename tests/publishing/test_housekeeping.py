@@ -22,7 +22,7 @@ from altcg_core.stages.input import read_tables
 from altcg_core.store.home import Home
 from altcg_core.text.cache import text_cache
 from tests.builders import altcg, exported, write_data
-from tests.serving_world import client_of, ids_of
+from tests.serving_world import body_of, client_of, ids_of
 
 CONFIG = """
 home.keep_cutoffs = 1
@@ -64,7 +64,7 @@ def test_prune_frees_the_old_and_keeps_what_each_command_needs(marketplace, tmp_
         run(cutoff)
     lists, client = exported(home), client_of(home)[0]
     path = f"/listings/{(listing := lists.reference_id[0])}/alternatives"
-    before, reply, files = outputs(), client.get(path).json(), files_of(home)
+    before, reply, files = outputs(), body_of(client.get(path)), files_of(home)
 
     foretold = altcg("prune", "--dry-run", home=home).stdout
     assert files_of(home) == files
@@ -76,7 +76,7 @@ def test_prune_frees_the_old_and_keeps_what_each_command_needs(marketplace, tmp_
     assert altcg("prune", home=home).stdout == "Nothing to prune.\n"
     assert len(list(home.glob("artifacts/ranker-*/model.*"))) == 2  # Those of the live and the previous lists.
 
-    assert (outputs(), client.get(path).json()) == (before, reply)
+    assert (outputs(), body_of(client.get(path))) == (before, reply)
     assert_frame_equal(exported(home), lists)
     assert "prune" in altcg("export", tmp_path / "old.csv", "--cutoff", OLD, home=home, ok=False).stderr
     kept = files_of(home / "artifacts").keys()

@@ -59,7 +59,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
                 connection.request("GET", path := paths[(number + turn) % len(paths)])
                 reply = connection.getresponse()
                 assert reply.status == 200
-                replies.append((path, json.load(reply)))
+                replies.append((path, json.load(reply) | {"list_id": None}))
                 if (since_new := since_new + (replies[-1][1]["publication"] == new.name)) == 100:
                     break
         return replies
@@ -71,7 +71,7 @@ def test_a_publication_under_load_fails_no_request_and_mixes_no_versions(home, a
         swap_publication(home, "ranked", publication.name)
         client, service = client_of(home)
         service.watcher.refresh()
-        expected[publication.name] = {path: client.get(path).json() for path in paths}
+        expected[publication.name] = {path: client.get(path).json() | {"list_id": None} for path in paths}
     assert ids_of(client.get(paths[0])) != [a["listing_id"] for a in expected[new.name][paths[0]]["alternatives"]]
     for replies in travellers:
         assert all(reply == expected[reply["publication"]][path] for path, reply in replies)

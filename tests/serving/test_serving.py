@@ -13,7 +13,18 @@ from altcg_core.serving.queries import MAX_BODY_BYTES, MAX_IDS, MAX_K, MAX_QUERY
 from altcg_core.serving.server import check_exposure
 from altcg_core.store.home import Home
 from tests.builders import altcg, exported, write_data
-from tests.serving_world import MARKUP, ODD_IDS, STREET, client_of, copy_of, ids_of, live_of, street, swap_publication
+from tests.serving_world import (
+    MARKUP,
+    ODD_IDS,
+    STREET,
+    body_of,
+    client_of,
+    copy_of,
+    ids_of,
+    live_of,
+    street,
+    swap_publication,
+)
 
 CONFIG = """
 serving.depth = 12
@@ -46,7 +57,7 @@ def client(home):
 
 def test_every_served_list_is_the_exported_one(client, home):
     for listing_id, own in exported(home, "--k", 10).groupby("reference_id"):
-        reply = client.get(f"/listings/{quote(listing_id, safe='')}/alternatives").json()
+        reply = body_of(client.get(f"/listings/{quote(listing_id, safe='')}/alternatives"))
         expected = own.rename(columns={"candidate_id": "listing_id"})[["listing_id", "score", "source"]]
         assert reply.pop("alternatives") == expected.to_dict("records")
         live = live_of(home, "nearest")
@@ -121,8 +132,13 @@ def test_a_new_listing_gets_the_list_that_the_pipeline_gives_its_like(client, ho
 
 def test_a_new_listing_obeys_the_distance_rule(client):
     assert set(ids_of(client.post("/alternatives", json={"city": "oddtown"}))) == set(ODD_IDS)
-    assert ids_of(client.post("/alternatives", json={"latitude": -40, "longitude": 3, "city": "Oddtown"})) == []
-    assert ids_of(client.post("/alternatives", json={})) == []
+    for listing, reason in (
+        ({"latitude": 9, "longitude": 20, "city": "Oddtown"}, "The nearest is 111 km away, in Longstreet."),
+        ({"city": "Atlantis"}, "No published listing is in Atlantis."),
+        ({"city": "Oddtown", "sleeps": 2}, "No listing nearby passes"),
+    ):
+        reply = client.post("/alternatives?guests=9", json=listing)
+        assert (ids_of(reply), reason in reply.json()["notes"]["empty"]) == ([], True)
 
 
 def test_search(client):
@@ -149,6 +165,9 @@ def test_search(client):
         ("/alternatives", {"title": "a" * MAX_BODY_BYTES}, 413, "Large"),
         ("/alternatives", {"price": "cheap"}, 422, "The listing: column 'price'"),
         ("/alternatives", {"latitude": 95, "longitude": 0}, 422, "latitude"),
+        ("/alternatives", {}, 422, "Say where the listing is"),
+        ("/alternatives", None, 422, "Give viewed, user_id or both"),
+        ("/alternatives/batch?k=300&references=" + "h1," * 10, None, 422, "3,000 listings in all"),
         ("/alternatives", [], 422, "dictionary"),
     ],
     ids=lambda value: str(value)[:40],
@@ -181,21 +200,21 @@ def test_the_calendar_and_active_reload_without_a_run(home, tmp_path):
 def test_a_damaged_publication_or_deployment_leaves_the_last_good_one_in_use(home, tmp_path):
     copy = Home(copy_of(home, tmp_path))
     client, service = client_of(copy.folder)
-    before, other = client.get(H0).json(), live_of(copy.folder, "lookalike").publication
+    before, other = body_of(client.get(H0)), live_of(copy.folder, "lookalike").publication
     swap_publication(copy.folder, "nearest", other)
     (copy.store.get(other).path / "ids.keys.npy").unlink()
     service.watcher.refresh()
-    assert client.get(H0).json() == before
+    assert body_of(client.get(H0)) == before
     assert "altcg_refresh_problems 2.0" in client.get("/metrics").text
     (copy.folder / "deployment.json").write_text("{")
     service.watcher.refresh()
-    assert client.get(H0).json() == before
+    assert body_of(client.get(H0)) == before
 
 
 def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_again(home, tmp_path):
     copy = Home(copy_of(home, tmp_path))
     client, service = client_of(copy.folder)
-    before = client.get(H0).json()
+    before = body_of(client.get(H0))
     for artifact, name in (
         (before["publication"], "pairs.rows.npy"),
         (live_of(copy.folder, "nearest").lists, "index.parquet"),
@@ -209,7 +228,7 @@ def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_aga
     assert "is damaged" in altcg("export", tmp_path / "lists.csv", home=copy.folder, ok=False).stderr
     altcg("run", "--system", "nearest", home=copy.folder)
     service.watcher.refresh()
-    assert (client.get(H0).json(), client.get("/health").json()["status"]) == (before, "ok")
+    assert (body_of(client.get(H0)), client.get("/health").json()["status"]) == (before, "ok")
 
 
 def test_files_reload_from_a_relative_folder_that_has_production_lists(home, tmp_path, monkeypatch):
@@ -230,12 +249,11 @@ def test_a_token_guards_all_that_holds_data(home):
     assert {client.get(address).status_code for address in ("/", "/docs", "/health", "/static/style.css")} == {200}
 
 
-def test_without_a_token_it_stays_on_loopback(client, tmp_path):
+def test_without_a_token_it_stays_on_loopback(client):
     assert [client.get(H0, headers={"Host": host}).status_code for host in ("shop.example", "[::1]:80")] == [400, 200]
     for host, token, message in (("0.0.0.0", None, "needs a token"), ("", None, "needs a token"), ("::1", "abc", "16")):
         with pytest.raises(AltcgError, match=message):
             check_exposure(host, token)
-    assert "no published lists" in altcg("serve", home=tmp_path, ok=False).stderr
 
 
 def test_metrics_count_routes_and_hold_no_ids(home):

@@ -1,0 +1,68 @@
+"""What `altcg prune` removes from the served log: old days, and travellers whom the events no longer have."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+
+from altcg_core.config.project import Project
+from altcg_core.config.serving import ServingSettings
+from altcg_core.data.reading import InputSettings
+from altcg_core.data.reading.database import Connection, connect, explained_errors
+from altcg_core.data.served_log import ERASED, TRAVELLER, ServedLog, files_with, scan
+from altcg_core.store.artifacts import Artifact
+
+_TEST_GRACE_DAYS = 30  # An A/B test must know a traveller again who has done nothing so far.
+
+
+def expired_days(project: Project) -> list[Path]:
+    """The folders of the days that `serving.log_days` does not keep."""
+    first = datetime.now(UTC).date() - timedelta(project.settings.of(ServingSettings).log_days)
+    return [folder for day, folder in ServedLog(project.home).days().items() if day < first]
+
+
+class ServedErasure:
+    """The served log's travellers who have no event in an input.
+
+    Somebody new has none either until the events catch up. So unless `all_of_them`, rows go only if the events reach
+    past them, or if an earlier input had events of their traveller.
+    """
+
+    def __init__(self, project: Project, tables: Artifact, earlier: Sequence[Artifact], all_of_them: bool) -> None:
+        self._project, self._log, self.files = project, ServedLog(project.home), []
+        with self._log.reading() as files:
+            if not files:
+                return
+            now, before = (scan([own.path / "events.parquet" for own in inputs]) for inputs in ([tables], earlier))
+            end = f"(SELECT max(timestamp) FROM {now})"
+            is_due = f"first + to_days(CASE WHEN is_in_test THEN {_TEST_GRACE_DAYS} ELSE 1 END) < {end}"
+            is_due += f" OR traveller IN (SELECT user_id FROM {before})" if earlier else ""
+            query = f"""SELECT traveller FROM (
+                    SELECT {TRAVELLER} AS traveller, min(timestamp) AS first, count(test) > 0 AS is_in_test
+                    FROM {scan(files)} GROUP BY ALL)
+                ANTI JOIN {now} AS events ON events.user_id = traveller
+                WHERE NOT starts_with(traveller, '{ERASED}') AND ({all_of_them} OR {is_due})"""
+            with self._database() as db:
+                self._gone: pa.Table = db.sql(query).to_arrow_table()
+                self.files = files_with(db, files, self._is_gone(db))
+
+    def carry_out(self) -> None:
+        with self._database() as db:
+            self._log.erase(db, self._is_gone(db))
+
+    def _is_gone(self, db: Connection) -> str:
+        db.register("gone", self._gone)
+        return f"{TRAVELLER} IN (FROM gone)"
+
+    @contextmanager
+    def _database(self) -> Iterator[Connection]:
+        settings = self._project.settings
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            explained_errors(str(self._log.folder)),
+            connect(Path(scratch), settings.threads, settings.of(InputSettings).memory_gb) as db,
+        ):
+            yield db
