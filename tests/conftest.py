@@ -1,5 +1,4 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ from hypothesis import settings
 
 from altcg_core.data.simulator import simulate
 from altcg_core.runtime.devices import device_kind
+from tests.browser import browser
 from tests.tiny_encoder import tiny_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -17,7 +17,7 @@ if device_kind("auto") == "cpu":
 
 SLOWEST_FIRST = ("server", "pipeline", "real_data", "deployment", "gate", "llm", "faults", "sources", "report")
 SLOWEST_FIRST += ("locations", "sequences", "automation", "upgrade", "scale", "delivery", "text_sources", "metrics")
-SHARES_A_HOME_WITH = {"reranking": "server", "privacy": "server"}
+SHARES_A_HOME_WITH = {"reranking": "server", "privacy": "server", "pages": "server"}
 
 
 def pytest_xdist_auto_num_workers(config):
@@ -69,11 +69,5 @@ def quick(tmp_path_factory):
 @pytest.fixture
 def page():
     """A page of a real browser that makes no connections of its own."""
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("Chromium is not installed")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=program, args=quiet) as browser:
-        yield browser.new_page()
+    with browser() as opened:
+        yield opened.new_page()

@@ -3,12 +3,15 @@
 import os
 import shutil
 import sys
+import time
 from contextlib import contextmanager
 from functools import cache
+from threading import Thread
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import uvicorn
 from fastapi.testclient import TestClient
 
 from altcg_core.config.settings import read_assignments
@@ -17,6 +20,7 @@ from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
 from altcg_core.serving.app import create_app
+from altcg_core.serving.server import listen
 from altcg_core.serving.service import Service
 from altcg_core.stages.cutoff import CutoffStages
 from altcg_core.store.home import Home
@@ -112,11 +116,34 @@ def body_of(reply):
     return {name: value for name, value in reply.json().items() if name != "list_id"}
 
 
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.03)
+    return outcome
+
+
 @contextmanager
-def served(home, log, **environment):
-    port = free_port()
-    command = [sys.executable, "-m", "altcg_dagster.cli", "serve", "--home", str(home), "--port", str(port)]
-    with local_server(
-        "altcg", [*command, "--set", "serving.refresh_seconds=0.05"], port, log, os.environ | environment
-    ):
-        yield f"http://{LOOPBACK}:{port}"
+def served(log, **environment):
+    """`altcg serve`, with all of its options in the environment. Gives its address and its process."""
+    port, command = free_port(), [sys.executable, "-m", "altcg_dagster.cli", "serve"]
+    options = {f"ALTCG_{name.upper()}": str(value) for name, value in environment.items()}
+    options |= {"ALTCG_PORT": str(port), "ALTCG_SERVING_REFRESH_SECONDS": "0.2"}
+    with local_server("altcg", command, port, log, os.environ | options) as process:
+        yield f"http://{LOOPBACK}:{port}", process
+
+
+@contextmanager
+def served_here(service, token=None, port=0):
+    """The service on a thread of this process, which starts at once. Gives its address."""
+    with listen(LOOPBACK, port) as listener:
+        server = uvicorn.Server(uvicorn.Config(create_app(service, token), log_level="error", ws="none"))
+        thread = Thread(target=server.run, args=[[listener]])
+        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()

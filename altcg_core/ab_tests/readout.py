@@ -74,9 +74,8 @@ class Readout(BaseModel):
 
     @property
     def sentences(self) -> list[str]:
-        said = [
-            f"{self.travellers:,} travellers in {self.days:.1f} days, with events up to {self.until:%Y-%m-%d %H:%M}."
-        ]
+        said = [f"{self.travellers:,} travellers in {self.days:.1f} days, up to {self.until:%Y-%m-%d %H:%M} UTC."]
+        said += [] if self.travellers else ["A list counts once the events reach past it."]
         if self.state == "invalid":
             said.append(
                 f"The arms' sizes do not fit their shares (p = {self.split_p:.1g}). Their ratio was changed, or one "

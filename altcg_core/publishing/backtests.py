@@ -12,6 +12,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.evaluation.settings import EvaluationSettings
 from altcg_core.publishing.identities import settings_identity, training_identity
 from altcg_core.publishing.plans import RunPlan
+from altcg_core.publishing.readouts import kept_readouts
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.publishing.versions import full_test_window, version_of
 from altcg_core.runtime.code import code_version
@@ -97,7 +98,9 @@ def report_on(project: Project, cutoff: date | None = None, experiment: str | No
         if other.result.summary["judged"] and _is_like(r, chosen)
     }
     conversion = store.find(backtest.conversion) if backtest.conversion else None
-    return report.report(project, chosen.cutoff, findings, conversion, dict(sorted(trend.items())))
+    return report.report(
+        project, chosen.cutoff, findings, conversion, dict(sorted(trend.items())), kept_readouts(project.home)
+    )
 
 
 def _is_like(one: ListsRecord, other: ListsRecord) -> bool:

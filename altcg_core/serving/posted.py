@@ -25,7 +25,7 @@ from altcg_core.errors import AltcgError
 
 _READING_HABITS = {"date_order", "decimal_mark", "rating_scale", "amenity_separator"}
 _UNUSED = ("description", "snapshot_date", "listed_at")
-_SCHEMA = pa.schema(field for field in LISTINGS if field.name not in _UNUSED)
+SCHEMA = pa.schema(field for field in LISTINGS if field.name not in _UNUSED)
 _FLAGS = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
 
 
@@ -63,7 +63,7 @@ def plain_row(cells: dict[str, Any], settings: InputSettings) -> pa.Table:
         _require(0 < row["rating"] <= scale)
         row["rating"] = row["rating"] * 5 / scale
     _require(place.count(None) != 1 and place != (0, 0) and row.get("maximum_nights") != 0)
-    return pa.Table.from_pylist([row], _SCHEMA)
+    return pa.Table.from_pylist([row], SCHEMA)
 
 
 def _plain(name: str, value: Any, settings: InputSettings) -> Any:

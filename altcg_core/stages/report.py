@@ -1,13 +1,14 @@
 """From findings to the one-file report."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from altcg_core.ab_tests.readout import Readout
 from altcg_core.config.project import Project
 from altcg_core.evaluation.findings import stacked
 from altcg_core.evaluation.report import ReportSubject, render
@@ -19,7 +20,12 @@ FILE = "report.html"
 
 
 def report(
-    project: Project, cutoff: date, found: Artifact, conversion: Artifact | None, trend: Mapping[str, Artifact]
+    project: Project,
+    cutoff: date,
+    found: Artifact,
+    conversion: Artifact | None,
+    trend: Mapping[str, Artifact],
+    readouts: Sequence[Readout] = (),
 ) -> Artifact:
     """The report of some findings. `trend` holds the findings of each cutoff to chart."""
 
@@ -29,11 +35,13 @@ def report(
             ({"cutoff": day}, pd.read_parquet(a.path / "overall.parquet")) for day, a in trend.items()
         )
         tables["conversion"] = pd.DataFrame(conversion.result.preview if conversion else [])
-        (folder / FILE).write_text(render(_subject(found, str(cutoff)), tables), "utf-8")
+        (folder / FILE).write_text(render(_subject(found, str(cutoff)), tables, readouts), "utf-8")
         return BuildResult({"cutoff": str(cutoff), "cutoffs_in_trend": len(trend)})
 
     inputs = {**trend, "findings": found} | ({"conversion": conversion} if conversion else {})
-    return project.home.store.build("report", {}, inputs, write)
+    return project.home.store.build(
+        "report", {"readouts": [own.model_dump(mode="json") for own in readouts]}, inputs, write
+    )
 
 
 def copy_to(file: Path, written: Artifact) -> None:

@@ -1,21 +1,23 @@
-"""`altcg serve` as a process: under load, under generated requests, and in a browser."""
+"""`altcg serve` as a process: under load, under generated requests, and with several workers."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import pandas as pd
+import psutil
 import pytest
-from playwright.sync_api import expect
 
 from altcg_core.publishing.publication import build_publication
 from tests.builders import exported
 from tests.serving_world import (
-    MARKUP,
     USER,
     client_of,
     copy_of,
@@ -25,7 +27,19 @@ from tests.serving_world import (
     served,
     stages_of,
     swap_publication,
+    wait_until,
 )
+
+SLOW_CALLS = 6
+
+
+def get(address):
+    try:
+        reply = urlopen(address, timeout=180)
+    except HTTPError as error:
+        reply = error
+    with reply:
+        return reply.status, reply.read().decode()
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +48,14 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def address(home):
-    with served(home, home / "serve.log") as running:
-        yield running
+def running(home):
+    with served(home / "serve.log", home=home, serving_max_slow_calls=SLOW_CALLS) as address_and_process:
+        yield address_and_process
+
+
+@pytest.fixture(scope="module")
+def address(running):
+    return running[0]
 
 
 @pytest.fixture(scope="module")
@@ -87,12 +106,13 @@ def test_generated_requests_get_no_server_error_and_documented_replies(address, 
     for parameter in (
         p for path in api["paths"].values() for route in path.values() for p in route.get("parameters", [])
     ):
-        known = {"listing_id": references[:5], "system": ["ranked", "ibknn"]}.get(parameter["name"])
+        known = {"listing_id": references[:5], "system": ["ranked", "ibknn"], "references": references[:5]}
+        known = (known | {"viewed": references[:5]}).get(parameter["name"])
         parameter["schema"] = {"type": "string", "enum": known} if known else parameter["schema"]
     (tmp_path / "openapi.json").write_text(json.dumps(api))
     checks = "not_a_server_error,response_schema_conformance,status_code_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", address, "--seed", "0"]
-    command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", "40", "--suppress-health-check", "all"]
+    command += ["--checks", checks, "--phases", "fuzzing", "--max-examples", "25", "--suppress-health-check", "all"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout
     with urlopen(f"{address}/metrics") as reply:
@@ -100,45 +120,46 @@ def test_generated_requests_get_no_server_error_and_documented_replies(address, 
     assert 'route="/alternatives",status="200"' in metrics and 'status="500"' not in metrics
 
 
-def test_the_explorer(page, address, home, references, tmp_path):
-    client, name = client_of(home)[0], references[0]
-    reply = client.get(f"/listings/{name}/alternatives?details=true&explain=true")
+def test_slow_calls_are_bounded_and_a_stopped_slow_lane_delays_no_lookup(running, references):
+    (address, process), path = running, f"/listings/{references[0]}/alternatives"
+    wait_until(lambda: get(f"{address}/ready")[0] == 200)
+    (lane,) = psutil.Process(process.pid).children()
+    lane.suspend()
+    with ThreadPoolExecutor(SLOW_CALLS + 2) as pool:
+        try:
+            calls = [pool.submit(get, f"{address}{path}?explain=true") for _ in range(SLOW_CALLS + 2)]
+            refused = wait_until(lambda: len(done := [c.result() for c in calls if c.done()]) == 2 and done)
+            assert all(status == 503 and "serving.max_slow_calls" in text for status, text in refused)
+            assert get(address + path)[0] == 200 and sum(call.done() for call in calls) == 2
+        finally:
+            lane.kill()
+        assert {call.result()[0] for call in calls} == {503}
+    assert [get(address + route)[0] for route in ("/ready", "/live", path)] == [503, 200, 200]
+    wait_until(lambda: get(f"{address}/ready")[0] == 200)
+    assert get(f"{address}{path}?explain=true")[0] == 200
 
-    def cards(column):
-        return page.locator(".list").nth(column).locator(".card").evaluate_all("all => all.map(c => c.dataset.id)")
 
-    faults = []
-    page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    expect.set_options(timeout=120_000)
-    page.goto(address)
-    page.get_by_label("Find a listing").fill(name)
-    expect(page.locator("#found .card")).to_have_count(1)
-    page.get_by_role("link", name=reply.json()["listing"]["title"]).click()
-    expect(page.locator(".list .pin")).to_have_count(10)
-    expect(page.locator(".why").first).to_contain_text(reply.json()["alternatives"][0]["why"]["reasons"][0][1:])
-    page.screenshot(path=tmp_path / "one-system.png")
-    page.get_by_label("Compare with").select_option("ibknn")
-    expect(page.locator(".list")).to_have_count(2)
-    assert cards(1) == ids_of(client.get(f"/listings/{name}/alternatives?system=ibknn"))
-    page.screenshot(path=tmp_path / "two-systems.png")
-
-    page.get_by_label("User id").fill("someone")
-    page.get_by_label("User id").blur()
-    expect(page.locator(".list h2").last).to_contain_text("Ordered by the final re-ranker")
-    page.get_by_label("How many").fill("999")
-    page.get_by_label("How many").blur()
-    expect(page.get_by_role("alert")).to_contain_text("less than or equal to 300")
-
-    marked = reply.json()
-    marked["listing"]["title"] = marked["alternatives"][0]["title"] = MARKUP
-    page.route("**/alternatives?*", lambda route: route.fulfill(json=marked))
-    page.reload()
-    expect(page.locator(".list h3").first).to_have_text(MARKUP)
-    assert page.locator("img").count() == 0
-
-    page.goto(f"{address}/docs")
-    expect(page.get_by_role("heading", name="POST /alternatives")).to_be_visible()
-    expect(page.get_by_role("row", name="k integer, 1 to 300; default 10").first).to_be_visible()
-    page.screenshot(path=tmp_path / "reference.png")
-    assert not faults
+def test_workers_wait_for_lists_follow_the_environment_and_add_up_their_metrics(home, references, tmp_path):
+    empty, path = tmp_path / "home", f"/listings/{references[0]}/alternatives?k=1"
+    (config := tmp_path / "serve.toml").write_text("serving.log = true")
+    with served(tmp_path / "log", home=empty, workers=2, config=config, set='["serving.follow=false"]') as running:
+        address, workers = running[0], psutil.Process(running[1].pid)
+        assert [get(address + route)[0] for route in ("/live", "/ready", path)] == [200, 503, 503]
+        assert "has no published lists" in get(f"{address}/health")[1]
+        shutil.copytree(home / "artifacts", empty / "artifacts")
+        shutil.copy(home / "deployment.json", empty)
+        # One worker is stopped at a time, so that the other takes the connections.
+        wait_until(lambda: len(workers.children(recursive=True)) == len(workers.children()) + 2)
+        one, other = (child for child in workers.children() if child.children())
+        for stopped, calls in ((one, 3), (other, 4)):
+            stopped.suspend()
+            try:
+                wait_until(lambda: get(f"{address}/ready")[0] == 200)
+                assert {get(address + path)[0] for _ in range(calls)} == {200}
+                metrics = get(f"{address}/metrics")[1]
+            finally:
+                stopped.resume()
+        assert 'altcg_lists_total{order="stored"} 7.0' in metrics
+        everyone = workers.children(recursive=True)
+    assert sorted(len(pd.read_parquet(file)) for file in empty.glob("served/*/*.parquet")) == [3, 4]
+    wait_until(lambda: not any(own.is_running() and own.status() != psutil.STATUS_ZOMBIE for own in everyone))

@@ -1,157 +1,179 @@
+// Whatever the user does changes the address, and the page is drawn from the address alone.
+import { addressOf, currentView, movedTo, picked, REQUEST } from "./address.js";
+import { call, keepToken, Problem } from "./client.js";
 import { html } from "./dom.js";
-import { drawMap } from "./map.js";
+import { listingView, NEW_LISTING, newListingView, searchView, sessionView } from "./views.js";
 
-const [search, found, chosen, request, unlock, problem, lists] = [
-  "search", "found", "chosen", "request", "unlock", "problem", "lists",
+const [search, unlock, service, subject, newListing, request, problem, results] = [
+  "search", "unlock", "service", "subject", "new", "request", "problem", "results",
 ].map((id) => document.getElementById(id));
-const ORDERS = { stored: "Stored order", reranker: "Ordered by the final re-ranker" };
-let token = "";
-let turn = 0;
+const PAGES = { session: sessionView, new: newListingView };
+const TYPING_MS = 200, WATCHING_MS = 2000;
+let health = null, shown = [], turn = 0, typing, isPressed = false, whenReleased = null, place = null;
 
-async function get(path, parameters) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const reply = await fetch(`${path}?${new URLSearchParams(parameters)}`, { headers });
-  unlock.hidden = reply.status !== 401;
-  if (!reply.ok) throw new Error((await reply.json().catch(() => ({}))).detail ?? reply.statusText);
-  return reply.json();
-}
+const viewOf = ({ id, page }) => (id ? listingView : Object.hasOwn(PAGES, page) ? PAGES[page] : searchView);
+const fill = (node, children) => node.replaceChildren(...children.filter(Boolean));
+const valuesOf = (form) => Object.fromEntries(new FormData(form));
 
-const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-const joined = (...parts) => parts.filter(Boolean).join(" · ");
-const nameOf = (listing) => listing.title ?? `Listing ${listing.listing_id}`;
-const linkTo = (listing) => html("a", { href: `#${encodeURIComponent(listing.listing_id)}` }, nameOf(listing));
-
-function factsOf(listing) {
-  const { property_type, neighborhood, city, bedrooms, sleeps, price, rating } = listing;
-  return html(
-    "p",
-    { class: "facts" },
-    joined(
-      property_type,
-      [neighborhood, city].filter(Boolean).join(", "),
-      bedrooms !== null && counted(bedrooms, "bedroom"),
-      sleeps !== null && `sleeps ${sleeps}`,
-      price !== null && `price ${price.toLocaleString("en", { maximumFractionDigits: 0 })}`,
-      rating !== null && `rated ${rating.toFixed(1)}`,
-    ),
-  );
-}
-
-function card(listing, index, other) {
-  const { reasons, sources, stored_rank } = listing.why;
-  const there = other?.alternatives.findIndex(({ listing_id }) => listing_id === listing.listing_id);
-  const foundBy = Object.entries(sources).map(([source, rank]) => `${source} #${rank}`);
-  const why = reasons.join("; ") || "nothing about it stands out";
-  return html(
-    "li",
-    { class: "card", "data-id": listing.listing_id },
-    html("span", { class: "rank" }, index + 1),
-    html(
-      "div",
-      {},
-      html("h3", {}, linkTo(listing), there >= 0 && html("span", { class: "badge" }, `#${there + 1} in ${other.system}`)),
-      factsOf(listing),
-      html("p", { class: "why" }, `${why[0].toUpperCase()}${why.slice(1)}.`),
-      html(
-        "p",
-        { class: "trace" },
-        joined(
-          listing.listing_id,
-          listing.distance_km !== null && `${listing.distance_km.toFixed(1)} km`,
-          `score ${listing.score.toPrecision(3)}`,
-          stored_rank && stored_rank !== index + 1 && `stored #${stored_rank}`,
-          foundBy.length && `found by ${foundBy.join(", ")}`,
-        ),
-      ),
-    ),
-  );
-}
-
-function column(reply, replies) {
-  const other = replies.find((each) => each !== reply);
-  const map = drawMap(reply.listing, reply.alternatives, replies.flatMap((each) => each.alternatives), other ? 210 : 420);
-  return html(
-    "section",
-    { class: map && !other ? "list wide" : "list" },
-    html("h2", {}, reply.system, html("small", {}, joined(ORDERS[reply.order], `published for ${reply.cutoff}`))),
-    map,
-    html("ol", {}, reply.alternatives.map((listing, index) => card(listing, index, other))),
-    !reply.alternatives.length && html("p", { class: "facts" }, "No alternative passes the rules and filters."),
-  );
-}
-
-async function searching() {
-  const { listings } = await get("listings", { q: search.value, k: 12, system: request.elements.system.value });
-  return () => {
-    const items = listings.map((listing) => html("li", { class: "card" }, html("div", {}, linkTo(listing), factsOf(listing))));
-    found.replaceChildren(...(items.length ? items : [html("li", { class: "facts" }, "No listing matches.")]));
-    [found.hidden, chosen.hidden] = [false, true];
-  };
-}
-
-async function comparing(id) {
-  const { system, other, ...asked } = Object.fromEntries(new FormData(request));
-  if (!asked.check_in || !asked.check_out) asked.check_in = asked.check_out = "";
-  const replies = await Promise.all(
-    [...new Set([system, other || system])].map((name) =>
-      get(`listings/${id}/alternatives`, { ...asked, system: name, details: true, explain: true }),
-    ),
-  );
-  return () => {
-    const { listing } = replies[0];
-    const heading = html("h2", {}, nameOf(listing), html("small", {}, listing.listing_id));
-    document.getElementById("listing").replaceChildren(heading, factsOf(listing));
-    lists.replaceChildren(...replies.map((reply) => column(reply, replies)));
-    [found.hidden, chosen.hidden] = [true, false];
-  };
+function button(text, action) {
+  const node = html("button", { type: "button" }, text);
+  node.addEventListener("click", action);
+  return node;
 }
 
 // Only the latest request draws, in whatever order the replies come.
 async function show() {
-  const mine = ++turn;
+  const mine = ++turn, view = currentView();
   document.body.ariaBusy = "true";
-  const id = location.hash.slice(1);
-  const outcome = await (id && !search.value ? comparing(id) : searching()).catch((error) => error);
-  if (mine !== turn) return;
+  drawControls(view);
+  const outcome = await ask(view).catch((error) => error);
+  const draw = () => mine === turn && drawOutcome(view, outcome);
+  // Drawing between a press and its release would take the link from under the pointer.
+  if (isPressed) whenReleased = draw;
+  else draw();
+}
+
+async function ask(view) {
+  if (!health || !isServing(health)) await watch();
+  if (health.status === "waiting") throw new Problem("No lists are published yet. This page shows them once they are.");
+  if (health instanceof Error) throw health;
+  drawControls(view);
+  for (const form of [request, newListing].filter((form) => !form.hidden)) checkFields(form);
+  for (const name of viewOf(view) === searchView ? [] : [view.system, view.other]) {
+    if (name && !Object.hasOwn(health.systems, name)) throw new Problem(`“${name}” is no longer published. Choose another system.`);
+  }
+  return viewOf(view)({ ...view, system: view.system || health.default_system });
+}
+
+function checkFields(form) {
+  const field = [...form.elements].find(({ validity }) => !validity.valid);
+  for (const other of form.elements) other.ariaInvalid = other === field;
+  if (!field) return;
+  const range = field.max ? `from ${field.min} to ${field.max}` : `of at least ${field.min}`;
+  const wanted = field.type === "date" ? "a whole date" : `a ${field.step ? "" : "whole "}number ${range}`;
+  throw new Problem(`${field.labels[0].firstChild.textContent.trim()} must be ${wanted}.`);
+}
+
+function drawControls(view) {
+  const kind = viewOf(view), systems = Object.keys(health?.systems ?? {});
+  const options = (chosen) => [...new Set([...systems, chosen].filter(Boolean))].map((name) => new Option(name));
+  request.elements.system.replaceChildren(...options(view.system));
+  request.elements.other.replaceChildren(new Option("nothing", ""), ...options(view.other));
+  const values = { ...picked(view, [...REQUEST, ...NEW_LISTING]), system: view.system || health?.default_system };
+  for (const field of [...request.elements, ...newListing.elements].filter(({ name }) => name)) {
+    // What is being typed is newer than the address.
+    if (!field.dataset.typing && field.value !== values[field.name]) field.value = values[field.name] ?? "";
+  }
+  if (!typing) search.value = kind === searchView ? (view.q ?? "") : "";
+  [request.hidden, newListing.hidden] = [kind === searchView, kind !== newListingView];
+  document.getElementById("to-session").href = movedTo(view, { page: "session" });
+  document.getElementById("to-new").href = movedTo(view, { page: "new", viewed: [] });
+}
+
+function drawOutcome(view, outcome) {
+  const failed = outcome instanceof Error, here = JSON.stringify([view.id, view.page, view.offset, view.viewed]);
+  if (failed && !(outcome instanceof Problem)) reportError(outcome);
   document.body.ariaBusy = "false";
-  problem.hidden = !(outcome instanceof Error);
-  if (problem.hidden) return outcome();
-  problem.textContent = outcome.message;
-  lists.replaceChildren();
+  unlock.hidden = outcome.status !== 401;
+  problem.hidden = !failed;
+  fill(problem, failed ? [outcome.message, outcome.status >= 500 && button("Try again", show)] : []);
+  // After a mistake in a field, the listing is still the one above it.
+  if (!failed || here !== place) {
+    document.title = [outcome.title, "altcg explorer"].filter(Boolean).join(" · ");
+    fill(subject, outcome.subject ?? []);
+  }
+  fill(results, outcome.results ?? []);
+  if (here !== place) scrollTo(0, 0);
+  [place, shown] = [here, outcome.replies ?? []];
+  drawService();
+}
+
+// The page follows the service's state, but never swaps a list that somebody is reading.
+async function watch() {
+  const before = health;
+  health = await call("health").catch((error) => error);
+  if (JSON.stringify(before) !== JSON.stringify(health)) drawService();
+  return before && !isServing(before) && isServing(health);
+}
+
+const isServing = (state) => ["ok", "stale"].includes(state.status);
+
+function drawService() {
+  const isOld = health?.systems && shown.some(({ system, publication }) => health.systems[system]?.publication !== publication);
+  const causes = Object.entries(health?.problems ?? {}).map(([what, cause]) => html("li", {}, `${what}: ${cause}`));
+  const notice = (...children) => html("div", { class: "notice" }, children);
+  fill(service, [
+    health instanceof Error && problem.hidden && notice(`${health.message} What is shown may be out of date.`),
+    health?.status === "stale" &&
+      notice("The service has a problem, so its lists may be out of date.", html("details", {}, html("summary", {}, "Cause"), html("ul", {}, causes))),
+    isOld && notice("Other lists have been published since these were loaded.", button("Show them", show)),
+  ]);
+}
+
+function go(address, replaces = false) {
+  if (address !== (location.hash || "#")) history[replaces ? "replaceState" : "pushState"](null, "", address);
+  show();
+}
+
+function stopTyping() {
+  clearTimeout(typing);
+  typing = null;
+}
+
+function applyForms() {
+  const view = currentView();
+  for (const field of document.querySelectorAll("[data-typing]")) delete field.dataset.typing;
+  go(addressOf({ ...view, ...valuesOf(request), ...(newListing.hidden ? {} : valuesOf(newListing)) }));
 }
 
 function highlight({ target }) {
   const id = target.closest("[data-id]")?.dataset.id;
-  for (const node of lists.querySelectorAll("[data-id]")) node.classList.toggle("lit", node.dataset.id === id);
+  for (const node of results.querySelectorAll("[data-id]")) node.classList.toggle("lit", node.dataset.id === id);
 }
 
-const health = await get("health", {});
-const options = () => Object.keys(health.systems).map((name) => new Option(name));
-request.elements.system.append(...options());
-request.elements.system.value = health.default_system;
-request.elements.other.append(new Option("nothing", ""), ...options());
-
-let typing;
 search.addEventListener("input", () => {
   clearTimeout(typing);
-  typing = setTimeout(show, 150);
+  typing = setTimeout(function find() {
+    if (isPressed) return (typing = setTimeout(find, TYPING_MS));
+    stopTyping();
+    const view = currentView();
+    go(movedTo(view, { q: search.value }), viewOf(view) === searchView);
+  }, TYPING_MS);
 });
-found.addEventListener("click", ({ target }) => {
-  if (!target.closest("a")) return;
-  search.value = "";
-  if (target.hash === location.hash) show();
-});
-addEventListener("hashchange", () => {
-  search.value = "";
-  scrollTo(0, 0);
-  show();
+for (const form of [request, newListing]) {
+  form.addEventListener("input", ({ target }) => (target.dataset.typing = "yes"));
+  form.addEventListener("change", applyForms);
+  form.addEventListener("submit", (event) => (event.preventDefault(), applyForms()));
+}
+// A link was drawn before whatever has been typed since, and takes that along.
+results.addEventListener("click", (event) => {
+  const link = event.target.closest("a");
+  if (!link) return;
+  link.setAttribute("href", addressOf({ ...currentView(link.getAttribute("href")), ...picked(currentView(), REQUEST) }));
 });
 unlock.addEventListener("submit", (event) => {
   event.preventDefault();
-  token = unlock.elements.token.value;
+  keepToken(unlock.elements.token.value.trim());
+  health = null;
   show();
 });
-request.addEventListener("change", show);
-request.addEventListener("submit", (event) => event.preventDefault());
-lists.addEventListener("mouseover", highlight);
-show();
+addEventListener("click", ({ target }) => target.closest("a") && stopTyping());
+addEventListener("hashchange", () => (stopTyping(), show()));
+addEventListener("pointerdown", ({ target }) => (isPressed = Boolean(target.closest("a"))));
+for (const name of ["pointerup", "pointercancel", "contextmenu", "dragend"]) {
+  addEventListener(name, () =>
+    setTimeout(() => {
+      isPressed = false;
+      whenReleased?.();
+      whenReleased = null;
+    }),
+  );
+}
+results.addEventListener("mouseover", highlight);
+results.addEventListener("focusin", highlight);
+
+await show();
+(async function keepWatching() {
+  if (!document.hidden && (await watch()) && !problem.hidden) show();
+  setTimeout(keepWatching, WATCHING_MS);
+})();

@@ -1,7 +1,8 @@
 import { svg } from "./dom.js";
 
-const WIDTH = 560, MARGIN = 24, PIN = 10, KM_PER_DEGREE = 111.195;
-const GOLDEN_ANGLE = 2.4, MOST_NUDGES = 40;
+// A phone gets a narrower drawing, so that its pins stay large enough to tap.
+const WIDTH = Math.min(560, innerWidth - 30), MARGIN = 24, PIN = 12, KM_PER_DEGREE = 111.195;
+const GOLDEN_ANGLE = 2.4, MOST_NUDGES = 60;
 
 // Kilometres east and north of the listing, or null where either has no coordinates.
 function offset(listing, other) {
@@ -14,7 +15,7 @@ function offset(listing, other) {
 // The nearest free spot along a spiral, so that units of one building do not hide each other.
 function freeSpot([x, y], taken, height) {
   for (let turn = 0; turn < MOST_NUDGES; turn++) {
-    const [reach, angle] = [8 * Math.sqrt(turn), turn * GOLDEN_ANGLE];
+    const [reach, angle] = [10 * Math.sqrt(turn), turn * GOLDEN_ANGLE];
     const spot = [x + reach * Math.cos(angle), y + reach * Math.sin(angle)];
     const inside = Math.min(...spot, WIDTH - spot[0], height - spot[1]) > PIN;
     if (inside && taken.every(([a, b]) => Math.hypot(a - spot[0], b - spot[1]) >= 2 * PIN)) return spot;
@@ -25,8 +26,8 @@ function freeSpot([x, y], taken, height) {
 const diamond = (spot, size) =>
   svg("path", { class: "here", transform: `translate(${spot})`, d: `M0 ${-size} ${size} 0 0 ${size} ${-size} 0Z` });
 
-// Lists side by side share `everyone`, and so share one frame and scale.
-export function drawMap(listing, alternatives, everyone, height) {
+// Lists side by side share `everyone`, and so share one frame and scale. A pin is a link to its listing.
+export function drawMap(listing, alternatives, everyone, height, addressOf) {
   const places = everyone.map((other) => offset(listing, other)).filter(Boolean);
   if (!places.length) return null;
   const [[west, east], [south, north]] = [0, 1].map((axis) => {
@@ -46,12 +47,13 @@ export function drawMap(listing, alternatives, everyone, height) {
     const label = [svg("title", {}, other.title ?? other.listing_id), svg("circle", { r: PIN }), svg("text", {}, index + 1)];
     taken.push(spot);
     leaders.push(svg("path", { class: "line", d: `M${at(place)} ${spot}` }));
-    pins.unshift(svg("g", { class: "pin", transform: `translate(${spot})`, "data-id": other.listing_id }, label));
+    const link = { class: "pin", href: addressOf(other.listing_id), "data-id": other.listing_id };
+    pins.unshift(svg("a", link, svg("g", { transform: `translate(${spot})` }, label)));
   });
   const km = Number((100 / scale).toPrecision(1));
   return svg(
     "svg",
-    { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": "Positions of the alternatives. North is up." },
+    { viewBox: `0 0 ${WIDTH} ${height}`, role: "group", "aria-label": "Positions of the alternatives. North is up." },
     leaders,
     pins,
     diamond(taken[0], PIN + 1),
