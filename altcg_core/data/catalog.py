@@ -146,8 +146,9 @@ class Catalog:
         if ("place", level) not in self._arrays:
             key = np.zeros(len(self), np.int64)
             for name in PLACE_LEVELS[PLACE_LEVELS.index(level) :]:
-                key = dense_ranks(key * (len(self) + 1) + self.codes(name) + 1)
-            self._arrays["place", level] = np.where(self.codes(level) >= 0, key, -1).astype(np.int32)
+                key = dense_ranks(key) if key.max(initial=0) >= 2**31 else key  # So that it cannot overflow.
+                key = key * (self.codes(name).max(initial=0) + 2) + self.codes(name) + 1
+            self._arrays["place", level] = np.where(self.codes(level) >= 0, dense_ranks(key), -1).astype(np.int32)
         return self._arrays["place", level]
 
     def amenity_matrix(self) -> tuple[sp.csr_array, list[str]]:

@@ -118,7 +118,7 @@ class Publication:
     def with_order_rules(self, lists: Candidates, stored: Candidates | None) -> Candidates:
         """Applies the rules about the top of a list again, after filters, a refill or re-ranking have changed it.
 
-        `stored` holds the same references' lists as they were built. A listing that is not in the catalog has none.
+        `stored` holds the same references' lists as they were built. Without it, misfits stay where they are.
         """
         if self.slate and stored is not None:
             lists = arrange(lists, self.catalog, self.slate, stored)

@@ -79,7 +79,8 @@ class ServedSystem:
             lists = one_list(reference, rows, scores, tags)
             if network:
                 lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
-            lists = published.with_order_rules(lists, self.stored(reference))
+            # Filters alone move no misfit above a home that fits.
+            lists = published.with_order_rules(lists, self.stored(reference) if network else None)
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
         is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()

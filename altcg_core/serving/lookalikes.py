@@ -12,17 +12,20 @@ import numpy as np
 import pyarrow as pa
 
 from altcg_core.components import FoldContext
-from altcg_core.data.catalog import Catalog, row_order
+from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.publication import Publication, plain_rows
+from altcg_core.rules.filter import RuleFilter
 from altcg_core.rules.fit import FIT_COLUMNS, misfits
+from altcg_core.rules.hard import admitted
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
 from altcg_core.serving.queries import Filters
 from altcg_core.serving.surroundings import PLACE_COLUMNS, Surroundings
+from altcg_core.sources.base import Source
 from altcg_core.sources.lookalike import NEARBY, Lookalike
 
 # The source looks at the nearest that pass the rules, so some may fail them.
@@ -95,22 +98,35 @@ def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without
             unfit = _misfits(published.catalog, listing, around)
             if (~unfit).sum() >= most or len(around) == _MOST_SIFTED:
                 break
-        lists = _retrieved(published, listing, np.append(around[~unfit], around[unfit])[:most])
+        # Misfits are considered only where too few fit.
+        places = np.where(unfit, np.arange(len(around)) + most * ((~unfit).sum() >= most), np.cumsum(~unfit) - 1)
+        lists = _retrieved(published, listing, around[places < most])
         if len(lists.rows) == NEARBY or len(around) < most:
             break
     return replace(lists, tags=np.full_like(lists.tags, len(published.sources)))
 
 
 def _retrieved(published: Publication, listing: pa.Table, around: np.ndarray) -> Candidates:
-    """The source runs on a small catalog of the listing and these rows."""
-    table = pa.concat_tables([plain_rows(published.catalog, around), listing], promote_options="permissive")
-    order = row_order(table).to_numpy()
-    catalog, reference = Catalog(table.take(order)), np.flatnonzero(order == len(around)).astype(np.int32)
+    """The source runs on a small catalog of these rows, which come nearest first, and the listing."""
+    rows = np.sort(around)
+    catalog = Catalog(pa.concat_tables([plain_rows(published.catalog, rows), listing], promote_options="permissive"))
     rule_filter = published.rules.filter_for(catalog)._replace(any_located=_index_of(published).has_positions)
     now = datetime.fromisoformat(published.cutoff)
-    source = Lookalike(FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS)))
-    lists = source.retrieve(reference, rule_filter, NEARBY)
-    return replace(lists, rows=around[order[lists.rows]])
+    context = FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS))
+    nearby = one_list(len(rows), np.searchsorted(rows, around).astype(np.int32), np.zeros(len(rows), np.float32))
+    lists = Lookalike(context, _Nearby(context, nearby)).retrieve(nearby.references, rule_filter, NEARBY)
+    return replace(lists, rows=rows[lists.rows])
+
+
+class _Nearby(Source):
+    """Stands in for the source `nearest`, for one listing whose neighbours are known."""
+
+    def __init__(self, context: FoldContext, nearby: Candidates) -> None:
+        super().__init__(context)
+        self._nearby = nearby
+
+    def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
+        return admitted(self._nearby, rule_filter).head(k)
 
 
 def _misfits(catalog: Catalog, listing: pa.Table, rows: np.ndarray) -> np.ndarray:

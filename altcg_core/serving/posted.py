@@ -63,7 +63,7 @@ def plain_row(cells: dict[str, Any], settings: InputSettings) -> pa.Table:
         _require(0 < row["rating"] <= scale)
         row["rating"] = row["rating"] * 5 / scale
     _require(place.count(None) != 1 and place != (0, 0) and row.get("maximum_nights") != 0)
-    return pa.Table.from_pylist([row], SCHEMA)
+    return pa.Table.from_struct_array(pa.array([row], pa.struct(SCHEMA)))
 
 
 def _plain(name: str, value: Any, settings: InputSettings) -> Any:

@@ -40,9 +40,11 @@ class Lookalike(Source):
 
     name = "lookalike"
 
-    def __init__(self, context: FoldContext) -> None:
+    def __init__(self, context: FoldContext, nearest: Source | None = None) -> None:
+        """The service has found the nearest listings already, and hands in a source of them."""
         super().__init__(context)
-        self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog, context.view.own_costs)
+        self._nearest = nearest or Nearest(context)
+        self._likeness = Likeness(context.view.catalog, context.view.own_costs)
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         traits = fit_traits(self.view.catalog)
@@ -75,10 +77,11 @@ class Likeness:
         own_numbers, own_codes = compared_columns(catalog, own_costs)
         sizes |= own_numbers
         self._sizes = _stacked([v for v in sizes.values() if not np.isnan(v).all()], len(catalog), np.float32)
-        codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in _PER_MISMATCH}
-        codes |= own_codes
         # Coordinates say more than the names of places do.
-        used = [n for n, v in codes.items() if v.max() > 0 and not (n in PLACE_LEVELS and catalog.located.all())]
+        compared = [name for name in _PER_MISMATCH if not (name in PLACE_LEVELS and catalog.located.all())]
+        codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in compared}
+        codes |= own_codes
+        used = [name for name, values in codes.items() if values.max() > 0]
         self._codes = _stacked([codes[name] for name in used], len(catalog), np.int32)
         self._costs = np.array([{**_PER_MISMATCH, **own_costs}[name] for name in used], np.float32)
 
