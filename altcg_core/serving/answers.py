@@ -56,6 +56,11 @@ class ServedSystem:
     availability: Availability
     input: InputSettings
     """How the catalog is read, and so a new listing too."""
+    version: str = ""
+    """Any process that serves the same publication, catalog files and blocks has the same one."""
+
+    def reranks(self, query: Query) -> bool:
+        return query.is_personal and bool(self.publication.network)
 
     def choose(self, listing_id: str, query: Query) -> Choice:
         published = self.publication
@@ -74,7 +79,8 @@ class ServedSystem:
             lists = one_list(reference, rows, scores, tags)
             if network:
                 lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
-            lists = published.with_order_rules(lists, self.stored(reference))
+            # Filters alone move no misfit above a home that fits.
+            lists = published.with_order_rules(lists, self.stored(reference) if network else None)
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
         is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()
@@ -88,7 +94,7 @@ class ServedSystem:
 
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
         """The places of the first `most` of these rows that pass the live filters."""
-        known = *self.availability[1:], self.publication.listings.sleeps
+        known = *self.availability[2:], self.publication.listings.sleeps
         asked = self._rows_of(filters.exclude), filters.guests or 0, *filters.stay, filters.max_total_price or np.inf
         return passing(rows, *known, *asked, most)
 
