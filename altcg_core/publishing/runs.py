@@ -217,10 +217,13 @@ class CutoffRun:
         if not base or base.is_demo or self.plan.may_publish or not self.plan.is_change:
             return None
         system = next((name for name in self.plan.systems if name in base.lists), base.declaration.default_system)
-        settings = Settings(
-            base.declaration.settings | {name: own.given[name] for name in _OF_THE_DATA if name in own.given}
-        )
-        if system in self.plan.systems and settings_identity(settings, system) == settings_identity(own, system):
+        try:
+            of_the_data = {name: own.given[name] for name in _OF_THE_DATA if name in own.given}
+            live = settings_identity(settings := Settings(base.declaration.settings | of_the_data), system)
+        except AltcgError as error:  # It names a plugin, a table or a column that this run lacks.
+            self.tell(f"The live {system} cannot be built to compare with. {error}")
+            return None
+        if system in self.plan.systems and live == settings_identity(own, system):
             return None
         stages = CutoffStages(
             Project(self.project.home, settings), self.tables, self.cutoff, resources=self.stages.resources

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from altcg_core.config.edits import edits_between, in_words
+from altcg_core.config.likes import ancestry
 from altcg_core.config.operations import TrackingSettings
 from altcg_core.config.settings import Settings, flattened
 from altcg_core.config.systems import PRESETS
@@ -23,6 +24,7 @@ from altcg_dagster.tracking.store import runs_address, tracking_store, write_onc
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+_PLAINEST_SYSTEM = "nearest"
 _LONGEST_PARAMETER, _LONGEST_CHANGE, _CHANGES_IN_A_NAME = 6_000, 40, 3
 
 
@@ -93,12 +95,9 @@ class Tracker:
 
     def _changes(self) -> list[str]:
         """What an experiment changes in the deployment comes first."""
-        own = (
-            {}
-            if self._system in PRESETS
-            else {"systems": {self._system: {"sources": self._settings["system"]["sources"]}}}
-        )
-        changes = in_words(edits_between(list_settings(Settings(own), self._system), self._settings))
+        first = ancestry(self._run.project.settings.given.get("systems", {}), self._system, "systems")[0]
+        defaults = list_settings(Settings(), first if first in PRESETS else _PLAINEST_SYSTEM)
+        changes = in_words(edits_between(defaults, self._settings))
         tried = {change.split("=")[0].rpartition(".")[2] for change in self._run.plan.changes}
         return sorted(changes, key=lambda change: change.split("=")[0].rpartition(".")[2] not in tried)
 
