@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from altcg_core.api import Results
-from altcg_core.config.settings import SettingsDict, as_stored
+from altcg_core.config.settings import SettingsDict, as_stored, merged
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.schema import TABLES
+from altcg_core.data.schema import NAMED_TABLES, TABLES
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan, experiment_name
@@ -52,7 +52,8 @@ def run(
     with few_full_collections(), ExitStack() as removal:
         folder = Path(home or removal.enter_context(tempfile.TemporaryDirectory(prefix="altcg-home-")))
         own = {"data": None if isinstance(data, Mapping) else str(Path(data).resolve())}
-        invocation, tell = Invocation.of(folder, overrides=as_stored(settings or {}) | own), notices()
+        given = merged(_declared(data), as_stored(settings or {}))
+        invocation, tell = Invocation.of(folder, overrides=given | own), notices()
         with _with_data(invocation.plan(systems, publish), data) as plan:
             plan = plan if home else plan.as_experiment()
             result = runs.run(plan, pd.Timestamp(cutoff).date() if cutoff else None, tell)
@@ -65,6 +66,17 @@ def run(
         return results
 
 
+def _declared(data: object) -> SettingsDict:
+    """An entry in `[input]` for each named table in memory, so that settings can name its source."""
+    named = [name.split("/", 1) for name in data if "/" in name] if isinstance(data, Mapping) else []
+    first_columns = {kind: schema.names[0] for kind, schema in NAMED_TABLES.items()}
+    entries: SettingsDict = {}
+    for kind, name in named:
+        column = first_columns[known_name(kind, NAMED_TABLES, "kind of table")]
+        entries = merged(entries, {"input": {kind: {name: {"columns": {column: column}}}}})
+    return entries
+
+
 @contextmanager
 def _with_data(plan: RunPlan, data: object) -> Iterator[RunPlan]:
     """The plan, which reads tables in memory as Parquet files, so that they get the checks that files get."""
@@ -72,11 +84,15 @@ def _with_data(plan: RunPlan, data: object) -> Iterator[RunPlan]:
         yield plan
         return
     located = plan.project.settings.of(InputSettings)
-    if elsewhere := [name for name in TABLES if located.table(name).url or located.table(name).path]:
+    if elsewhere := [
+        name for name in (*TABLES, *located.named_tables) if located.table(name).url or located.table(name).path
+    ]:
         raise AltcgError(f"Tables in memory cannot be mixed with input.{elsewhere[0]}, which the settings locate.")
     with tempfile.TemporaryDirectory(prefix="altcg-tables-") as folder:
         for name, table in data.items():
-            _write(table, Path(folder, f"{known_name(name, TABLES, 'table')}.parquet"))
+            file = Path(folder, f"{name if '/' in name else known_name(name, TABLES, 'table')}.parquet")
+            file.parent.mkdir(exist_ok=True)
+            _write(table, file)
         if "listings" not in data:
             raise AltcgError("The catalog is missing. Give it as the table `listings`.")
         # Each call is an experiment of its own, and none cuts a deployment off from its data by accident.

@@ -30,6 +30,8 @@ class AsOfView:
     own_tables: OwnTables | None = None
     events_are_reviews: bool = False
     """Whether each event is a guest's review of a stay, which says far less about alternatives than browsing does."""
+    known_costs: dict[str, float] | None = None
+    """`own_costs`, for a view of a few listings that has no events to learn them from."""
 
     @property
     def event_weight(self) -> float:
@@ -58,7 +60,7 @@ class AsOfView:
     @cached_property
     def own_costs(self) -> dict[str, float]:
         """How much a difference in each of the team's own columns counts against two listings' likeness."""
-        return own_costs(self.catalog, self.events)
+        return own_costs(self.catalog, self.events) if self.known_costs is None else self.known_costs
 
     @cached_property
     def event_counts(self) -> np.ndarray:

@@ -22,6 +22,7 @@ from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
 from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.hosts import cap_hosts
+from altcg_core.ranking.pins import PIN, with_pins
 from altcg_core.ranking.slate import Slate, arrange, vary
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
@@ -78,7 +79,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
             save_group(folder, profiles_of(view, RerankerNetwork.load(folder).vocabulary)[0])
         summary = {"rows": int(offsets[-1]), "listings": len(catalog), "cutoff": view.window.cutoff}
         summary |= {"sources": lists.result.summary["sources"], "reranks": model is not None}
-        return BuildResult(summary)
+        return BuildResult(summary | {"own_costs": view.own_costs})
 
     used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
     used |= {"tail_share": settings.systems[system].tail_share, "slate": lists.settings.get("slate")}
@@ -95,7 +96,8 @@ class Publication:
         used, summary = artifact.settings, artifact.result.summary
         self.system, self.rules, self.tail_share = used["system"], Rules(**used["rules"]), used["tail_share"]
         self.slate = Slate(**used["slate"]) if used.get("slate") else None
-        self.sources = summary["sources"]
+        self.sources, self.own_costs = summary["sources"], summary.get("own_costs", {})
+        self._pin = self.sources.index(PIN) if PIN in self.sources else None
         moment = datetime.fromisoformat(summary["cutoff"])
         self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
 
@@ -113,13 +115,22 @@ class Publication:
 
     @property
     def has_order_rules(self) -> bool:
-        return bool(self.slate or self.rules.max_per_host or self.tail_share)
+        return bool(self.slate or self.rules.max_per_host or self.tail_share or self._pin)
 
     def with_order_rules(self, lists: Candidates, stored: Candidates | None) -> Candidates:
         """Applies the rules about the top of a list again, after filters, a refill or re-ranking have changed it.
 
         `stored` holds the same references' lists as they were built. Without it, misfits stay where they are.
+        Pins stay first, as they were stored.
         """
+        if not (self._pin and (is_pin := lists.tags == self._pin).any()):
+            return self._ordered(lists, stored)
+        pins = lists.where(is_pin)
+        if stored is not None:
+            pins = pins.reorder(np.argsort(pins.locate_in(stored), kind="stable"))
+        return with_pins(self._ordered(lists.where(~is_pin), stored), pins, self._pin)
+
+    def _ordered(self, lists: Candidates, stored: Candidates | None) -> Candidates:
         if self.slate and stored is not None:
             lists = arrange(lists, self.catalog, self.slate, stored)
         elif self.slate:

@@ -1,6 +1,6 @@
 """The main way in which an alternative differs from the home in view, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import log
 from typing import Any
 
@@ -18,9 +18,9 @@ ROOM_WORDS = {"entire": "a whole home", "private": "a private room", "shared": "
 _WORTH_SAYING = 0.1
 
 
-def main_difference(own: Listing, other: Listing, km: float) -> str | None:
+def main_difference(own: Listing, other: Listing, km: float, own_columns: Iterable[str] = ()) -> str | None:
     """None where the two differ in nothing that both state. `km` is NaN where the distance is not known."""
-    size, sentence = max(_differences(own, other, km), default=(0, None))
+    size, sentence = max([*_differences(own, other, km), *_in_own_columns(own, other, own_columns)], default=(0, None))
     return sentence if size >= _WORTH_SAYING else None
 
 
@@ -32,6 +32,28 @@ def counted(amount: float, noun: str) -> str:
 def money(price: float) -> str:
     """A price without a currency, which the catalog does not state."""
     return f"{price:,.2f}".removesuffix(".00")
+
+
+def spaced(column: str) -> str:
+    return column.replace("_", " ")
+
+
+def quoted(value: str | float) -> str:
+    """The value of one of the team's own columns, for a sentence."""
+    return f'"{value}"' if isinstance(value, str) else f"{value:,g}"
+
+
+def _in_own_columns(own: Listing, other: Listing, names: Iterable[str]) -> Iterator[tuple[float, str]]:
+    """Nothing says how much these matter to a traveller, so they count as little as another property type does."""
+    for name in names:
+        was, now = own[name], other[name]
+        if None in (was, now) or str(was).lower() == str(now).lower() or now is True:
+            continue
+        if was is True:
+            yield 0.25, f"it is not marked {spaced(name)}"
+        else:
+            size = 0.25 if isinstance(was, str) else min(_apart(abs(was), abs(now)), 0.25)
+            yield size, f"it has {spaced(name)} {quoted(now)}, not {quoted(was)}"
 
 
 def _differences(own: Listing, other: Listing, km: float) -> Iterator[tuple[float, str]]:

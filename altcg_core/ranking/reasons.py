@@ -5,16 +5,26 @@ A fact is the more telling, the fewer of the listing's other candidates it is as
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from altcg_core.data import comparisons
 from altcg_core.data.catalog import PLACE_LEVELS, Catalog
+from altcg_core.data.overrides import PINNED
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.audiences import Behaviour
-from altcg_core.ranking.differences import DESCRIBED, ROOM_WORDS, Listing, counted, main_difference, money
+from altcg_core.ranking.differences import (
+    DESCRIBED,
+    ROOM_WORDS,
+    Listing,
+    counted,
+    main_difference,
+    money,
+    quoted,
+    spaced,
+)
 
 MOST_REASONS = 3
 _CLOSE_KM, _CLOSE_PRICE, _UNCOMMON = 5, 0.2, 0.3
@@ -37,6 +47,10 @@ class _Fact:
         return self.weight * float(0.1 - np.log((self.strength >= self.strength[pair]).mean()))
 
 
+def _said(sentence: str, _pair: int, _other: Listing) -> str:
+    return sentence
+
+
 class Reasons:
     """Puts the pairs of one catalog into words."""
 
@@ -48,12 +62,15 @@ class Reasons:
         rows = np.concatenate([pool.references, pool.rows[pairs]])
         own, *others = self._listings(rows)
         facts = [*self._behaviour(behaviour), *self._place(pool, own), *self._likeness(pool, own)]
+        facts += self._own_columns(pool, own)
+        pinned = np.isin(pool.rows, self._catalog.rows_of(own[PINNED] or ()))
         km, said = comparisons.distance_km(self._catalog, pool), []
         for pair, other in zip(pairs.tolist(), others, strict=True):
             true = sorted((fact for fact in facts if fact.strength[pair] > 0), key=lambda fact: -fact.telling(pair))
             true = [fact for fact in true if fact.weight > _LAST_RESORT] or true
             sentences = [fact.say(pair, other) for fact in true[:MOST_REASONS]]
-            if difference := main_difference(own, other, float(km[pair])):
+            sentences = ["you pinned it", *sentences][:MOST_REASONS] if pinned[pair] else sentences
+            if difference := main_difference(own, other, float(km[pair]), self._catalog.own_columns):
                 sentences.append(f"but {difference}" if sentences else difference)
             said.append(sentences)
         return said
@@ -63,9 +80,9 @@ class Reasons:
         return self._catalog.amenity_matrix()
 
     def _listings(self, rows: np.ndarray) -> list[Listing]:
-        table = self._catalog.table
-        stated = table.select([name for name in DESCRIBED if name in table.column_names]).take(rows).to_pylist()
-        return [dict.fromkeys(DESCRIBED) | listing for listing in stated]
+        table, names = self._catalog.table, (*DESCRIBED, *self._catalog.own_columns, PINNED)
+        stated = table.select([name for name in names if name in table.column_names]).take(rows).to_pylist()
+        return [dict.fromkeys(names) | listing for listing in stated]
 
     def _behaviour(self, behaviour: Behaviour) -> Iterator[_Fact]:
         shared, booked, shown, audience, train_days, are_reviews = behaviour
@@ -129,6 +146,17 @@ class Reasons:
 
         yield _Fact(np.abs(ratio - 1) <= _CLOSE_PRICE, price)
         yield from self._shared_amenities(pool)
+
+    def _own_columns(self, pool: Candidates, own: Listing) -> Iterator[_Fact]:
+        """The team's own values that the two share, and most of the pool does not."""
+        for name in (name for name in self._catalog.own_columns if own[name]):
+            same = comparisons.same(self._catalog.codes(name), pool) == 1
+            sentence = (
+                f"both are marked {spaced(name)}"
+                if own[name] is True
+                else f"both have {spaced(name)} {quoted(own[name])}"
+            )
+            yield _Fact(same & (same.mean() <= _USUAL), partial(_said, sentence))
 
     def _shared_amenities(self, pool: Candidates) -> Iterator[_Fact]:
         """The reference's amenities that are uncommon in its pool, but not one host's own wording."""

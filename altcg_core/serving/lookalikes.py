@@ -14,6 +14,7 @@ import pyarrow as pa
 from altcg_core.components import FoldContext
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
+from altcg_core.data.overrides import BLOCKED
 from altcg_core.data.view import AsOfView
 from altcg_core.data.windows import Window
 from altcg_core.errors import AltcgError
@@ -51,6 +52,8 @@ def placed(published: Publication, listing: pa.Table) -> pa.Table:
 def for_new_listing(live: ServedSystem, listing: pa.Table, filters: Filters) -> Choice:
     """If its id is published already, it is taken for an edit of that listing."""
     own = live.publication.ids.row_of(listing["listing_id"][0].as_py())
+    if own >= 0 and BLOCKED in (known := live.publication.catalog.table).column_names:
+        listing = listing.append_column(BLOCKED, known[BLOCKED][own : own + 1])
     best = live.publication.with_order_rules(_lookalikes(live, listing, filters, np.array([own])), None).head(filters.k)
     return Choice(-1, best.rows, best.scores, best.tags, "lookalike", False)
 
@@ -112,7 +115,7 @@ def _retrieved(published: Publication, listing: pa.Table, around: np.ndarray) ->
     catalog = Catalog(pa.concat_tables([plain_rows(published.catalog, rows), listing], promote_options="permissive"))
     rule_filter = published.rules.filter_for(catalog)._replace(any_located=_index_of(published).has_positions)
     now = datetime.fromisoformat(published.cutoff)
-    context = FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS))
+    context = FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS, known_costs=published.own_costs))
     nearby = one_list(len(rows), np.searchsorted(rows, around).astype(np.int32), np.zeros(len(rows), np.float32))
     lists = Lookalike(context, _Nearby(context, nearby)).retrieve(nearby.references, rule_filter, NEARBY)
     return replace(lists, rows=rows[lists.rows])

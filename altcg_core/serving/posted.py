@@ -6,6 +6,7 @@ The reader takes 60 ms for one row. Most posted values can mean only one thing, 
 import json
 import re
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,8 +20,9 @@ from altcg_core.data.reading import InputSettings, read_input
 from altcg_core.data.reading.columns import COLUMNS
 from altcg_core.data.reading.numbers import DEFAULT_RANGE, RANGES
 from altcg_core.data.reading.placeholders import could_be_placeholder
+from altcg_core.data.reading.settings import ListingsSettings
 from altcg_core.data.reading.values import BLANKS, FALSE, MISSING_VALUE, ROOM_TYPE_PATTERNS, TRUE
-from altcg_core.data.schema import LISTINGS
+from altcg_core.data.schema import LISTINGS, OWN_TYPES
 from altcg_core.errors import AltcgError
 
 _READING_HABITS = {"date_order", "decimal_mark", "rating_scale", "amenity_separator"}
@@ -33,9 +35,11 @@ class _NotPlainError(Exception):
     """A value that the reader has to judge."""
 
 
-def read_listing(listing: BaseModel, settings: InputSettings) -> pa.Table:
-    """One row in the stored schema. A bad value gets the message that it would get in a file."""
-    cells = {"listing_id": "new listing"} | listing.model_dump(include=set(COLUMNS["listings"]), exclude_none=True)
+def read_listing(listing: BaseModel, settings: InputSettings, own: Mapping[str, str] = {}) -> pa.Table:
+    """One row in the stored schema, with these own columns. A bad value gets the message that it would in a file."""
+    cells = listing.model_dump(include={*COLUMNS["listings"], *own}, exclude_none=True)
+    cells, own_listings = {"listing_id": "new listing"} | cells, ListingsSettings(extra=own)
+    settings = settings.model_copy(update={"listings": own_listings})
     try:
         return plain_row(cells, settings)
     except _NotPlainError:
@@ -43,10 +47,10 @@ def read_listing(listing: BaseModel, settings: InputSettings) -> pa.Table:
 
 
 def row_by_reader(cells: dict[str, Any], settings: InputSettings) -> pa.Table:
-    habits = InputSettings(layout="altcg", **settings.model_dump(include=_READING_HABITS))
+    habits = InputSettings(layout="altcg", listings=settings.listings, **settings.model_dump(include=_READING_HABITS))
     with tempfile.TemporaryDirectory() as scratch:
         file, out = Path(scratch) / "listings.jsonl", Path(scratch) / "read"
-        file.write_text(json.dumps(cells), "utf-8")
+        file.write_text(json.dumps(dict.fromkeys(settings.listings.extra) | cells), "utf-8")
         out.mkdir()
         try:
             read_input(file.parent, habits, out, threads=1)
@@ -63,11 +67,12 @@ def plain_row(cells: dict[str, Any], settings: InputSettings) -> pa.Table:
         _require(0 < row["rating"] <= scale)
         row["rating"] = row["rating"] * 5 / scale
     _require(place.count(None) != 1 and place != (0, 0) and row.get("maximum_nights") != 0)
-    return pa.Table.from_struct_array(pa.array([row], pa.struct(SCHEMA)))
+    own = [pa.field(name, OWN_TYPES[kind]) for name, kind in settings.listings.extra.items()]
+    return pa.Table.from_struct_array(pa.array([row], pa.struct([*SCHEMA, *own])))
 
 
 def _plain(name: str, value: Any, settings: InputSettings) -> Any:
-    match COLUMNS["listings"].get(name), value:
+    match settings.columns_of("listings").get(name), value:
         case "flag", bool():
             return value
         case "flag", str() if value.lower() in _FLAGS:

@@ -14,7 +14,9 @@ class Documented(BaseModel):
 
 
 class Listing(Documented):
-    """A listing. All but its id is given only with `details`."""
+    """A listing. All but its id is given only with `details`, and so are the team's own columns."""
+
+    model_config = ConfigDict(extra="allow")
 
     listing_id: str
     title: str | None = None

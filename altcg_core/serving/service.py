@@ -73,12 +73,17 @@ class Service:
         return {"lists": lists, "unknown": [name for name in known if not known[name]]}
 
     def for_new_listing(self, live: ServedSystem, listing: BaseModel, filters: Filters) -> Reply:
-        row = lookalikes.placed(live.publication, read_listing(listing, live.input))
+        own = live.publication.catalog.own_columns
+        row = lookalikes.placed(live.publication, read_listing(listing, live.input, own))
         choice, said = lookalikes.for_new_listing(live, row, filters), notes.notes_on(live, filters)
         if not len(choice.rows):
             nothing_passes = "No listing nearby passes the rules and the filters."
             said["empty"] = lookalikes.why_nothing_is_near(live.publication, row) or nothing_passes
-        return _noted(_reply(live, choice, filters, row) | {"ignored": list(listing.model_extra or ())}, said)
+        return _noted(
+            _reply(live, choice, filters, row)
+            | {"ignored": [name for name in listing.model_extra or () if name not in own]},
+            said,
+        )
 
     def search(self, live: ServedSystem, search: Search) -> Reply:
         rows, table = matching_rows(live.publication, search.q), live.publication.catalog.table
@@ -141,7 +146,8 @@ def _reply(live: ServedSystem, choice: Choice, filters: Filters, listing: pa.Tab
 
 
 def _add_details(reply: Reply, published: Publication, choice: Choice, listing: pa.Table) -> None:
-    table = pa.concat_tables([listing.select(_DETAILS), published.catalog.table.select(_DETAILS).take(choice.rows)])
+    names = [*_DETAILS, *published.catalog.own_columns]
+    table = pa.concat_tables([listing.select(names), published.catalog.table.select(names).take(choice.rows)])
     everyone = np.arange(len(table), dtype=np.int32)
     km = pa.array(km_between(Catalog(table).points, np.zeros_like(everyone), everyone), from_pandas=True)
     reply["listing"], *others = table.append_column("distance_km", km).to_pylist()

@@ -59,7 +59,7 @@ def index_step(name: str) -> Step:
 def stored_index(context: FoldContext, step: Step) -> tuple[StoredVectors, np.ndarray]:
     """The vectors that an `index_step` stored, and whether each listing has one."""
     folder = context.folder(step)
-    return open_index(folder, len(context.view.catalog)), load_arrays(folder / _STATED)["stated"]
+    return open_index(folder, len(context.view.catalog)), load_arrays(folder / _STATED)["stated"].view(bool)
 
 
 def _index(name: str, context: FoldContext, folder: Path) -> BuildResult:
@@ -71,5 +71,5 @@ def _index(name: str, context: FoldContext, folder: Path) -> BuildResult:
         lengths = np.linalg.norm(batch.astype(np.float64), axis=1)
         is_kept = (lengths == 0) | (np.abs(lengths - 1) < _ALREADY_UNIT)
         vectors[rows], stated[rows] = batch / np.where(is_kept, 1, lengths)[:, None], lengths > 0
-    save_arrays(folder / _STATED, {"stated": stated})
+    save_arrays(folder / _STATED, {"stated": stated.view(np.uint8)})
     return BuildResult(save_index(folder, vectors).summary | {"with_vector": int(stated.sum())})

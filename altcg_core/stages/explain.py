@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from altcg_core.config.project import Project
+from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates, look_up
 from altcg_core.lists.fusion import merge
 from altcg_core.ranking.audiences import Audiences
@@ -15,6 +16,7 @@ from altcg_core.stages.pools import batch_reader
 from altcg_core.stages.ranking import ranker_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact
+from altcg_core.store.atomic import warn_once
 from altcg_core.store.lists import StoredLists
 
 
@@ -33,6 +35,7 @@ class Explanation:
 # A feature belongs to the first topic whose pattern it matches.
 TOPICS = {
     "the reference": r"^reference_",
+    "your own columns": r"^(candidate_)?own_",
     "shown together": r"shown",
     "co-views": r"^ibknn_|^shared_|^jaccard|_forward$|_backward$",
     "browsing paths": r"^walk_|hops|borrowed|^lent",
@@ -59,10 +62,15 @@ class Explainer:
         graph, pool = lists.input("graph"), lists.input("pool") if "pool" in lists.inputs else lists
         view = load_view(graph.path)
         self._reasons, self._audiences, self._ranker = Reasons(view.catalog), Audiences.of(view), None
-        if "ranker" in lists.inputs:
-            steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}
-            self._ranker = ranker_of(project, lists.input("ranker"), graph, steps)
-        self._batch_of, self._stored = batch_reader(project, pool), StoredLists(lists.path)
+        self._stored = StoredLists(lists.path)
+        try:
+            self._batch_of = batch_reader(project, pool)
+            if "ranker" in lists.inputs:
+                steps = {role: lists.input(role) for role in lists.inputs.keys() - {"graph", "pool", "ranker"}}
+                self._ranker = ranker_of(project, lists.input("ranker"), graph, steps)
+        except AltcgError as error:  # The facts about a pair need no plugin.
+            warn_once(f"The explanations lack the sources' ranks and the ranker's account. {error}")
+            self._batch_of = lambda rows: PairBatch(self._stored.read(rows), {})
 
     def explain(self, shown: Candidates) -> list[Explanation]:
         """An explanation for each pair of one listing's list, which may also hold homes from outside its pool."""

@@ -12,6 +12,8 @@ from altcg_dagster.cli.common import POSITIVE, Common, Day, common_options, noti
 if TYPE_CHECKING:
     from altcg_core.publishing.browse import FinishedLists
 
+_MOST_OWN_COLUMNS = 4  # In a table on a terminal. `--json` has all.
+
 
 def lists_options(command: Callable[..., None]) -> Callable[..., None]:
     """The options that name other lists than the live ones."""
@@ -76,7 +78,8 @@ def similar(common: Common, listing_id: str, k: int, explain: bool, as_json: boo
         click.echo(json.dumps({"listing_id": listing_id, **about, "listing": listing, "alternatives": alternatives}))
         return
     click.echo(f"Alternatives by {about['system']} at cutoff {about['cutoff']}\n")
-    click.echo(table([_row(listing | {"rank": "this"}), *map(_row, alternatives)]))
+    own = list(lists.catalog.own_columns)[:_MOST_OWN_COLUMNS]
+    click.echo(table([_row(shown, own) for shown in (listing | {"rank": "this"}, *alternatives)]))
     if explain:
         click.echo("\n" + "\n".join(map(_why, alternatives)))
     if not alternatives:
@@ -87,10 +90,10 @@ def _why(alternative: dict[str, Any]) -> str:
     why = alternative["why"]
     found = ", ".join(f"{source} #{rank}" for source, rank in why["sources"].items())
     reasons = "; ".join(why["reasons"]) or "nothing about it stands out"
-    return f"{alternative['rank']:>3}. {reasons[0].upper()}{reasons[1:]}. Found by {found}."
+    return f"{alternative['rank']:>3}. {reasons[0].upper()}{reasons[1:]}." + (f" Found by {found}." if found else "")
 
 
-def _row(listing: dict[str, Any]) -> dict[str, str]:
+def _row(listing: dict[str, Any], own: list[str]) -> dict[str, str]:
     def shown(name: str, style: str = "") -> str:
         return "" if listing.get(name) is None else format(listing[name], style)
 
@@ -102,6 +105,7 @@ def _row(listing: dict[str, Any]) -> dict[str, str]:
         "place": shown("neighborhood") or shown("city"),
         "sleeps": shown("sleeps", "g"),
         "price": shown("price", ",.0f"),
+        **{name: shown(name, "g" if isinstance(listing[name], float) else "")[:24] for name in own},
         "km": shown("distance_km", ".1f"),
         "score": shown("score", ".3f"),
         "source": shown("source"),

@@ -68,7 +68,7 @@ def test_editing_a_part_rebuilds_what_depends_on_it_and_nothing_else(folder, mar
         seen.update(made)
         return {name.rpartition("-")[0] for name in made}, json.loads(printed)["metrics"]["ours"]
 
-    shown = {"metrics", "study", "report"}
+    shown = {"metrics", "findings", "report"}
     after_ranker = {"ranker", "lists", "audit", "publication", "trial"} | shown
     kinds, first = rebuilt()
     assert {"booked_instead", "ibknn"} <= kinds and "booked_instead" in set(exported(home).source)
@@ -92,7 +92,7 @@ def test_published_lists_outlive_their_plugin_and_a_refresh_never_swaps_the_syst
     forget("example_plugin")
     pd.testing.assert_frame_equal(exported(home), live)
     first = live.reference_id[0]
-    assert open_home(home).served(first).listing_id[0] == live.candidate_id[0]
+    assert open_home(home).served(first).listing_id.iloc[0] == live.candidate_id[0]
     assert live.candidate_id[0] in altcg("similar", first, "--explain", home=home).stdout
     assert "booked_instead" in altcg("status", home=home).stdout
     assert "example_plugin cannot be imported" in altcg("refresh", home=home, ok=False).output

@@ -7,6 +7,12 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 export const nameOf = (listing) => listing.title ?? `Listing ${listing.listing_id}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
+const BUILT_IN = /^(listing_id|title|property_type|neighborhood|city|bedrooms|sleeps|price|rating|latitude|longitude|distance_km|score|source|why)$/;
+const ownFacts = (listing) =>
+  Object.entries(listing)
+    .filter(([name, value]) => !BUILT_IN.test(name) && value !== null && value !== false)
+    .map(([name, value]) => `${name.replaceAll("_", " ")}${value === true ? "" : ` ${value}`}`);
+
 export function factsOf(listing) {
   const { property_type, neighborhood, city, bedrooms, sleeps, price, rating } = listing;
   return html(
@@ -19,6 +25,7 @@ export function factsOf(listing) {
       sleeps !== null && `sleeps ${sleeps}`,
       price !== null && `price ${price.toLocaleString("en", { maximumFractionDigits: 0 })}`,
       rating !== null && `rated ${rating.toFixed(1)}`,
+      ...ownFacts(listing),
     ),
   );
 }
