@@ -24,7 +24,7 @@ from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
 from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
-from altcg_dagster.assets.keys import STANDALONE
+from altcg_dagster.assets.keys import STANDALONE, system_key
 from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
 from altcg_dagster.resources import IO_MANAGER, RunContext
@@ -51,7 +51,7 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
 
     A production run publishes them, or just those of the systems in `published`.
     """
-    with _reading(plan) as tables:
+    with reading(plan) as tables:
         days, context = timeline(plan.project, tables), RunContext(plan, tables, tell, carries=not cutoff)
         end, judged = days.end.date(), cutoff or days.evaluation_cutoff()
         # Settings that are tried at an earlier cutoff go live with the newest data.
@@ -77,12 +77,12 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
             if not error.is_by_gate:
                 raise
             refusal = error
-        return RunResult(judged or built, _findings(plan, judged or built), built, publishes and not refusal, refusal)
+        return RunResult(judged or built, findings_of(plan, judged or built), built, publishes and not refusal, refusal)
 
 
 def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
     """Builds lists at the end of the data, and publishes them unless the plan is an experiment. Returns that day."""
-    with _reading(plan, only_recent=True) as tables:
+    with reading(plan, only_recent=True) as tables:
         end = timeline(plan.project, tables).end.date()
         materialize(
             RunContext(plan, tables, tell, carries=True, is_refresh=is_refresh), end, publishes=plan.may_publish
@@ -92,7 +92,7 @@ def refresh(plan: RunPlan, tell: Tell, is_refresh: bool = True) -> date:
 
 def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int = 1) -> RunResult:
     """Builds and judges each cutoff, and publishes none. With no cutoffs: the latest that has a full test window."""
-    with _reading(plan) as tables:
+    with reading(plan) as tables:
         days = timeline(plan.project, tables)
         cutoffs = cutoffs or [days.evaluation_cutoff() or days.end.date()]
         if done := finished(plan, tables).keys() & set(cutoffs):
@@ -112,7 +112,7 @@ def backtest(plan: RunPlan, cutoffs: Sequence[date], tell: Tell, parallel: int =
         records = finished(plan, tables)
         if not (judged := records.keys() & set(cutoffs)):
             raise AltcgError("None of these cutoffs has events before it to learn from.")
-        return RunResult(last := max(judged), _findings(plan, last, records[last].experiment), last)
+        return RunResult(last := max(judged), findings_of(plan, last, records[last].experiment), last)
 
 
 def deliver(invocation: Invocation, tell: Tell) -> None:
@@ -129,12 +129,14 @@ def deliver(invocation: Invocation, tell: Tell) -> None:
         raise AltcgError("\n".join([*failures, "Nothing needs building again: `altcg export` repeats the delivery."]))
 
 
-def materialize(context: RunContext, cutoff: date, judges: bool = False, publishes: bool = False) -> None:
-    """One Dagster run, in this process, recorded in the home's Dagster instance."""
+def materialize(context: RunContext, cutoff: date, judges: bool = False, publishes: bool = False) -> RunContext:
+    """One Dagster run, in this process, recorded in the home's Dagster instance. Returns what its assets shared."""
     plan, run_id = context.plan, str(uuid.uuid4())
     assets = build_assets(plan.project.settings, cutoff_partitions(cutoff, cutoff), plan.systems)
     chosen = assets_for(plan.systems, judges, publishes)
     name = "publish" if publishes else "backtest" if judges else "build"
+    if plan.is_trial:
+        chosen, name = STANDALONE.select(*(system_key(own, "evaluation") for own in plan.systems)).upstream(), "trial"
     with (
         open_instance(plan.project.home) as instance,
         progress(str(cutoff), len(chosen.resolve(assets)), "asset") as bar,
@@ -157,10 +159,11 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
         finally:
             if (started := instance.get_run_by_id(run_id)) and not started.is_finished:
                 instance.report_run_canceled(started)
+    return own
 
 
 @contextmanager
-def _reading(plan: RunPlan, only_recent: bool = False) -> Iterator[Artifact]:
+def reading(plan: RunPlan, only_recent: bool = False) -> Iterator[Artifact]:
     """The input. No prune runs inside the block."""
     project = plan.project
     for system in plan.systems:
@@ -186,8 +189,8 @@ def _judge_elsewhere(plan: RunPlan, tables: Artifact, cutoff: date) -> list[str]
     return notices
 
 
-def _findings(plan: RunPlan, cutoff: date, experiment: str | None = None) -> Artifact:
-    """It also puts their report where the user finds it."""
+def findings_of(plan: RunPlan, cutoff: date, experiment: str | None = None) -> Artifact:
+    """The findings of a backtest. It also puts their report where the user finds it."""
     written = report_on(plan.project, cutoff, experiment or plan.experiment)
     report.copy_to(plan.project.home.folder / report.FILE, written)
     return written.input("findings")

@@ -36,6 +36,8 @@ class RunPlan:
     name: str | None = None
     force: bool = False
     retrain: bool = False
+    is_trial: bool = False
+    """Whether it only scores settings for a search. Its lists get no record, so nobody can publish or export them."""
 
     @property
     def systems(self) -> list[str]:
@@ -93,6 +95,9 @@ class RunPlan:
         project = replace(self.project, settings=settings or self.project.settings)
         own = {"settings": project.settings.given, "systems": list(systems or self.systems)}
         return replace(self, project=project, declaration=self.declaration.model_copy(update=own), may_publish=False)
+
+    def as_trial(self, settings: Settings, system: str) -> "RunPlan":
+        return replace(self.as_experiment(settings, [system]), name=None, is_trial=True)
 
 
 def experiment_name(settings: Settings, systems: Sequence[str]) -> str:

@@ -92,7 +92,8 @@ class CutoffRun:
             facts=facts_of(self.project, system, lists),
             **{name: getattr(old, name) for old in before for name in ("models", "metrics", "backtest")} | known,
         )
-        record.save(home)
+        if not plan.is_trial:
+            record.save(home)
         return record
 
     def models(self, system: str) -> Models | None:

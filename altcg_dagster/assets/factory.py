@@ -114,7 +114,7 @@ def preview(rows: list[dict[str, Any]]) -> dg.MetadataValue:
 
 def _record_failure(altcg: RunContext, asset: dg.AssetKey, system: str | None, error: Exception) -> None:
     altcg.failure = altcg.failure or error
-    if altcg.tables and not isinstance(error, TrackingError | RefusedError):
+    if altcg.tables and not altcg.plan.is_trial and not isinstance(error, TrackingError | RefusedError):
         for name in [system] if system else altcg.plan.systems:
             with suppress(Exception):  # A tracking server that is down, or a full disk, must not hide the fault.
                 tracker(altcg.run(asset, name), altcg, name).record_failure(asset.to_user_string())

@@ -10,8 +10,9 @@ from altcg_dagster.cli.reading import export, similar
 from altcg_dagster.cli.serve import serve
 from altcg_dagster.cli.servers import ui
 from altcg_dagster.cli.studying import backfill, report, study
+from altcg_dagster.cli.tuning import tune
 
-_COMMANDS = [demo, run, export, similar, report, study, backfill, check, simulate, ui, serve]
+_COMMANDS = [demo, run, export, similar, report, study, tune, backfill, check, simulate, ui, serve]
 
 
 @click.group(cls=Commands, commands=[*_COMMANDS, *operating.COMMANDS, *housekeeping.COMMANDS])

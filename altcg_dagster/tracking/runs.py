@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from altcg_core.config.edits import edits_between, in_words
 from altcg_core.config.operations import TrackingSettings
+from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings, flattened
 from altcg_core.config.systems import PRESETS
 from altcg_core.publishing.backtests import report_on
@@ -23,7 +24,7 @@ from altcg_dagster.tracking.store import runs_address, tracking_store, write_onc
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_LONGEST_PARAMETER, _LONGEST_CHANGE, _CHANGES_IN_A_NAME = 6_000, 40, 3
+LONGEST_PARAMETER, _LONGEST_CHANGE, _CHANGES_IN_A_NAME = 6_000, 40, 3
 
 
 class Tracker:
@@ -32,13 +33,10 @@ class Tracker:
     def __init__(self, run: CutoffRun, system: str, dagster_run: str, started: float) -> None:
         self._run, self._system, self._project, self._started = run, system, run.project, started
         self._settings = list_settings(run.project.settings, system)
-        self._tags = {
+        self._tags = data_tags(run.project, run.tables) | {
             "system": system,
             "cutoff": str(run.cutoff),
             "experiment": run.plan.experiment,
-            "data": "simulated" if run.tables.result.summary["simulated"] else "real",
-            "data_fingerprint": run.tables.settings["fingerprint"],
-            "home": digest([socket.gethostname(), run.project.home.folder]),
             "dagster_run_id": dagster_run,
             "dagster_run_url": f"{run.project.settings.of(TrackingSettings).dagster_url}/runs/{dagster_run}",
         }
@@ -53,9 +51,9 @@ class Tracker:
 
         def write(client: "MlflowClient", experiment: str) -> list[str]:
             # A home's runs write in turn, so one that is still open was killed.
-            for run_id in _find(client, experiment, {"home": self._tags["home"]}, "RUNNING"):
+            for run_id in find_runs(client, experiment, {"home": self._tags["home"]}, "RUNNING"):
                 client.set_terminated(run_id, "KILLED")
-            if not (found := _find(client, experiment, tags, "FINISHED")):
+            if not (found := find_runs(client, experiment, tags, "FINISHED")):
                 found, status = [self._create(client, experiment, tags)], "FAILED"
                 try:
                     self._log(client, experiment, found[0], stages, findings)
@@ -70,7 +68,7 @@ class Tracker:
     def record_failure(self, asset: str) -> None:
         own = {name: self._tags[name] for name in ("dagster_run_id", "system")}
         with tracking_store(self._project) as (client, experiment):
-            if not _find(client, experiment, own):
+            if not find_runs(client, experiment, own):
                 client.set_terminated(self._create(client, experiment, own | {"failed_asset": asset}), "FAILED")
 
     def _create(self, client: "MlflowClient", experiment: str, tags: dict[str, str]) -> str:
@@ -87,7 +85,7 @@ class Tracker:
                 else []
             ),
         ]
-        tags = self._tags | tags | {"mlflow.note.content": "\n\n".join(note)[:_LONGEST_PARAMETER]}
+        tags = self._tags | tags | {"mlflow.note.content": "\n\n".join(note)[:LONGEST_PARAMETER]}
         name = f"{' '.join(words)} #{digest(tags | {'dagster_run_id': 0})[:4]}"
         return str(client.create_run(experiment, int(self._started * 1_000), tags, name).info.run_id)
 
@@ -139,7 +137,7 @@ class Tracker:
                 for n, curve in curves.items()
                 for step, v in enumerate(curve)
             ],
-            [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in chosen.items()],
+            [Param(name, str(value)[:LONGEST_PARAMETER]) for name, value in chosen.items()],
             [RunTag(name, value) for name, value in tags.items()],
         )
 
@@ -148,7 +146,7 @@ class Tracker:
     ) -> dict[str, str]:
         """The report is large, so the first run of a comparison holds it, and the others link to it."""
         holder = next(
-            iter(_find(client, experiment, {"findings": findings.name, "holds_report": "true"}, "FINISHED")), run_id
+            iter(find_runs(client, experiment, {"findings": findings.name, "holds_report": "true"}, "FINISHED")), run_id
         )
         if holder == run_id:
             report.copy_to(folder / report.FILE, report_on(self._project, self._run.cutoff, self._run.plan.experiment))
@@ -160,7 +158,16 @@ class Tracker:
         }
 
 
-def _find(client: "MlflowClient", experiment: str, tags: dict[str, str], status: str | None = None) -> list[str]:
+def data_tags(project: Project, tables: Artifact) -> dict[str, str]:
+    """The tags that say which data and which home a run is from."""
+    return {
+        "data": "simulated" if tables.result.summary["simulated"] else "real",
+        "data_fingerprint": tables.settings["fingerprint"],
+        "home": digest([socket.gethostname(), project.home.folder]),
+    }
+
+
+def find_runs(client: "MlflowClient", experiment: str, tags: dict[str, str], status: str | None = None) -> list[str]:
     conditions = [f"tags.{name} = '{value}'" for name, value in tags.items()] + [
         f"attributes.status = '{status}'"
     ] * bool(status)
