@@ -37,6 +37,10 @@ class RunContext:
     carries: bool = False
     """Whether young models of earlier cutoffs stand in for training."""
     is_refresh: bool = False
+    is_sampled: bool = False
+    """Whether only a sample of the listings gets lists, which is enough to judge them."""
+    judged_before: date | None = None
+    """The cutoff that the same command has just judged, whose rankers this run may keep."""
     started: float = field(default_factory=time.time)
     failure: Exception | None = None
     """The first fault or refusal of the run. After one, nothing is published."""
@@ -60,7 +64,7 @@ class RunContext:
                 self.tables = plan.project.home.store.find(done.input) or self.tables
             is_judged = any(key.path[-1] == "evaluation" for key in selected_assets(context))
             options = is_judged, self.carries, self.is_refresh, {"llm": context.resources.llm}
-            self._runs[own] = CutoffRun(plan, self.tables, cutoff, tell, *options)
+            self._runs[own] = CutoffRun(plan, self.tables, cutoff, tell, *options, self.is_sampled, self.judged_before)
         return self._runs[own]
 
 

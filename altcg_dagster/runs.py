@@ -1,5 +1,6 @@
 """What the commands that build lists do: read the input, and materialize the assets in this process."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -62,7 +63,8 @@ def run(plan: RunPlan, cutoff: date | None, tell: Tell, published: Sequence[str]
             tell("The log is too short to hold a training window and a test window, so the lists are not evaluated.")
         if judged and judged != built:
             try:
-                materialize(context, judged, judges=True)
+                materialize(replace(context, is_sampled=not cutoff), judged, judges=True)
+                context.judged_before = None if cutoff else judged
             except EmptyWindowError as error:
                 if cutoff:
                     raise
@@ -141,7 +143,7 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
         open_instance(plan.project.home) as instance,
         progress(str(cutoff), len(chosen.resolve(assets)), "asset") as bar,
     ):
-        own = RunContext(plan, context.tables, context.tell, bar.update, context.carries, context.is_refresh)
+        own = replace(context, asset_done=bar.update, started=time.time(), _runs={})
         definitions = dg.Definitions(
             assets, jobs=[job(f"altcg_{name}", chosen, "Started by a command.")], resources=resources(own)
         )

@@ -40,6 +40,6 @@ def _obstacle(project: Project, tables: Artifact, system: str, models: Models) -
         return "are damaged or gone"
     if any(model.result.summary.get("trees") == 0 for model in stored):
         return "had too little history to learn from"
-    now = version_of(project, tables, [system], models.trained, judged=False)
+    now = version_of(project, tables, [system], models.trained, judged=False, folds_of=models.folds_of)
     changes = models.learned_from.changes(now, project.settings.of(RefreshSettings).late_days)
     return f"learned from input that has been corrected ({in_brief(changes)})" if changes else None

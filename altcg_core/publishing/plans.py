@@ -79,7 +79,7 @@ class RunPlan:
     def read_recent(self, first_cutoff: date | None = None) -> Artifact:
         """The input, without the old events of a database or a lake that neither a refresh nor this cutoff needs."""
         live = self.base.lists.values() if self.base and self.follows_deployment else ()
-        days = [record.models.trained if record.models else record.cutoff for record in live]
+        days = [(own.folds_of or own.trained) if (own := record.models) else record.cutoff for record in live]
         return read_tables(
             self.project, first_day_to_read(self.project, min(*days, first_cutoff or date.max)) if days else None
         )

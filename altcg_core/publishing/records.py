@@ -42,6 +42,8 @@ class Models(BaseModel):
     artifacts: dict[str, str]
     """By kind."""
     trained: date
+    folds_of: date | None = None
+    """The cutoff whose history folds they learned from. Unset: `trained`."""
     identity: str
     learned_from: InputVersion
 
@@ -52,7 +54,7 @@ class Backtest(BaseModel):
     findings: str
     conversion: str | None = None
     identity: str = ""
-    """Of the settings and code. Empty where a backfill must not count it as done, as when models were carried over."""
+    """Of the settings and code. Empty where a backfill must not count it as done: with carried models, or a sample."""
     read: InputVersion | None = None
 
 

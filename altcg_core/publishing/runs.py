@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from functools import cache, cached_property
 from typing import Any
 
+from altcg_core.config.operations import RefreshSettings
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
@@ -60,12 +61,18 @@ class CutoffRun:
         carries: bool = False,
         is_refresh: bool = False,
         resources: Mapping[str, Any] | None = None,
+        is_sampled: bool = False,
+        judged_before: date | None = None,
     ) -> None:
         self.plan, self.project, self.tables, self.cutoff, self.tell = plan, plan.project, tables, cutoff, tell
         self.is_judged, self.is_refresh, self._carries = is_judged, is_refresh, carries and not plan.retrain
         self.log_end = timeline(self.project, tables).end.date()
         self._carried = cache(self._models_to_carry)
-        self.stages = CutoffStages(self.project, tables, cutoff, tell, self._carried_artifacts, resources or {})
+        if plan.retrain or not self.project.settings.of(RefreshSettings).retrain_days:
+            judged_before = None
+        self.stages = CutoffStages(
+            self.project, tables, cutoff, tell, self._carried_artifacts, resources or {}, is_sampled, judged_before
+        )
 
     @property
     def publishes(self) -> bool:
@@ -104,8 +111,9 @@ class CutoffRun:
         if not names:
             return None
         identity = training_identity(self.project.settings, system)
-        read = version_of(self.project, self.tables, [system], self.cutoff, judged=False)
-        return Models(artifacts=names, trained=self.cutoff, identity=identity, learned_from=read)
+        folds_of = self.stages.learner(system).cutoff
+        read = version_of(self.project, self.tables, [system], self.cutoff, judged=False, folds_of=folds_of)
+        return Models(artifacts=names, trained=self.cutoff, folds_of=folds_of, identity=identity, learned_from=read)
 
     def reranker(self, system: str) -> Artifact | None:
         return self.stages.reranker(system) if is_reranked(self.project.settings, system) else None
@@ -118,10 +126,11 @@ class CutoffRun:
             project, systems = project.changed({"evaluation": {"reference": LIVE}}), systems | {LIVE: live}
         findings = study.study(project, systems, self.stages.truth(0))
         trained_here = not any(map(self._carried, self.plan.systems))
+        is_whole = trained_here and not any("sample" in lists.settings for lists in systems.values())
         backtest = Backtest(
             findings=findings.name,
             conversion=conversion.name if trained_here and (conversion := self._recall_conversion()) else None,
-            identity=backtest_identity(self.project.settings, self.plan.systems) if trained_here else "",
+            identity=backtest_identity(self.project.settings, self.plan.systems) if is_whole else "",
             read=version_of(self.project, self.tables, self.plan.systems, self.cutoff, judged=True),
         )
         for system in reversed(self.plan.systems):
@@ -222,9 +231,8 @@ class CutoffRun:
         )
         if system in self.plan.systems and settings_identity(settings, system) == settings_identity(own, system):
             return None
-        stages = CutoffStages(
-            Project(self.project.home, settings), self.tables, self.cutoff, resources=self.stages.resources
-        )
+        project, resources = Project(self.project.home, settings), self.stages.resources
+        stages = CutoffStages(project, self.tables, self.cutoff, resources=resources, is_sampled=self.stages.is_sampled)
         return stages.lists(system)
 
     def _recall_conversion(self) -> Artifact | None:

@@ -54,10 +54,15 @@ class InputVersion:
         return changed
 
 
-def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutoff: date, judged: bool) -> InputVersion:
-    """What these systems' models learn from. With `judged`, all else that the cutoff's lists and metrics read too."""
+def version_of(
+    project: Project, tables: Artifact, systems: Iterable[str], cutoff: date, judged: bool, folds_of: date | None = None
+) -> InputVersion:
+    """What these systems' models learn from. With `judged`, all else that the cutoff's lists and metrics read too.
+
+    `folds_of` is the cutoff whose history folds stand in for this one's.
+    """
     days, folds = timeline(project, tables), max(history_folds(project.settings, name) for name in systems)
-    windows = [days.window(cutoff, fold) for fold in range(folds + 1)]
+    windows = [days.window(cutoff), *(days.window(folds_of or cutoff, fold) for fold in range(1, folds + 1))]
     start = str(min(window.start for window in windows).date())
     stop = str(cutoff + full_test_window(project.settings) if judged else cutoff)
 

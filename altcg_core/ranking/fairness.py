@@ -42,16 +42,24 @@ def tail_bonus(expected: float, slate: Slate) -> float:
 
 
 def adjustments(
-    heads: Sequence[Candidates], catalog: Catalog, bonuses: np.ndarray, slate: Slate, threads: int
+    heads: Sequence[Candidates],
+    catalog: Catalog,
+    bonuses: np.ndarray,
+    slate: Slate,
+    threads: int,
+    stands_for: float = 1,
 ) -> np.ndarray:
     """What to add to each listing's score: its bonus, less the penalty for the top 10s that it then is in.
 
-    Only whole counts pass between shards, so the result does not depend on how the lists are split.
+    Only whole counts pass between shards, so the result does not depend on how the lists are split. Where the lists
+    are a sample, each `stands_for` that many.
     """
     added = bonuses.astype(np.float32)
     for done in range(_ROUNDS if slate.exposure else 0):
         tops = in_parallel(partial(_top_rows, catalog, slate, added), heads, threads, "exposure")
         shown = np.bincount(np.concatenate(list(tops)), minlength=len(catalog))
+        # Seen from a list that holds it, a listing is in that one, and in what the sample's other lists stand for.
+        shown = shown + (stands_for - 1) * np.maximum(shown - 1, 0)
         # Shrinking steps settle where full ones would swing between two states.
         step = 2 / (done + 3)
         added = (added + step * (bonuses - slate.exposure * np.log1p(shown) - added)).astype(np.float32)

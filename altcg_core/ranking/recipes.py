@@ -35,7 +35,10 @@ class Recipe(Section):
     max_pairs: int = Field(5_000_000, ge=1_000)
     """The most training pairs, over all folds."""
     folds: int = Field(1, ge=1, le=8)
-    """How many earlier cutoffs to learn from."""
+    """The most earlier cutoffs to learn from."""
+    enough_lists: int | None = Field(None, ge=1)
+    """Once two or more of the latest folds hold this many labelled listings, earlier folds are not built. A `run` then
+    also makes its live lists with the ranker that its backtest judged. Unset: every fold is used."""
     trees: int = Field(500, ge=1)
     """The most trees."""
     leaves: int = Field(127, ge=2, le=256)
@@ -89,6 +92,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "negatives": "by_rank",
         "max_pairs": 400_000,
         "folds": 8,
+        "enough_lists": 5_000,
         "trees": 120,
         "leaves": 15,
         "learning_rate": 0.1,

@@ -1,6 +1,6 @@
 """From a fold's view to each source's lists.
 
-In a large catalog they are stored for a sample of the references, which is enough to judge them and to learn from.
+They are stored for a sample of the references, which is enough to judge them, and not at all in a history fold.
 `source_reader` makes the others when they are needed.
 """
 
@@ -11,14 +11,14 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.config.settings import SECTIONS
-from altcg_core.data.references import References, sampled
+from altcg_core.data.references import References, sampled, sampled_to_judge
 from altcg_core.data.windows import WindowSettings
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
 from altcg_core.sources import SOURCES
 from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.steps import Artifacts, context_for
-from altcg_core.stages.views import catalog_of
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.arrays import save_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import ListMaker, StoredLists, write_lists
@@ -27,9 +27,15 @@ WANTED = "wanted.parquet"
 
 
 def retrieve(
-    project: Project, name: str, depth: int, graph: Artifact, steps: Artifacts, labels: Artifact | None
+    project: Project,
+    name: str,
+    depth: int,
+    graph: Artifact,
+    steps: Artifacts,
+    labels: Artifact | None,
+    has_future: bool = True,
 ) -> Artifact:
-    """Store one source's lists for a fold.
+    """Store one source's lists for a fold. Unless the log goes on after its cutoff, nothing will judge them.
 
     In a history fold, `labels` chooses the references: only listings with a label can teach a ranker.
     """
@@ -38,13 +44,18 @@ def retrieve(
     inputs = {"graph": graph, **steps}
     if labels:
         used["most"], inputs["labels"] = settings.of(WindowSettings).history_references, labels
+    else:
+        used["staged"] = {"size": chosen.staged, "to_judge": has_future}
 
     def write(folder: Path) -> BuildResult:
         catalog = catalog_of(graph)
         wanted = chosen.rows(catalog, settings.seed)
         if labels:
             labelled = wanted[StoredLists(labels.path).lengths[wanted] > 0]
-            stored = wanted = np.sort(np.random.default_rng(settings.seed).permutation(labelled)[: used["most"]])
+            wanted = np.sort(np.random.default_rng(settings.seed).permutation(labelled)[: used["most"]])
+            stored = wanted[:0]
+        elif has_future:
+            stored = sampled_to_judge(load_view(graph.path), wanted, chosen.staged, settings.seed)
         else:
             stored = sampled(catalog, wanted, chosen.staged, settings.seed)
         save_arrays(folder / WANTED, {"reference": wanted})

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 from altcg_core.components import Component, Step
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
+from altcg_core.data.references import References
 from altcg_core.data.windows import TRAIN_DAYS
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.features import FAMILIES
@@ -58,6 +59,10 @@ class CutoffStages:
     carried: Callable[[str], Mapping[str, Artifact]] = lambda _system: {}
     """A system's models from an earlier cutoff, by kind. They stand in for training."""
     resources: Mapping[str, Any] = field(default_factory=dict)
+    is_sampled: bool = False
+    """Whether only a sample of the references gets finished lists, as in a backtest whose lists nobody asked for."""
+    judged_before: date | None = None
+    """An earlier cutoff that the same run has judged. Where it had enough labels, its rankers serve here too."""
     built: dict[Any, Artifact] = field(default_factory=dict)
 
     @_once
@@ -97,7 +102,8 @@ class CutoffStages:
     def source(self, system: str, name: str, fold: int) -> Artifact:
         depth, labels = self.project.settings.systems[system].source_depth, self.truth(fold) if fold else None
         steps = self._steps(system, [SOURCES[name]], fold)
-        return candidates.retrieve(self._of(system), name, depth, self.graph(fold), steps, labels)
+        has_future = self.cutoff < timeline(self.project, self.tables).end.date()
+        return candidates.retrieve(self._of(system), name, depth, self.graph(fold), steps, labels, has_future)
 
     @_once
     def pool(self, system: str, fold: int) -> Artifact:
@@ -110,14 +116,30 @@ class CutoffStages:
 
     def history(self, system: str) -> list[training.HistoryFold]:
         """The folds that a system's models learn from, the latest first. Each is finished before the next begins."""
-        count = 0 if self.carried(system) else history_folds(self.project.settings, system)
-        return [self._history_fold(system, fold) for fold in range(count, 0, -1)][::-1]
+        if self.carried(system):
+            return []
+        learner, found = self.learner(system), list[training.HistoryFold]()
+        while len(found) < history_folds(self.project.settings, system) and not self._is_enough(system, found):
+            found.append(learner._history_fold(system, len(found) + 1))
+        return found
+
+    def learner(self, system: str) -> "CutoffStages":
+        """The stages of the cutoff whose history folds a system's ranker and re-ranker learn from."""
+        if self.judged_before is None or not self._enough_lists(system):
+            return self
+        earlier = self._judged_stages
+        return earlier if self._is_enough(system, earlier.history(system)) else self
 
     @_once
     def ranker(self, system: str) -> Artifact:
         if model := self.carried(system).get("ranker"):
             return model
         recipe = self._of(system).settings.rankers[str(self.project.settings.systems[system].ranker)]
+        if self.learner(system) is not self:
+            self.tell(
+                f"At {self.cutoff} {system} keeps the ranker that was judged at {self.judged_before}, which had enough "
+                "labels. `--retrain` trains another."
+            )
         return training.ranker(self._of(system), recipe, self.history(system)[: recipe.folds])
 
     @_once
@@ -129,6 +151,8 @@ class CutoffStages:
         """The final re-ranker, which learns from the lists of fold 1."""
         if model := self.carried(system).get("reranker"):
             return model
+        if (learner := self.learner(system)) is not self:
+            return learner.reranker(system)
         stand_in = None
         if name := self.project.settings.systems[system].ranker:
             # The system's own ranker has seen the labels of fold 1, so one from the fold before orders those lists.
@@ -153,7 +177,20 @@ class CutoffStages:
 
     def _finish(self, system: str, fold: int, model: Artifact | None) -> Artifact:
         definition, steps = self.project.settings.systems[system], self._feature_steps(system, fold)
-        return ranking.finish(self._of(system), definition, self.pool(system, fold), model, steps)
+        sample = self.project.settings.of(References).backtest if self.is_sampled and not fold else None
+        return ranking.finish(self._of(system), definition, self.pool(system, fold), model, steps, sample)
+
+    @cached_property
+    def _judged_stages(self) -> "CutoffStages":
+        return CutoffStages(self.project, self.tables, self.judged_before or self.cutoff, resources=self.resources)
+
+    def _enough_lists(self, system: str) -> int | None:
+        name = self.project.settings.systems[system].ranker
+        return self._of(system).settings.rankers[name].enough_lists if name else None
+
+    def _is_enough(self, system: str, history: list[training.HistoryFold]) -> bool:
+        enough = self._enough_lists(system)
+        return bool(enough and len(history) > 1 and sum(fold.labelled for fold in history) >= enough)
 
     def _history_fold(self, system: str, fold: int) -> training.HistoryFold:
         return training.HistoryFold(self.pool(system, fold), self.truth(fold), self._feature_steps(system, fold))

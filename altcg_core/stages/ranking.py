@@ -10,6 +10,7 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.config.systems import MAX_LIST, System
+from altcg_core.data.references import sampled_to_judge
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking import fairness
 from altcg_core.ranking.boosts import Boosts
@@ -32,10 +33,18 @@ from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 _SLATE_DEPTH = 300  # The slate draws on at least this many, so that a short list is a prefix of the usual one.
 
 
-def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
+def finish(
+    project: Project,
+    system: System,
+    pool: Artifact,
+    model: Artifact | None,
+    steps: Artifacts,
+    sample: int | None = None,
+) -> Artifact:
     """Store a system's finished lists: its pool, ranked, adjusted and cut.
 
-    `pool` is the source's own lists where a system has just one source and no ranker.
+    `pool` is the source's own lists where a system has just one source and no ranker. With `sample`, only about that
+    many references get lists, which is enough to judge the system.
     """
     settings, graph = project.settings, pool.input("graph")
     per_host, longest = settings.of(Rules).max_per_host, pool.settings["size" if system.has_pool else "depth"]
@@ -43,20 +52,35 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
         return pool
 
     def write(folder: Path) -> BuildResult:
-        references, ranking = all_references(pool), partial(_ranked, project, system, pool, model, steps)
+        everyone = all_references(pool)
+        if not used.get("sample"):
+            return write_for(folder, everyone, 1)
+        chosen = sampled_to_judge(load_view(graph.path), everyone, used["sample"], settings.seed)
+        result = write_for(folder, chosen, len(everyone) / len(chosen))
+        if len(chosen) < len(everyone):
+            result.notices.append(
+                f"The backtest is on a sample of {len(chosen):,} of {len(everyone):,} listings. "
+                "A run with `--cutoff` builds and judges every list."
+            )
+        return result
+
+    def write_for(folder: Path, references: np.ndarray, stands_for: float) -> BuildResult:
+        ranking = partial(_ranked, project, system, pool, model, steps)
         if not system.slate:
             make = LazyFunction(_cut, project, system, graph, ranking)
             return store_lists(project, folder, graph, references, make, system.sources)
         # Exposure depends on every list, so all are ranked and set aside before any is finished.
         with TemporaryDirectory(dir=folder) as waiting:
             ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
-            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked))
+            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked, stands_for))
             make = LazyFunction(_cut, project, system, graph, slating)
             return store_lists(project, folder, graph, references, make, system.sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
     used |= {"slate": settings.of(Slate).identity() if system.slate else None, "boosts": settings.of(Boosts).identity()}
+    if sample and sample < pool.result.summary["wanted"]:
+        used["sample"] = sample
     families = [FAMILIES[name] for name in model.settings["recipe"]["features"]] if model else []
     return project.home.store.build("lists", used, inputs, write, families)
 
@@ -94,7 +118,7 @@ def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | 
     return ranked
 
 
-def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.ndarray:
+def _adjustments(project: Project, graph: Artifact, ranked: StoredLists, stands_for: float) -> np.ndarray:
     view, slate, threads = load_view(graph.path), project.settings.of(Slate), project.settings.threads
     if not (ranked.lengths.any() and (slate.exposure or slate.tail_weight)):
         return np.zeros(len(view.catalog), np.float32)
@@ -106,7 +130,7 @@ def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.n
 
     heads, shares = zip(*in_parallel(read, ranked.shards, threads, "heads"), strict=True)
     bonus = fairness.tail_bonus(float(np.concatenate(shares).mean()), slate)
-    return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads)
+    return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads, stands_for)
 
 
 def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) -> ListMaker:

@@ -95,7 +95,7 @@ def _history(system: str, run: CutoffRun, _context: dg.AssetExecutionContext) ->
     rows = [
         {
             "cutoff": fold.labels.settings["cutoff"],
-            "pairs": fold.pool.result.summary["rows"],
+            "labelled_listings": fold.labelled,
             "labels": fold.labels.result.summary["rows"],
         }
         for fold in folds
