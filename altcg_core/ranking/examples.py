@@ -41,7 +41,8 @@ def sample_examples(
 
 
 def _chance_at(positions: np.ndarray) -> np.ndarray:
-    return 0.6 * np.minimum(1, (10 / (positions + 1)) ** 0.7)
+    places = np.arange(1, positions.max(initial=0) + 2)
+    return (0.24 * np.minimum(1, (10 / places) ** 0.7)).take(positions)
 
 
 def _with_negatives(

@@ -29,7 +29,7 @@ class Recipe(Section):
     """`softmax` is a listwise loss that aims at recall for every K at once."""
     negatives: Literal["stratified", "uniform", "by_rank"] = "stratified"
     """`stratified` draws 40% hard, 30% rule-bending, 20% middling and 10% random ones from the pool. `by_rank` draws
-    about 50 of a pool of 1,000, more often near its top, and at most about 20 positives."""
+    about 20 of a pool of 1,000, more often near its top, and at most about 20 positives."""
     negatives_per_positive: float = Field(5, gt=0)
     """Within each list, for `stratified` and `uniform`."""
     max_pairs: int = Field(5_000_000, ge=1_000)
@@ -90,12 +90,12 @@ RECIPES: dict[str, dict[str, Any]] = {
         "label_gain": [0, 1, 3],
         "objective": "softmax",
         "negatives": "by_rank",
-        "max_pairs": 400_000,
+        "max_pairs": 180_000,
         "folds": 8,
         "enough_lists": 5_000,
-        "trees": 120,
+        "trees": 63,
         "leaves": 15,
-        "learning_rate": 0.1,
+        "learning_rate": 0.18,
         "validation_share": 0,
         "lightgbm": {
             "extra_trees": True,
