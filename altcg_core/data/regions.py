@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -59,6 +60,7 @@ class Regions:
         self._strays_by_market = _members(self._markets, strays)
         self._strays_by_city = _members(self._cities, strays & (self._markets < 0))
         self._everything = np.arange(len(catalog), dtype=np.int32)
+        self._reach_of = lru_cache(maxsize=32)(self._find_reach)  # Each source asks for the same regions in turn.
 
     def each(self, references: np.ndarray, radius_km: float, work: Callable[[Region], Candidates]) -> Candidates:
         """Join the lists that `work` makes for each region of these references, which must be in rising order.
@@ -75,6 +77,10 @@ class Regions:
         tiles = np.unique(self._tiles[references])
         if references[0] >= self._located:
             return Region(tuple(tiles), radius_km, False, references, self._scope_of(references[0]))
+        return Region(tuple(tiles), radius_km, True, references, self._reach_of(tuple(tiles), radius_km))
+
+    def _find_reach(self, numbers: tuple[int, ...], radius_km: float) -> np.ndarray:
+        tiles = np.array(numbers)
         centres, limits = self._centres[tiles], chord(radius_km) + self._radii[tiles] + _SLACK
         near = np.unique(np.concatenate(self._tree.query_ball_point(centres, limits + self._widest)))
         gaps = np.linalg.norm(self._centres[near, None] - centres, axis=2)
@@ -86,7 +92,7 @@ class Regions:
                 for members, codes in ((self._strays_by_market, self._markets), (self._strays_by_city, self._cities))
             ]
             reach = np.concatenate([reach, np.sort(np.concatenate(strays))])
-        return Region(tuple(tiles), radius_km, True, references, reach)
+        return reach
 
     def _scope_of(self, row: int) -> np.ndarray:
         if self._markets[row] >= 0:

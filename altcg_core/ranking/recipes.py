@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from altcg_core.ranking.features import FAMILIES
+from altcg_core.data.windows import MOST_FOLDS
 from altcg_core.ranking.parameters import checked_parameters
-from altcg_core.sections import Section, known_name
+from altcg_core.sections import Section
 
 Labels = Literal["ensemble", "long_tail", "graded"]
 HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
@@ -15,8 +15,12 @@ HIGHEST_LABEL = {"ensemble": 2, "long_tail": 4, "graded": 2}
 class Recipe(Section):
     """A LightGBM model, trained on the pools of earlier cutoffs."""
 
-    features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise"), min_length=1)
-    """The feature families."""
+    like: str | None = Field(None, exclude=True)
+    """Another recipe to start from."""
+    features: tuple[str, ...] = Field(("retrieval", "properties", "pairwise", "own"), min_length=1)
+    """The feature families. `own` is your own columns and embeddings."""
+    more_features: tuple[str, ...] = Field((), exclude=True)
+    """Families to add to those, such as a plugin's."""
     prior: bool = False
     """Start from a fixed order that needs no training, and learn a correction to it, first linear and then by trees,
     that counts for more the more labels there are. Without it, under 50 labelled lists leave the fused order."""
@@ -34,11 +38,14 @@ class Recipe(Section):
     """Within each list, for `stratified` and `uniform`."""
     max_pairs: int = Field(5_000_000, ge=1_000)
     """The most training pairs, over all folds."""
-    folds: int = Field(1, ge=1, le=8)
+    folds: int = Field(1, ge=1, le=MOST_FOLDS)
     """The most earlier cutoffs to learn from."""
     enough_lists: int | None = Field(None, ge=1)
     """Once two or more of the latest folds hold this many labelled listings, earlier folds are not built. A `run` then
     also makes its live lists with the ranker that its backtest judged. Unset: every fold is used."""
+    shortlist: int | None = Field(None, ge=1)
+    """How many candidates of each pool get every feature. A linear model of the cheap features chooses them. It is
+    raised to the system's `k`, and in a small catalog until all shortlists hold 5 million pairs. Unset: the pool."""
     trees: int = Field(500, ge=1)
     """The most trees."""
     leaves: int = Field(127, ge=2, le=256)
@@ -64,8 +71,6 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name in self.features:
-            known_name(name, FAMILIES, "feature family")
         if len(self.label_gain) <= HIGHEST_LABEL[self.labels]:
             raise ValueError(f"`{self.labels}` labels need {HIGHEST_LABEL[self.labels] + 1} values in label_gain")
         return self
@@ -74,7 +79,7 @@ class Recipe(Section):
 RECIPES: dict[str, dict[str, Any]] = {
     "ensemble": {},
     "long_tail": {
-        "features": ["retrieval", "properties", "pairwise", "demand", "segments", "text"],
+        "features": ["retrieval", "properties", "pairwise", "demand", "segments", "text", "own"],
         "labels": "long_tail",
         "label_gain": [0, 1, 3, 7, 15],
         "negatives": "uniform",
@@ -83,7 +88,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "best": {
         "features": [
             *("retrieval", "properties", "pairwise", "segments", "trips"),
-            *("covisits", "sequences", "activity", "walks", "affinity"),
+            *("covisits", "sequences", "activity", "walks", "affinity", "own"),
         ],
         "prior": True,
         "labels": "graded",
@@ -93,6 +98,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "max_pairs": 180_000,
         "folds": 8,
         "enough_lists": 5_000,
+        "shortlist": 400,
         "trees": 63,
         "leaves": 15,
         "learning_rate": 0.18,

@@ -53,7 +53,7 @@ def verdict(subject: ReportSubject, tables: Mapping[str, pd.DataFrame]) -> tuple
     )
     if overall.empty:
         return "These lists cannot be judged yet", [f"No events after {subject.cutoff} link two listings in this way."]
-    own = rows_where(overall, system=leader).iloc[0]
+    own = rows_where(tables["leader"], system=leader).iloc[0]
     said = [
         f"On average, a listing's top {subject.k} by {leader} holds {own.value:.1%} of {TRUTH_WORDS[subject.truth]}.",
         f"That is measured on {own.judged:,} of the {subject.listings:,} listings: those with such a choice to find.",
