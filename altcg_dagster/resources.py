@@ -75,6 +75,10 @@ class RunContext:
     carries: bool = False
     """Whether young models of earlier cutoffs stand in for training."""
     is_refresh: bool = False
+    is_sampled: bool = False
+    """Whether only a sample of the listings gets lists, which is enough to judge them."""
+    judged_before: date | None = None
+    """The cutoff that the same command has just judged, whose rankers this run may keep."""
     started: float = field(default_factory=time.time)
     failure: Exception | None = None
     """The first fault or refusal of the run. After one, nothing is published."""
@@ -116,7 +120,11 @@ class RunContext:
         if launch.is_backfill and (done := finished(plan, self.tables).get(cutoff)):
             # What this cutoff reads is unchanged, and with the tables that it had, every step is found stored.
             self.tables = plan.project.home.store.find(done.input) or self.tables
-        return CutoffRun(plan, self.tables, cutoff, tell, judges, self.carries, self.is_refresh, {"llm": launch.llm})
+        is_sampled, judged_before = self.is_sampled, self.judged_before
+        if launch.judges and not launch.cutoff and LIVE_LISTS in launch.selected and days.evaluation_cutoff():
+            is_sampled, judged_before = judges, None if judges else days.evaluation_cutoff()
+        options = self.carries, self.is_refresh, {"llm": launch.llm}, is_sampled, judged_before
+        return CutoffRun(plan, self.tables, cutoff, tell, judges, *options)
 
 
 @dataclass

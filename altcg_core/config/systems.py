@@ -113,7 +113,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fusion": "rrf",
         "weights": {"ibknn": 0.3, "nearest": 0.3, "popular": 0.2},
         "pool": 1_500,
-        "max_pairs": 1_000_000_000,
         "ranker": "best",
         "slate": True,
         "k": 300,

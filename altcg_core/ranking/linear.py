@@ -5,8 +5,8 @@ powers. The correction has a Gaussian prior around zero: with few labels it stay
 """
 
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from altcg_core.ranking.columns import Column, NamedColumns, values_of
 from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.runtime.jit import kernel
 
-LINEAR_FILE = "linear.json"
+LINEAR_FILE, SHORTLIST_FILE = "linear.json", "shortlist.json"
 _NEWTON_STEPS, _SCALE_OF_MEDIAN, _LEAST_SPREAD = 5, 0.3, 0.25
 
 
@@ -48,16 +48,20 @@ class LinearModel:
     terms: tuple[Term, ...] = ()
     tree_weight: float = 1.0
 
-    def save(self, folder: Path) -> None:
-        (folder / LINEAR_FILE).write_text(json.dumps(asdict(self)), "utf-8")
+    def save(self, folder: Path, file: str = LINEAR_FILE) -> None:
+        (folder / file).write_text(json.dumps(asdict(self)), "utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> "LinearModel":
+    def load(cls, folder: Path, file: str = LINEAR_FILE) -> "LinearModel":
         """A ranker without the file is its trees alone."""
-        if not (folder / LINEAR_FILE).exists():
+        if not (folder / file).exists():
             return cls()
-        stored = json.loads((folder / LINEAR_FILE).read_text("utf-8"))
+        stored = json.loads((folder / file).read_text("utf-8"))
         return cls(tuple(Term(*term) for term in stored["terms"]), stored["tree_weight"])
+
+    def without(self, features: Collection[str]) -> "LinearModel":
+        """The same model, less the terms of these features."""
+        return replace(self, terms=tuple(term for term in self.terms if term.feature not in features))
 
     def add(self, name: str, column: Column, totals: np.ndarray) -> None:
         """Add one feature's terms to each pair's total."""

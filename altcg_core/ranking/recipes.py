@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from altcg_core.data.windows import MOST_FOLDS
 from altcg_core.ranking.parameters import checked_parameters
 from altcg_core.sections import Section
 
@@ -32,13 +33,19 @@ class Recipe(Section):
     """`softmax` is a listwise loss that aims at recall for every K at once."""
     negatives: Literal["stratified", "uniform", "by_rank"] = "stratified"
     """`stratified` draws 40% hard, 30% rule-bending, 20% middling and 10% random ones from the pool. `by_rank` draws
-    about 50 of a pool of 1,000, more often near its top, and at most about 20 positives."""
+    about 20 of a pool of 1,000, more often near its top, and at most about 20 positives."""
     negatives_per_positive: float = Field(5, gt=0)
     """Within each list, for `stratified` and `uniform`."""
     max_pairs: int = Field(5_000_000, ge=1_000)
     """The most training pairs, over all folds."""
-    folds: int = Field(1, ge=1, le=8)
-    """How many earlier cutoffs to learn from."""
+    folds: int = Field(1, ge=1, le=MOST_FOLDS)
+    """The most earlier cutoffs to learn from."""
+    enough_lists: int | None = Field(None, ge=1)
+    """Once two or more of the latest folds hold this many labelled listings, earlier folds are not built. A `run` then
+    also makes its live lists with the ranker that its backtest judged. Unset: every fold is used."""
+    shortlist: int | None = Field(None, ge=1)
+    """How many candidates of each pool get every feature. A linear model of the cheap features chooses them. It is
+    raised to the system's `k`, and in a small catalog until all shortlists hold 5 million pairs. Unset: the pool."""
     trees: int = Field(500, ge=1)
     """The most trees."""
     leaves: int = Field(127, ge=2, le=256)
@@ -88,11 +95,13 @@ RECIPES: dict[str, dict[str, Any]] = {
         "label_gain": [0, 1, 3],
         "objective": "softmax",
         "negatives": "by_rank",
-        "max_pairs": 400_000,
+        "max_pairs": 180_000,
         "folds": 8,
-        "trees": 120,
+        "enough_lists": 5_000,
+        "shortlist": 400,
+        "trees": 63,
         "leaves": 15,
-        "learning_rate": 0.1,
+        "learning_rate": 0.18,
         "validation_share": 0,
         "lightgbm": {
             "extra_trees": True,

@@ -11,7 +11,8 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.columns import as_matrix
 from altcg_core.ranking.features.base import Columns
-from altcg_core.ranking.linear import PRIOR, LinearModel, fit_correction
+from altcg_core.ranking.features.papers import is_cheap
+from altcg_core.ranking.linear import PRIOR, SHORTLIST_FILE, LinearModel, Term, fit_correction
 from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
 from altcg_core.runtime.parallel import progress
@@ -64,9 +65,10 @@ def train(
     if can_learn:
         training, validation = subset(False), subset(True) if pairs.lengths[validating].any() else None
         if recipe.prior:
-            ridge = _LINEAR_EVIDENCE / event_weight
-            correction = fit_correction(training.columns, training.scores(linear), training.loss, ridge)
-            linear = replace(linear, terms=(*PRIOR, *correction))
+            linear = replace(linear, terms=training.fit_terms(names, _LINEAR_EVIDENCE / event_weight))
+        if recipe.shortlist and evidence >= _TREE_EVIDENCE and "retrieval" in recipe.features:
+            cheap = training.fit_terms([name for name in names if is_cheap(name)], _LINEAR_EVIDENCE / event_weight)
+            LinearModel(cheap).save(folder, SHORTLIST_FILE)
         result = _grow_trees(training, validation, linear, _parameters(recipe, seed, threads), recipe, folder)
     if not recipe.prior:
         notices = [] if result.summary else [f"The ranker found nothing to learn, {_FUSED}."]
@@ -95,6 +97,12 @@ class _Subset:
 
     def scores(self, linear: LinearModel) -> np.ndarray:
         return linear.scores(self.columns.items(), len(self.pairs.rows))
+
+    def fit_terms(self, names: Sequence[str], ridge: float) -> tuple[Term, ...]:
+        """The prior, and its correction by these features. The prior loses the terms of the others."""
+        prior = LinearModel(PRIOR).without(set(self.names) - set(names))
+        columns = {name: values for name, values in self.columns.items() if name in names}
+        return (*prior.terms, *fit_correction(columns, self.scores(prior), self.loss, ridge))
 
 
 def _grow_trees(

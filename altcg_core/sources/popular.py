@@ -8,7 +8,7 @@ from altcg_core.components import FoldContext
 from altcg_core.data.regions import Region
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer, workspace
+from altcg_core.lists.selection import OutputBuffer, Workspace, output_buffer, workspace
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
@@ -85,4 +85,8 @@ def _most_popular(
                     count += not seen
                 count = admit(rule_filter, reference, space, start, count)
                 at += _STRIDE
-        keep_best(space, count, k, out, index)
+        # The queues are in order, and so the list is.
+        start, count = out.offsets[index], min(count, k)
+        kept_rows, kept_scores, out.offsets[index + 1] = out.rows[start:], out.scores[start:], start + count
+        for i in range(count):
+            kept_rows[i], kept_scores[i] = rows[i], scores[i]

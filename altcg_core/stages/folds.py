@@ -55,15 +55,15 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
     in_force = snapshots_in_force(list(snapshots_of(project, data)), known_until)
     if known_until > moment:  # So that the artifact's name does not follow the clock.
         known_until = max(moment, last_change(in_force, known_until))
-    is_needed = fold <= days.settings.most_folds(snapshot_size(in_force[-1]))
+    most, seed = (days.settings.fold_listings, project.settings.seed + fold) if fold else (None, 0)
     has_calendar = data.result.summary["calendar"] > 0
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
 
     def write(folder: Path) -> BuildResult:
         unload_all()
-        file, snapshots = folder / catalog_file.FILE, in_force if is_needed else []
+        file = folder / catalog_file.FILE
         outcomes = project.settings.of(InputSettings).listings.outcomes  # The input's name covers them.
-        notices = write_catalog(file, snapshots, calendar, data.path, moment, known_until, threads, outcomes)
+        notices = write_catalog(file, in_force, calendar, data.path, moment, known_until, threads, outcomes, most, seed)
         trim_memory()
         known = Catalog.load(folder)
         save_arrays(folder / _LOGGED_ROWS, {"row": logged_rows(data.path, known)})
@@ -75,13 +75,14 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
             raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
         shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
         summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
+        summary |= {"before_cut": snapshot_size(in_force[-1])} if most and len(known) >= most else {}
         summary |= {"pins": True} if PINNED in known.table.column_names else {}
         return BuildResult(summary, notices, shown.to_pylist() if shown else [])
 
     used = {
         "cutoff": moment,
         "known_until": known_until,
-        "needed": is_needed,
+        "cut": most and {"listings": most, "seed": seed},
         "snapshots": [(s.day, s.file.name) for s in in_force],
         "calendar": bool(calendar),
     }

@@ -28,12 +28,22 @@ class Retrieval(Family):
     name = "retrieval"
 
     def columns(self, batch: PairBatch) -> Columns:
-        columns = {}
-        for name, lists in batch.sources.items():
-            found = batch.pairs.locate_in(lists)
-            columns[f"{name}_score"] = look_up(lists.scores, found, np.nan)
-            columns[f"{name}_rank"] = look_up(rank_normalized(lists), found, np.nan)
-        return columns
+        return retrieval_columns(batch)
+
+
+def retrieval_columns(batch: PairBatch) -> Columns:
+    """The features of `Retrieval`, which need nothing of the fold."""
+    columns = {}
+    for name, lists in batch.sources.items():
+        found = batch.pairs.locate_in(lists)
+        columns[f"{name}_score"] = look_up(lists.scores, found, np.nan)
+        columns[f"{name}_rank"] = look_up(rank_normalized(lists), found, np.nan)
+    return columns
+
+
+def is_cheap(feature: str) -> bool:
+    """Whether a feature costs next to nothing: it comes with a source's list, or depends on the candidate alone."""
+    return feature.endswith(("_score", "_rank")) or feature.startswith("candidate_")
 
 
 class Properties(Family):
