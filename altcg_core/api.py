@@ -20,6 +20,7 @@ from altcg_core.publishing.backtests import metrics_table
 from altcg_core.publishing.browse import FinishedLists
 from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
+from altcg_core.publishing.readouts import kept_readouts
 from altcg_core.publishing.records import ListsRecord, records_of
 from altcg_core.serving.queries import Filters, NewListing, Query, Session
 from altcg_core.serving.service import Reply, Service
@@ -103,6 +104,11 @@ class Results:
         ]
         columns = ["system", "cutoff", "stage", "truth", "metric", "value", "experiment"]
         return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+
+    def ab_tests(self) -> pd.DataFrame:
+        """A row for each A/B test, rate and arm, as they were last read out."""
+        readouts = kept_readouts(self._home)
+        return pd.DataFrame([{"test": own.name, "state": own.state, **vars(r)} for own in readouts for r in own.rates])
 
     def recall_conversion(self) -> pd.DataFrame:
         """NDCG@5 of each re-ranker and the stored order on each pool, at each cutoff."""

@@ -14,6 +14,7 @@ from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.records import records_of
+from altcg_dagster.assets.ab_tests import readout_assets
 from altcg_dagster.assets.graph import build_assets, resources
 from altcg_dagster.assets.io_manager import HomeIOManager
 from altcg_dagster.assets.keys import Namespace
@@ -75,7 +76,11 @@ def definitions_of(
     named = dict.fromkeys([*plan.systems, *offered, *in_use, *settings.given.get("systems", ())])
     systems = [name for name in named if name in settings.systems]
     pipeline = dg.Definitions(
-        assets=[*build_assets(settings, partitions, plan.systems, systems, namespace), *sink_assets(invoke, namespace)],
+        assets=[
+            *build_assets(settings, partitions, plan.systems, systems, namespace),
+            *sink_assets(invoke, namespace),
+            *readout_assets(invoke, namespace),
+        ],
         resources=resources(launched_run(invoke, systems, namespace), namespace, HomeIOManager(invoke, namespace)),
     )
     return dg.Definitions.merge(

@@ -11,11 +11,14 @@ from multiprocessing import get_context
 
 import dagster as dg
 
+from altcg_core.ab_tests.readout import Readout
 from altcg_core.config.operations import HomeSettings
+from altcg_core.config.serving import ServingSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import finished, report_on
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan
+from altcg_core.publishing.readouts import kept_readouts
 from altcg_core.publishing.runs import RefusedError
 from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
@@ -23,6 +26,7 @@ from altcg_core.stages.cutoff import EmptyWindowError
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
+from altcg_dagster.assets.ab_tests import readout_assets
 from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
 from altcg_dagster.assets.keys import STANDALONE
 from altcg_dagster.assets.sinks import sink_assets
@@ -127,6 +131,16 @@ def deliver(invocation: Invocation, tell: Tell) -> None:
                 failures.append(f"The sink {asset.key.path[-1]} lacks the live lists. {error}")
     if failures:
         raise AltcgError("\n".join([*failures, "Nothing needs building again: `altcg export` repeats the delivery."]))
+
+
+def read_out(invocation: Invocation, follows_refresh: bool = False) -> list[Readout]:
+    """Makes the readout of each A/B test that the settings name."""
+    if not (names := invocation.project(undone_too=True).settings.of(ServingSettings).ab_tests):
+        return []
+    with open_instance(invocation.home) as instance:
+        assets = readout_assets(lambda: invocation, STANDALONE, follows_refresh)
+        dg.materialize(assets, _QUIET, instance, {IO_MANAGER: dg.InMemoryIOManager()})
+    return [own for own in kept_readouts(invocation.home) if own.name in names]
 
 
 def materialize(context: RunContext, cutoff: date, judges: bool = False, publishes: bool = False) -> None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from altcg_core.ab_tests.design import AbTest, Rate
 from altcg_core.ab_tests.rates import ALPHA, Estimate, critical, share_of_needed
+from altcg_core.data.windows import midnight
 from altcg_core.evaluation.intervals import BETTER, UNCLEAR, WORSE
 
 TOO_FEW = "too few travellers"
@@ -55,7 +56,8 @@ class Readout(BaseModel):
     needed: int | None
     """The travellers that it takes to find `min_lift`. None until the rate can be estimated."""
     days_left: int | None
-    state: Literal["running", "decided", "invalid"]
+    state: Literal["running", "decided", "ended", "invalid"]
+    """`ended`: it was over before it had the travellers that it needed."""
 
     @property
     def headline(self) -> str:
@@ -64,7 +66,7 @@ class Readout(BaseModel):
             return "The split is off, so the rates cannot be trusted."
         if all(rate.verdict == TOO_FEW for rate in own):
             return "There are too few travellers to say anything yet."
-        metric, so_far = self.test.metric.replace("_", " "), "" if self.state == "decided" else " so far"
+        metric, so_far = self.test.metric.replace("_", " "), " so far" * (self.state == "running")
         clear = [
             f"{rate.arm} is {rate.verdict} than {self.test.control} by {abs(rate.lift or 0):.1%}"
             for rate in own
@@ -89,6 +91,8 @@ class Readout(BaseModel):
         if self.state == "decided":
             is_full = self.travellers >= (self.needed or 0)
             said.append(f"{goal}. It has them." if is_full else "The difference is large enough to stop early.")
+        elif self.needed and self.state == "ended":
+            said.append(f"{goal}. It ended with fewer, so it may have missed one.")
         elif self.needed and self.state == "running":
             pace = (
                 f"{self.days_left:,} more days at the last week's pace" if self.days_left else "none have come lately"
@@ -125,7 +129,8 @@ def read_out(name: str, test: AbTest, outcomes: pd.DataFrame, until: datetime) -
 
     control, *others = estimates[test.metric].values()
     needed = days_left = None
-    is_decided, days = False, (until - outcomes["first"].min()) / timedelta(days=1) if travellers else 0
+    end = min(until, midnight(test.end))
+    is_decided, days = False, (end - outcomes["first"].min()) / timedelta(days=1) if travellers else 0
     if all(own.is_enough for own in (control, *others)):
         progress = min(share_of_needed(control, own, test.min_lift, alpha) for own in others)
         # O'Brien and Fleming's boundary, which a difference has to cross to end the test early.
@@ -147,7 +152,13 @@ def read_out(name: str, test: AbTest, outcomes: pd.DataFrame, until: datetime) -
         crossed=int((outcomes.arms > 1).sum()),
         needed=needed,
         days_left=days_left,
-        state="invalid" if split_p < SPLIT_ALPHA else "decided" if is_decided else "running",
+        state="invalid"
+        if split_p < SPLIT_ALPHA
+        else "decided"
+        if is_decided
+        else "ended"
+        if end < until
+        else "running",
     )
 
 

@@ -7,11 +7,12 @@ from altcg_dagster.cli.building import demo, run, simulate
 from altcg_dagster.cli.checking import check
 from altcg_dagster.cli.common import Commands
 from altcg_dagster.cli.reading import export, similar
+from altcg_dagster.cli.readouts import readout
 from altcg_dagster.cli.serve import serve
 from altcg_dagster.cli.servers import ui
 from altcg_dagster.cli.studying import backfill, report, study
 
-_COMMANDS = [demo, run, export, similar, report, study, backfill, check, simulate, ui, serve]
+_COMMANDS = [demo, run, export, similar, report, study, backfill, check, simulate, ui, serve, readout]
 
 
 @click.group(cls=Commands, commands=[*_COMMANDS, *operating.COMMANDS, *housekeeping.COMMANDS])

@@ -74,6 +74,8 @@ def run(
         raise result.refusal
     if result.published:
         runs.deliver(invocation, tell)
+        for own in runs.read_out(invocation, follows_refresh=True):
+            tell(f"A/B test {own.name}: {own.headline} `altcg readout` says more.")
 
 
 @click.command()

@@ -28,6 +28,8 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
     runs.refresh(plan, notices())
     if plan.may_publish:
         _announce(invocation)
+        for own in runs.read_out(invocation, follows_refresh=True):
+            click.echo(f"A/B test {own.name}: {own.headline} `altcg readout` says more.")
     else:
         click.echo(about_experiment(plan))
 

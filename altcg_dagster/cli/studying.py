@@ -21,11 +21,16 @@ MOST_CUTOFFS = 1_000
 def report(common: Common, file: Path, cutoff: date | None, experiment: str | None) -> None:
     """Write the comparison of the last run's systems as one file that opens offline."""
     from altcg_core.publishing.backtests import report_on
+    from altcg_core.publishing.readouts import write_readouts_alone
     from altcg_core.stages import report as stage
 
     if file.suffix.lower() not in (".html", ".htm"):
         raise AltcgError(f"The report is a web page, so end the name {file} with .html.")
-    written = report_on(common.project(), cutoff, experiment)
+    project = common.project()
+    if not (cutoff or experiment) and write_readouts_alone(project.home, file):
+        click.echo(f"No backtest has been run, so {file} holds the A/B tests alone.", err=True)
+        return
+    written = report_on(project, cutoff, experiment)
     stage.copy_to(file, written)
     click.echo(f"Wrote the report of {written.result.summary['cutoff']} to {file}", err=True)
 

@@ -48,7 +48,8 @@ def listing(client):
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def chromium(home):
+    """It starts after the home is built, since Dagster cannot run beside its event loop."""
     with browser() as opened:
         yield opened
 
