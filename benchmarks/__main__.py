@@ -10,6 +10,7 @@ import yaml
 import benchmarks
 
 _SHARED = {"__main__", "timing", "marketplace", "public_data", "commands", "reshaping", "stand_in_search", "script"}
+_SHARED |= {"usual_service"}
 NAMES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - _SHARED)
 
 

@@ -1,41 +1,45 @@
-"""The service under `wrk`, on loopback: lookups of random ids beside an empty route, and re-ranking 300 candidates.
+"""`altcg serve` on loopback: lookups beside FastAPI with Valkey, the slower calls, and lookups among slow calls.
 
-`ratio` is the rate of plain lookups over that of the empty route, on the same server.
+`ratio` is the peer's CPU time for a lookup over ours, with or without filters, whichever is less.
 """
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from datetime import date, timedelta
+from http.client import HTTPConnection
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.parse import quote, urlencode
 
 import numpy as np
-import pyarrow.parquet as pq
-from fastapi import Response
+import psutil
+import redis
 
-from altcg_core.config.project import Project
-from altcg_core.publishing.browse import FinishedLists
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import LOOPBACK, free_port, local_server
-from altcg_core.serving import server
-from altcg_core.serving.app import create_app
+from altcg_core.serving.answers import ServedSystem
+from altcg_core.serving.queries import Query
 from altcg_core.serving.service import Service
-from altcg_core.store.home import Home
+from altcg_core.store.disk import size_of
 from benchmarks.marketplace import simulated_folder
+from benchmarks.usual_service import load_lists
+from tests.servers import PASSWORD, valkey_server
 
-# How a list was made changes nothing that is timed here, so the quickest source makes them.
-SETTINGS = {"systems": {"nearest": {"k": 300, "depth": 300}}, "reranker": {"systems": ["nearest"]}}
+ASKED, ROUNDS, SLOW_CALLS = 3_000, 5, 32
+_POSTED = ["latitude", "longitude", "title", "property_type", "room_type", "bedrooms", "sleeps", "price", "amenities"]
 _SCRIPT = """
 local requests, at = {}, 0
 function init(arguments)
-  for path in io.lines(arguments[1]) do requests[#requests + 1] = wrk.format("GET", path) end
-  at = tonumber(arguments[2])
+  for line in io.lines(arguments[1]) do
+    local path, body = line:match("([^\\t]+)\\t?(.*)")
+    local posted = body ~= "" and wrk.format("POST", path, {["Content-Type"] = "application/json"}, body)
+    requests[#requests + 1] = posted or wrk.format("GET", path)
+  end
 end
 function request() at = at % #requests + 1; return requests[at] end
 function done(summary, latency)
@@ -46,90 +50,140 @@ end
 """
 
 
-def run(listings: int = 200_000, events: int = 3_000_000, seconds: int = 2) -> dict:
+def run(listings: int = 200_000, references: int = 0, seconds: int = 2) -> dict:
+    """With `references`, only so many listings get a list, which changes no call's work and saves building time."""
+    with tempfile.TemporaryDirectory() as home:
+        publish(Path(home), listings, references)
+        return measure(Path(home), seconds)
+
+
+def publish(home: Path, listings: int, references: int) -> None:
+    """How a list was made changes nothing that is timed here, so the quickest source makes them, with `best`'s slate."""
     from altcg_dagster import runs
 
-    with tempfile.TemporaryDirectory() as home:
-        plan = Invocation(
-            Home(Path(home)), overrides={"data": str(simulated_folder(listings, events)), **SETTINGS}
-        ).plan(["nearest"])
-        runs.run(plan, date(2025, 10, 1), lambda _notice: None)
-        return measure(plan.project, seconds) | {"listings": listings, "events": events}
-
-
-def measure(project: Project, seconds: int) -> dict:
-    lists, rng, folder, port = (
-        FinishedLists(Invocation(project.home)),
-        np.random.default_rng(0),
-        project.home.folder,
-        free_port(),
-    )
-    ids = rng.permutation(lists.catalog.ids.to_pylist())
-    full = rng.permutation(lists.catalog.ids.filter(lists.stored.lengths >= 300).to_pylist())[:20_000]
-    # Drawn by event, so that busy travellers with long histories are asked about most.
-    users = pq.read_table(project.data / "events", columns=["user_id"])["user_id"]
-    users = users.take(rng.integers(len(users), size=len(full))).to_pylist()
-    personal = [
-        f"/listings/{name}/alternatives?user_id={user}&viewed={','.join(full[i + 1 : i + 6])}"
-        for i, (name, user) in enumerate(zip(full, users, strict=True))
-    ]
-    loads = {"empty": ["/empty"], "lookup": [f"/listings/{name}/alternatives?k=10" for name in ids]}
-    command = [sys.executable, "-m", "benchmarks.serve", str(folder), str(port)]
-    address, start = f"http://{LOOPBACK}:{port}", time.perf_counter()
-    with local_server("altcg", command, port, folder / "serve.log", os.environ):
-        urlopen(f"{address}/health").close()
-        ready = time.perf_counter() - start
-        check(address, lists, ids[:30], personal[0])
-        rounds = [{name: load(address, folder, paths, 16, seconds) for name, paths in loads.items()} for _ in range(5)]
-        reranking = load(address, folder, personal, 1, 2 * seconds)
-    best = {name: max((each[name] for each in rounds), key=lambda own: own["per_second"]) for name in loads}
-    ratio = best["lookup"]["per_second"] / best["empty"]["per_second"]
-    by_cpu = [min(each[name]["server_cpu_ms"] for each in rounds) for name in loads]
-    return {"ratio": ratio, "ratio_by_cpu": by_cpu[0] / by_cpu[1], **best, "rerank_300": reranking, "ready_s": ready}
-
-
-def load(address: str, folder: Path, paths: Sequence[str], connections: int, seconds: int) -> dict:
-    script, file = folder / "load.lua", folder / "paths.txt"
-    script.write_text(_SCRIPT)
-    file.write_text("\n".join(paths))
-    first, before = np.random.default_rng().integers(len(paths)), server_cpu(address)
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", script, address, "--", file, first]
-    output = subprocess.run(list(map(str, command)), capture_output=True, check=True, text=True).stdout
-    done = json.loads(output.splitlines()[-1])
-    assert not done["errors"], output
-    return {
-        "per_second": done["requests"] / done["microseconds"] * 1e6,
-        "median_ms": done["median"] / 1e3,
-        "p99_ms": done["p99"] / 1e3,
-        "server_cpu_ms": (server_cpu(address) - before) / done["requests"] * 1e3,
+    settings = {"systems": {"nearest": {"k": 300, "depth": 300, "slate": True}}}
+    settings |= {
+        "data": str(simulated_folder(listings, 15 * listings)),
+        "references": {"sample": references or listings},
     }
+    runs.refresh(Invocation.of(home, overrides=settings).plan(["nearest"]), lambda _notice: None)
 
 
-def server_cpu(address: str) -> float:
-    with urlopen(f"{address}/metrics") as reply:
-        return float(re.findall(r"^process_cpu_seconds_total (.*)", reply.read().decode(), re.MULTILINE)[0])
+def measure(home: Path, seconds: int) -> dict:
+    live = Service(Invocation.of(home)).watcher.of(None)
+    published, rng = live.publication, np.random.default_rng(0)
+    rows = rng.permutation(np.flatnonzero(np.diff(published.listings.offsets)))[:ASKED].tolist()
+    paths, filters = [f"/listings/{name}/alternatives" for name in published.ids.ids_of(rows)], _filters(live, rows)
+    lookups = {"plain": paths, "filtered": [f"{p}?{urlencode(own)}" for p, own in zip(paths, filters, strict=True)]}
+    posted = published.catalog.table.select(_POSTED).take(rows).to_pylist()
+    slow = {
+        "explained": [f"{path}?explain=true&details=true" for path in paths],
+        "posted": [f"/alternatives\t{json.dumps(listing)}" for listing in posted],
+    }
+    if live.reranks(Query(viewed=("any",))):
+        viewed = [",".join(published.ids.ids_of(live.stored(row).rows[:5].tolist())) for row in rows]
+        slow["reranked"] = [f"{path}?viewed={own}" for path, own in zip(paths, viewed, strict=True)]
+    result = {"listings": len(published.catalog), "publication_mb": size_of(published.artifact.folder) / 1e6}
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as servers:
+        start, command = time.perf_counter(), ["altcg_dagster.cli", "serve", "--home", str(home), "--port"]
+        ours = servers.enter_context(Server.started(command, Path(scratch), "/health"))
+        result["ready_seconds"] = time.perf_counter() - start
+        result |= {name: _one_by_one(ours, calls[:200]) for name, calls in slow.items()}
+
+        url = servers.enter_context(valkey_server()).replace(PASSWORD, quote(PASSWORD, safe=""))
+        load_lists(url := url.replace("valkey://", "redis://"), live, rows)
+        peer = servers.enter_context(Server.started(["benchmarks.usual_service", url], Path(scratch), paths[0]))
+        peer.processes.append(psutil.Process(redis.Redis.from_url(url).info()["process_id"]))
+        for row, path, own in list(zip(rows, lookups["filtered"], filters, strict=True))[:100]:
+            stored, query = live.stored(row).rows, Query(**own | {"exclude": [own["exclude"]]})
+            expected = published.ids.ids_of(stored[live.passing(stored, query, 10)].tolist())
+            assert [one["listing_id"] for one in peer.call(path)[1]["alternatives"]] == expected
+        for name, calls in lookups.items():
+            rounds = [[server.load(calls, 16, seconds) for server in (ours, peer)] for _ in range(ROUNDS)]
+            own, usual = (min(each, key=lambda load: load["cpu_ms"]) for each in zip(*rounds, strict=True))
+            result[name] = {"ratio": usual["cpu_ms"] / own["cpu_ms"], "altcg": own, "fastapi_and_valkey": usual}
+        mixed = [call for pair in zip(*slow.values(), strict=True) for call in pair]
+        result["among_slow_calls"] = {f"{n}_connections": _disturbed(ours, paths, mixed, n, seconds) for n in (1, 16)}
+    return {"ratio": min(result[name]["ratio"] for name in lookups), **result}
 
 
-def check(address: str, lists: FinishedLists, ids: Sequence[str], personal: str) -> None:
-    for name in ids:
-        with urlopen(f"{address}/listings/{name}/alternatives") as reply:
-            served = [alternative["listing_id"] for alternative in json.load(reply)["alternatives"]]
-        assert served == lists.catalog.ids.take(lists.list_of(name, 10).rows).to_pylist()
-    with urlopen(f"{address}{personal}&k=300") as reply:
-        reranked = json.load(reply)
-    assert (reranked["order"], len(reranked["alternatives"])) == ("reranker", 300)
+class Server:
+    """A server on loopback, and the processes whose CPU time is its own."""
+
+    def __init__(self, port: int, process: psutil.Process, scratch: Path) -> None:
+        self.port, self.processes, self._scratch = port, [process], scratch
+
+    @classmethod
+    @contextmanager
+    def started(cls, module: Sequence[str], scratch: Path, first_path: str) -> Iterator["Server"]:
+        command = [sys.executable, "-m", *module, str(port := free_port())]
+        with local_server(module[0], command, port, scratch / f"{port}.log", os.environ) as process:
+            (server := cls(port, psutil.Process(process.pid), scratch)).call(first_path)
+            server.processes += server.processes[0].children(recursive=True)
+            yield server
+
+    def cpu_ms(self) -> float:
+        return 1e3 * sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    def call(self, line: str) -> tuple[float, dict]:
+        """The milliseconds that one call takes on a new connection, and its reply."""
+        path, _, body = line.partition("\t")
+        with closing(HTTPConnection(LOOPBACK, self.port, timeout=600)) as connection:
+            start = time.perf_counter()
+            connection.request("POST" if body else "GET", path, body or None, {"Content-Type": "application/json"})
+            text = (reply := connection.getresponse()).read()
+            assert reply.status == 200, text
+            return 1e3 * (time.perf_counter() - start), json.loads(text)
+
+    def wrk(self, calls: Sequence[str], connections: int, seconds: int) -> subprocess.Popen:
+        script, file = self._scratch / "load.lua", self._scratch / f"{self.port}-{connections}.txt"
+        script.write_text(_SCRIPT)
+        file.write_text("\n".join(calls))
+        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s", "-s", script]
+        return subprocess.Popen(["wrk", *options, f"http://{LOOPBACK}:{self.port}", "--", file], stdout=subprocess.PIPE)
+
+    def load(self, calls: Sequence[str], connections: int, seconds: int) -> dict:
+        before, done = self.cpu_ms(), _outcome(self.wrk(calls, connections, seconds))
+        return {
+            "per_second": done["requests"] / done["microseconds"] * 1e6,
+            "median_ms": done["median"] / 1e3,
+            "p99_ms": done["p99"] / 1e3,
+            "cpu_ms": (self.cpu_ms() - before) / done["requests"],
+        }
 
 
-def serve_with_empty_route(home: Path, port: int) -> None:
-    app = create_app(Service(Invocation.of(home)))
-
-    @app.get("/empty")
-    async def empty() -> Response:
-        return Response()
-
-    app.router.routes.insert(0, app.router.routes.pop())  # Routes are tried in order, and it must not pay for others.
-    server.run(app, server.listen(LOOPBACK, port))
+def _outcome(wrk: subprocess.Popen) -> dict:
+    done = json.loads((output := wrk.communicate()[0]).splitlines()[-1])
+    assert not done["errors"], output
+    return done
 
 
-if __name__ == "__main__":
-    serve_with_empty_route(Path(sys.argv[1]), int(sys.argv[2]))
+def _filters(live: ServedSystem, rows: Sequence[int]) -> list[dict]:
+    """Another stay, party, budget and pair of excluded homes for each call."""
+    rng, first, found = np.random.default_rng(1), date.fromisoformat(live.publication.cutoff), []
+    for row in rows:
+        start, nights = first + timedelta(int(rng.integers(3))), int(rng.integers(2, 5))
+        stay = {"check_in": start, "check_out": start + timedelta(nights), "max_total_price": 1_000 * nights}
+        excluded = ",".join(live.publication.ids.ids_of(live.stored(row).rows[1:3].tolist()))
+        found.append(stay | {"guests": int(rng.integers(1, 5)), "exclude": excluded, "rerank": False})
+    return found
+
+
+def _one_by_one(server: Server, calls: Sequence[str]) -> dict:
+    before, (times, replies) = server.cpu_ms(), zip(*map(server.call, calls), strict=True)
+    assert np.median([len(reply["alternatives"]) for reply in replies]) == 10
+    figures = {"first_ms": times[0], "median_ms": np.median(times), "p95_ms": np.quantile(times, 0.95)}
+    return figures | {"cpu_ms": (server.cpu_ms() - before) / len(calls)}
+
+
+def _disturbed(server: Server, lookups: Sequence[str], slow: Sequence[str], connections: int, seconds: int) -> dict:
+    """The lookups' p99 alone and among slow calls: the medians of rounds that take turns."""
+    rounds = []
+    for _ in range(ROUNDS):
+        idle, others = server.load(lookups, connections, seconds), server.wrk(slow, SLOW_CALLS, seconds + 1)
+        time.sleep(0.5)
+        busy, done = server.load(lookups, connections, seconds), _outcome(others)
+        rounds.append((idle["p99_ms"], busy["p99_ms"], done["requests"] / done["microseconds"] * 1e6))
+        server.call(slow[0])  # It waits behind the calls that are still queued.
+    idle, busy, slow_per_second = np.median(rounds, axis=0)
+    return {"idle_p99_ms": idle, "busy_p99_ms": busy, "growth": busy / idle, "slow_calls_per_second": slow_per_second}

@@ -13,13 +13,13 @@ from altcg_core.data.served_log import TRAVELLER, scan
 
 MOST_LISTS = 200
 """Only so many of a traveller's first lists count, so that a crawler cannot set an arm's click rate."""
-NO_OUTCOMES = pd.DataFrame(columns=["arm", "arms", "first", "lists", "clicked", "booked"])
+NO_OUTCOMES = pd.DataFrame(columns=["arm", "arms", "first", "lists", "clicked", "booked", "traveller"])
 
 
 def outcomes_of(
     db: Connection, name: str, test: AbTest, served: Sequence[Path], events: Path, until: datetime
 ) -> pd.DataFrame:
-    """A row for each traveller who was served a list of the test by the time `until`, when the events end.
+    """A row for each `traveller` who was served a list of the test by the time `until`, when the events end.
 
     Its columns are their first `arm`, how many `arms` they met, the time of their `first` list, their `lists`, how
     many of those they `clicked`, and whether they `booked` any home. A look is a click on the last list to show it.
@@ -50,7 +50,7 @@ def outcomes_of(
         bookers AS (
             SELECT DISTINCT traveller FROM later
             WHERE event_type = {EventType.BOOKING:d} AND epoch(timestamp - first) <= $days * 86400)
-        SELECT arm, arms, first, lists, clicked, bookers.traveller IS NOT NULL AS booked
+        SELECT arm, arms, first, lists, clicked, bookers.traveller IS NOT NULL AS booked, travellers.traveller
         FROM travellers JOIN counts USING (traveller) LEFT JOIN bookers ON bookers.traveller = travellers.traveller
         ORDER BY ALL"""
     given = {"test": name, "until": until, "minutes": test.click_minutes, "days": test.booking_days, "most": MOST_LISTS}

@@ -81,7 +81,7 @@ def test_outcomes_are_those_of_a_plain_join(tmp_path):
         booked = did[did.event_type == 4].timestamp.between(first, first + timedelta(days=1)).any()
         counted = own.list_id[:MOST_LISTS]
         expected.append((own.arm.iloc[0], own.arm.nunique(), first, len(counted), counted.isin(clicked).sum(), booked))
-    assert list(found.itertuples(index=False, name=None)) == sorted(expected)
+    assert list(found.drop(columns="traveller").itertuples(index=False, name=None)) == sorted(expected)
     assert found.lists.max() == MOST_LISTS and found.clicked.sum() > 20 and found.booked.any() and found.arms.max() == 2
 
 
