@@ -3,7 +3,7 @@ import { drawMap } from "./map.js";
 
 const ORDERS = { stored: "Stored order", reranker: "Ordered by the final re-ranker", lookalike: "Look-alikes" };
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count.toLocaleString("en")}\u00a0${noun}${count === 1 ? "" : "s"}`;
 export const nameOf = (listing) => listing.title ?? `Listing ${listing.listing_id}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
@@ -16,9 +16,9 @@ export function factsOf(listing) {
       property_type,
       [neighborhood, city].filter(Boolean).join(", "),
       bedrooms !== null && counted(bedrooms, "bedroom"),
-      sleeps !== null && `sleeps ${sleeps}`,
-      price !== null && `price ${price.toLocaleString("en", { maximumFractionDigits: 0 })}`,
-      rating !== null && `rated ${rating.toFixed(1)}`,
+      sleeps !== null && `sleeps\u00a0${sleeps}`,
+      price !== null && `price\u00a0${price.toLocaleString("en", { maximumFractionDigits: 0 })}`,
+      rating !== null && `rated\u00a0${rating.toFixed(1)}`,
     ),
   );
 }
@@ -64,7 +64,7 @@ function card(listing, index, other, href) {
 function column(reply, replies, addressOf) {
   const other = replies.find((each) => each !== reply);
   const everyone = replies.flatMap((each) => each.alternatives);
-  const map = reply.listing && drawMap(reply.listing, reply.alternatives, everyone, other ? 230 : 420, addressOf);
+  const map = reply.listing && drawMap(reply.listing, reply.alternatives, everyone, other || innerWidth < 900 ? 260 : 420, addressOf);
   const { empty = "No alternative passes the rules and filters.", ...notes } = reply.notes ?? {};
   return html(
     "section",

@@ -9,7 +9,7 @@ const [search, unlock, service, subject, newListing, request, problem, results] 
 ].map((id) => document.getElementById(id));
 const PAGES = { session: sessionView, new: newListingView };
 const TYPING_MS = 200, WATCHING_MS = 2000;
-let health = null, shown = [], turn = 0, typing, isPressed = false, whenReleased = null, place = null;
+let health = null, shown = [], turn = 0, typing, isPressed = false, whenReleased = null, place = null, lastChanged;
 
 const viewOf = ({ id, page }) => (id ? listingView : Object.hasOwn(PAGES, page) ? PAGES[page] : searchView);
 const fill = (node, children) => node.replaceChildren(...children.filter(Boolean));
@@ -120,10 +120,12 @@ function stopTyping() {
   typing = null;
 }
 
-function applyForms() {
-  const view = currentView();
+// A date changes with each digit that is typed, and Back should not step through those.
+function applyForms({ target }) {
+  const view = currentView(), isSameField = target === lastChanged && target.type === "date";
+  lastChanged = target;
   for (const field of document.querySelectorAll("[data-typing]")) delete field.dataset.typing;
-  go(addressOf({ ...view, ...valuesOf(request), ...(newListing.hidden ? {} : valuesOf(newListing)) }));
+  go(addressOf({ ...view, ...valuesOf(request), ...(newListing.hidden ? {} : valuesOf(newListing)) }), isSameField);
 }
 
 function highlight({ target }) {
@@ -143,7 +145,8 @@ search.addEventListener("input", () => {
 for (const form of [request, newListing]) {
   form.addEventListener("input", ({ target }) => (target.dataset.typing = "yes"));
   form.addEventListener("change", applyForms);
-  form.addEventListener("submit", (event) => (event.preventDefault(), applyForms()));
+  form.addEventListener("submit", (event) => (event.preventDefault(), applyForms(event)));
+  form.addEventListener("focusout", ({ target }) => (delete target.dataset.typing, (lastChanged = null)));
 }
 // A link was drawn before whatever has been typed since, and takes that along.
 results.addEventListener("click", (event) => {
