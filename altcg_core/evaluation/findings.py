@@ -94,7 +94,7 @@ def cold_start(scores: SystemScores) -> pd.DataFrame:
 
 def changes(scores: SystemScores) -> tuple[pd.DataFrame, pd.DataFrame]:
     """How many listings got better or worse than under the reference, and those that lost most."""
-    values = scores.headline.dropna()
+    values = scores.headline
     gaps = values.drop(columns=scores.reference).sub(values[scores.reference], axis=0)
     counts = pd.DataFrame({"better": (gaps > 0).sum(), "same": (gaps == 0).sum(), "worse": (gaps < 0).sum()})
     worst = {name: gaps[name][gaps[name] < 0].nsmallest(_WORST_SHOWN).index for name in gaps}

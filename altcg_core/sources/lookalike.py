@@ -12,7 +12,6 @@ from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.data.comparisons import distance_km
 from altcg_core.data.own_likeness import compared_columns
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.fusion import merge
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.rules.filter import RuleFilter
 from altcg_core.rules.fit import fit_traits, misfits
@@ -56,12 +55,11 @@ class Lookalike(Source):
         others = self._scored(references[short], rule_filter)
         others = others.where(misfits(self.view.catalog, others))
         lowest = np.where(fitting.lengths, fitting.reduce(np.minimum, fitting.scores), 1)[short]
-        lengths = np.zeros(len(references), np.int64)
-        lengths[short] = others.lengths
-        scores = others.scores * others.each(lowest) / 2
-        rest = Candidates(references, offsets_of(lengths), others.rows, scores, others.tags)
-        both = merge([fitting, rest], add=False)[0]
-        return replace(both, tags=np.zeros_like(both.tags)).top(k)
+        rest = others.with_scores(others.scores * others.each(lowest) / 2).top(k)
+        owners = np.concatenate([np.arange(len(references)), np.flatnonzero(short)])
+        both = Candidates.join([fitting, rest]).take(np.argsort(owners, kind="stable"))
+        lengths = np.bincount(owners, np.concatenate([fitting.lengths, rest.lengths])).astype(np.int64)
+        return replace(both, references=references, offsets=offsets_of(lengths)).head(k)
 
     def _scored(self, references: np.ndarray, rule_filter: RuleFilter) -> Candidates:
         nearby = self._nearest.retrieve(references, rule_filter, NEARBY)

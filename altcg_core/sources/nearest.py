@@ -15,7 +15,7 @@ from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.popular import PopularityRanking
 
-_RUN, _SPARE, _WIDER = 64, 1.06, 1.1
+_RUN, _KINDS, _SPARE, _WIDER = 64, 251, 1.06, 1.1
 _SLACK = 1e-7  # About 60 cm: listings that tie once rounded must all be seen.
 
 
@@ -46,11 +46,19 @@ class Nearest(Source):
 def _nearest(
     references: np.ndarray, reach: np.ndarray, rule_filter: RuleFilter, k: int, space: Workspace, out: OutputBuffer
 ) -> None:
-    """Looks within a circle a little wider than the last listing's, and widens it until the top k must lie inside."""
+    """Looks within a circle a little wider than the last listing's, and widens it until the top k must lie inside.
+
+    Where only homes that fit are wanted, the last listing is the last of the same kind: rare kinds need wide circles.
+    """
     rows, scores, points = space.rows, space.scores, rule_filter.points
     lows, highs = _boxes(points, reach)
-    radius = widest = np.sqrt(rule_filter.max_squared_chord)
+    widest, traits = np.sqrt(rule_filter.max_squared_chord), rule_filter.fit_traits
+    radius, radius_of_kind = widest / 16, np.zeros(_KINDS)
     for index, reference in enumerate(references):
+        kind = 0
+        for trait in range(traits.shape[1] if len(traits) else 0):
+            kind = (17 * kind + (int(traits[reference, trait]) if traits[reference, trait] > 0 else 0)) % _KINDS
+        radius = radius_of_kind[kind] or radius
         while True:
             count = _within(
                 points, reference, reach, lows, highs, radius * 1.0001 + _SLACK if radius < widest else np.inf, rows
@@ -70,6 +78,7 @@ def _nearest(
         if inside >= k:
             farthest = np.sqrt(squared_chord(points, reference, out.rows[out.offsets[index + 1] - 1]))
             radius = min(farthest * _SPARE + _SLACK, widest)
+        radius_of_kind[kind] = radius
 
 
 @kernel(inline="always")

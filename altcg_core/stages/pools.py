@@ -24,7 +24,8 @@ from altcg_core.store.lists import ListMaker, StoredLists
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
     """Store a system's pool for a fold: its sources' lists, merged and cut."""
-    listings = graph.input("catalog").result.summary["rows"]
+    catalog = graph.input("catalog").result.summary
+    listings = catalog.get("before_cut", catalog["rows"])
     (size, depth), first = system.sizes_for(listings), sources[system.sources[0]]
     used: dict[str, Any] = {
         "boosts": Boosts(**system.pool_boosts | project.settings.of(Boosts).model_dump(exclude_unset=True)).identity(),

@@ -1,12 +1,12 @@
 """From the finished lists of a run's systems to the tables that compare them."""
 
 from collections.abc import Mapping
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from altcg_core.config.project import Project
 from altcg_core.config.registry import BUILT_IN
@@ -19,6 +19,7 @@ from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
+from altcg_core.lists.candidates import look_up
 from altcg_core.lists.fusion import fuse
 from altcg_core.ranking.slate import TOP
 from altcg_core.stages.evaluation import EXPOSURE, PER_LISTING, judge, stages_of
@@ -27,7 +28,7 @@ from altcg_core.store.arrays import load_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import StoredLists
 
-SAMPLE = 5_000
+SAMPLE = 2_000
 """The most listings whose lists are read again, for overlap and fusion."""
 
 Tables = dict[str, pd.DataFrame]
@@ -44,17 +45,18 @@ def study(project: Project, systems: Mapping[str, Artifact], truth: Artifact) ->
 
     def write(folder: Path) -> BuildResult:
         view = load_view(next(iter(systems.values())).input("graph").path)
-        scores = SystemScores(
-            lambda name: _column(judged, name, len(view.catalog)), reference, settings.truth, settings.k
-        )
-        means = scores.headline.dropna().mean()[list(systems)]
+        listed = [StoredLists(lists.path).references for lists in systems.values()]
+        scores = _scores(judged, reduce(np.intersect1d, listed), reference, settings)
+        means = scores.headline[list(systems)].mean()
         leader = str(means.fillna(0).idxmax()) if means.notna().any() or "best" not in systems else "best"
         tables = _comparisons(scores, leader, view) | _exposure(judged, view)
         tables |= _from_lists(systems, truth, scores) | _stages_and_costs(project, systems, truth, contenders)
+        unsampled = _scores({name: judged[name] for name in systems}, reduce(np.union1d, listed), reference, settings)
+        tables["sample_check"] = findings.sample_check(unsampled)
         tables["examples"] = _examples(systems[leader], view)
         for name, table in tables.items():
             table.to_parquet(folder / f"{name}.parquet", index=False)
-        judged_listings = len(scores.headline.dropna())
+        judged_listings = len(scores.headline[list(systems)].dropna())
         summary = {
             "rows": sum(map(len, tables.values())),
             "judged": judged_listings,
@@ -79,18 +81,27 @@ def _sources_of(lists: Artifact) -> dict[str, Artifact]:
     return {name.removeprefix("sources/"): a for name, a in stages_of(lists).items() if name.startswith("sources/")}
 
 
-def _column(judged: Mapping[str, Artifact], name: str, listings: int) -> pd.DataFrame:
-    values = np.full((len(judged), listings), np.nan, np.float32)
-    for own, artifact in zip(values, judged.values(), strict=True):
-        with pq.ParquetFile(artifact.path / PER_LISTING) as file:
-            if name in file.schema_arrow.names:
-                table = file.read(["reference", name], use_threads=False)
-                own[table["reference"].to_numpy()] = table[name].to_numpy()
-    return pd.DataFrame(values.T, columns=list(judged))
+def _scores(
+    judged: Mapping[str, Artifact], rows: np.ndarray, reference: str, settings: EvaluationSettings
+) -> SystemScores:
+    """The contenders' metrics of these catalog rows."""
+    stored = {name: load_arrays(artifact.path / PER_LISTING) for name, artifact in judged.items()}
+    places = {name: pd.Index(own["reference"]).get_indexer(rows) for name, own in stored.items()}
+
+    @cache
+    def column(metric: str) -> pd.DataFrame:
+        values = {
+            name: look_up(own[metric].astype(np.float32), places[name], np.nan) if metric in own else np.nan
+            for name, own in stored.items()
+        }
+        return pd.DataFrame(values, index=rows)
+
+    return SystemScores(column, reference, settings.truth, settings.k)
 
 
 def _comparisons(scores: SystemScores, leader: str, view: AsOfView) -> Tables:
-    splits, (counts, losers) = segments(view), findings.changes(scores)
+    splits = {kind: labels[scores.headline.index.to_numpy()] for kind, labels in segments(view).items()}
+    counts, losers = findings.changes(scores)
     if not losers.empty:
         losers = losers.join(view.catalog.describe(losers.row.to_numpy(), ("listing_id", "title")).to_pandas())
     return {
@@ -101,7 +112,6 @@ def _comparisons(scores: SystemScores, leader: str, view: AsOfView) -> Tables:
         "cold_start": findings.cold_start(scores),
         "changes": counts,
         "losers": losers,
-        "sample_check": findings.sample_check(scores),
     }
 
 
