@@ -24,6 +24,11 @@ class Call(NamedTuple):
     test: str | None = None
     arm: str | None = None
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it may take a second: a search reads the whole catalog, and a batch may explain a hundred lists."""
+        return self.route == "search" or (self.route == "batch" and self.query.explain)
+
 
 class Answer(NamedTuple):
     """A reply as JSON, and the lists in it."""

@@ -30,15 +30,15 @@ _NICENESS, _RESTART_SECONDS, _STOP_SECONDS, _LENGTH_BYTES = 5, 1, 5, 8
 
 
 class ThreadLane:
-    """Two threads of this process: one for lists, and one for searches, which may read the whole catalog."""
+    """Two threads of this process: one for long calls, and one for the others."""
 
     problem: str | None = None
 
     def __init__(self, service: Service) -> None:
-        self._service, self._lists, self._searches = service, ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._service, self._short, self._long = service, ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
     def start(self, call: Call) -> "Future[Answer]":
-        return (self._searches if call.route == "search" else self._lists).submit(answer, self._service, call)
+        return (self._long if call.is_long else self._short).submit(answer, self._service, call)
 
     async def answer(self, call: Call) -> Answer:
         return await asyncio.wrap_future(self.start(call))

@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from altcg_core.data.served_log import SERVED, ServedLog
+from altcg_core.errors import AltcgError
 from altcg_core.lists.sparse import offsets_of
 
 _LOG = logging.getLogger("altcg.serving")
-_TICK_SECONDS = 0.2
+_TICK_SECONDS, _STOP_SECONDS = 0.2, 5
 _AT_ONCE = 100  # Converting this many lists holds up the requests for about 0.1 ms at a time.
 _MOST_QUEUED, _FILE_ROWS, _MOST_ROWS = 50_000, 250_000, 1_000_000
 
@@ -45,6 +46,7 @@ class Recorder:
         self._queue: deque[tuple[float, ServedList]] = deque()
         self._unwritten: dict[date, list[pa.RecordBatch]] = defaultdict(list)
         self._rows, self._compacted = 0, date.min
+        self._compacting: Thread | None = None
         self.problem: str | None = None
 
     def add(self, moment: float, served: ServedList) -> None:
@@ -75,6 +77,8 @@ class Recorder:
         finally:
             stop.set()
             thread.join()
+            if self._compacting:
+                self._compacting.join(_STOP_SECONDS)
 
     def _convert(self) -> None:
         for _ in range(-(-len(self._queue) // _AT_ONCE)):
@@ -95,12 +99,20 @@ class Recorder:
                 self._rows -= sum(map(len, self._unwritten.pop(day)))
                 if day > self._compacted:
                     self._compacted = day
-                    self._log.compact(before=day)
+                    self._compacting = Thread(target=self._compact, args=[day], daemon=True)
+                    self._compacting.start()
             self.problem = None
         except Exception as error:
             if self.problem != str(error):
                 _LOG.warning("Could not write the served log: %s", error)
             self.problem = str(error)
+
+    def _compact(self, today: date) -> None:
+        """It has its own thread, since a busy day takes longer to join than the queue takes to fill."""
+        try:
+            self._log.compact(before=today)
+        except (OSError, AltcgError, pa.ArrowException) as error:
+            _LOG.warning("Could not join the served log's earlier files: %s", error)
 
 
 def day_of(moment: float) -> date:

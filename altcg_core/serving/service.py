@@ -79,11 +79,8 @@ class Service:
         if not len(choice.rows):
             nothing_passes = "No listing nearby passes the rules and the filters."
             said["empty"] = lookalikes.why_nothing_is_near(live.publication, row) or nothing_passes
-        return _noted(
-            _reply(live, choice, filters, row)
-            | {"ignored": [name for name in listing.model_extra or () if name not in own]},
-            said,
-        )
+        ignored = [name for name in listing.model_extra or () if name not in own]
+        return _noted(_reply(live, choice, filters, row) | {"ignored": ignored}, said)
 
     def search(self, live: ServedSystem, search: Search) -> Reply:
         rows, table = matching_rows(live.publication, search.q), live.publication.catalog.table

@@ -72,14 +72,15 @@ class Watcher:
 
     def as_served(self, system: str | None, version: str) -> ServedSystem:
         """The system as another process serves it, so that the two never disagree. Failing that, the newest state."""
-        live = self.live.get(system or self.default)
-        if live and live.version == version:
-            return live
-        if replaced := self._replaced.get(version):
-            return replaced[1]
-        if self._looking.acquire(timeout=_CATCH_UP_SECONDS):
+        for catch_up in (self.open, self.refresh):  # The second may have to read the catalog.
+            if (live := self.live.get(system or self.default)) and live.version == version:
+                return live
+            if replaced := self._replaced.get(version):
+                return replaced[1]
+            if not self._looking.acquire(timeout=_CATCH_UP_SECONDS):
+                break
             try:
-                self.refresh()
+                catch_up()
             finally:
                 self._looking.release()
         return self.of(system)

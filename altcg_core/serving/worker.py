@@ -18,7 +18,7 @@ from altcg_core.serving.queries import Filters
 from altcg_core.serving.recorder import Recorder, day_of
 from altcg_core.serving.service import Reply, Service
 
-_SHARE_FOR_SEARCHES = 0.25
+_SHARE_FOR_LONG_CALLS = 0.25
 
 
 class Worker:
@@ -115,11 +115,10 @@ class Worker:
         return query, None, None
 
     async def _in_slow_lane(self, call: Call, most: int) -> Answer:
-        is_search = call.route == "search"
-        if self._slow_calls[is_search] >= (max(1, int(most * _SHARE_FOR_SEARCHES)) if is_search else most):
+        if self._slow_calls[call.is_long] >= (max(1, int(most * _SHARE_FOR_LONG_CALLS)) if call.is_long else most):
             raise UnavailableError("Too many such calls are waiting (serving.max_slow_calls). Try again in a second.")
-        self._slow_calls[is_search] += 1
+        self._slow_calls[call.is_long] += 1
         try:
             return await self._lane.answer(call)
         finally:
-            self._slow_calls[is_search] -= 1
+            self._slow_calls[call.is_long] -= 1
