@@ -36,6 +36,12 @@ def snapshot_sizes(listings: Path) -> dict[date | None, int]:
     return {row["values"]: row["counts"] for row in pc.value_counts(days).to_pylist()}
 
 
+def stored_snapshots(tables: Path) -> dict[tuple[date | None, Path], int]:
+    """The number of listings of each snapshot in an input's folder, by its day and its file, oldest first."""
+    sizes = {(day, file): n for file in tables.glob("listings*.parquet") for day, n in snapshot_sizes(file).items()}
+    return dict(sorted(sizes.items()))
+
+
 def snapshot_size(snapshot: Snapshot) -> int:
     """The number of listings in a snapshot."""
     return _read(snapshot, ["snapshot_date"]).num_rows

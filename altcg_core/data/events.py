@@ -1,4 +1,4 @@
-"""Events as integer arrays: the whole log once, and then any window of it."""
+"""Events as integer arrays, for any window of the log."""
 
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
@@ -8,18 +8,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from altcg_core.data.bots import DAY as DAY
 from altcg_core.data.bots import find_bots, shared_ids
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.impressions import encode_impressions
-from altcg_core.data.tables import run_numbers_of
+from altcg_core.data.logs import LOGGED_IDS, LogRows, read_columns
+from altcg_core.data.logs import microseconds as microseconds
 from altcg_core.lists.sparse import group_by, run_numbers
-from altcg_core.runtime.parallel import run_concurrently
-from altcg_core.store.arrays import load_arrays, load_between, save_arrays
+from altcg_core.store.arrays import load_arrays, save_arrays
 
-_LOG, _LOGGED_IDS = "log.parquet", "logged_ids.parquet"
+_LOG = "log.parquet"
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,14 @@ class Events:
     def load(cls, folder: Path) -> Self:
         return cls(**load_arrays(folder / _LOG))
 
+    @classmethod
+    def logged(cls, folder: Path, start: datetime | None = None, stop: datetime | None = None) -> Self:
+        """An input's events in `[start, stop)`. Their `rows` are the log's own numbers: see `logged_rows`."""
+        log = LogRows(folder, "events", start, stop)
+        nights = pc.subtract(*(log.column(name).cast(pa.int32()) for name in ("check_out", "check_in")))
+        others = log.column("event_type"), log.column("guests"), nights.cast(pa.float32())
+        return cls(log.users, log.sessions, log.rows, log.times, *map(np.array, others))
+
 
 class Travellers(NamedTuple):
     """Who made each event of a window, once bots and shared ids are told apart from people."""
@@ -58,51 +64,16 @@ class Travellers(NamedTuple):
     counts: dict[str, int]
 
 
-def microseconds(moment: datetime) -> int:
-    """A UTC time as `Events.times` holds it."""
-    return int(np.datetime64(moment, "us").astype(np.int64))
-
-
-def encode_log(folder: Path, threads: int = 1) -> None:
-    """Stores the events and impressions with integers for ids, so that no window has to touch text again."""
-
-    def column(name: str) -> pa.ChunkedArray:
-        return pq.read_table(folder / "events.parquet", columns=[name])[name]
-
-    def listings() -> np.ndarray:
-        shown = pq.read_table(folder / "impressions.parquet", columns=["listing_id"])["listing_id"]
-        ids = pa.chunked_array([*column("listing_id").chunks, *shown.chunks], pa.string())
-        coded = pc.dictionary_encode(ids).combine_chunks()
-        pq.write_table(pa.table({"listing_id": coded.dictionary}), folder / _LOGGED_IDS, use_dictionary=False)
-        of_events, of_impressions = np.split(coded.indices.to_numpy(), [len(ids) - len(shown)])
-        encode_impressions(folder, of_impressions, column("user_id") if len(shown) else None)
-        return of_events
-
-    def others() -> dict[str, np.ndarray]:
-        nights = pc.subtract(column("check_out").cast(pa.int32()), column("check_in").cast(pa.int32()))
-        return {
-            "users": run_numbers_of(column("user_id")),
-            "sessions": run_numbers(column("session").to_numpy()),
-            "times": column("timestamp").cast(pa.int64()).to_numpy(),
-            "types": column("event_type").to_numpy(),
-            "guests": column("guests").to_numpy(),
-            "nights": nights.cast(pa.float32()).to_numpy(),
-        }
-
-    rows, columns = run_concurrently(threads, listings, others)
-    Events(rows=rows, **columns).save(folder)
-
-
 def logged_rows(folder: Path, catalog: Catalog) -> np.ndarray:
-    """The catalog's row, or -1, for each listing number of the encoded log."""
-    return catalog.rows_of(pq.read_table(folder / _LOGGED_IDS)["listing_id"])
+    """The catalog's row, or -1, for each listing number of an input's logs."""
+    return catalog.rows_of(read_columns(folder / LOGGED_IDS)["listing_id"])
 
 
 def events_between(
     folder: Path, rows_of_logged: np.ndarray, catalog_size: int, start: datetime, stop: datetime
 ) -> tuple[Events, dict[str, int], np.ndarray]:
     """The catalog's events in `[start, stop)` without bots, counts of what was set aside, and the bots' numbers."""
-    log = Events(**load_between(folder / _LOG, microseconds(start), microseconds(stop)))
+    log = Events.logged(folder, start, stop)
     (travellers, human, counts), rows = travellers_of(log, catalog_size), rows_of_logged[log.rows]
     kept = np.flatnonzero(human & (rows >= 0))
     # Users are renumbered by where they first looked, which keeps a region's audiences together in memory.

@@ -5,21 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.data.as_of import snapshot_sizes
-from altcg_core.data.events import Events, bot_notices, encode_log, microseconds, travellers_of
+from altcg_core.data.as_of import stored_snapshots
+from altcg_core.data.events import Events, bot_notices, microseconds, travellers_of
 from altcg_core.data.pace import Pace
 from altcg_core.data.windows import Timeline
 
 _UNITS = {"days": 86_400e6, "hours": 3_600e6, "minutes": 60e6}
 
 
-def describe_log(folder: Path, days: Timeline, threads: int) -> list[str]:
+def describe_log(folder: Path, days: Timeline) -> list[str]:
     """Notices on the tables that were read into `folder`. Bots are sought in the windows that a run would use."""
-    encode_log(folder, threads)
-    log = Events.load(folder)
+    log = Events.logged(folder)
     if not len(log):
         return []
-    notices, catalog_size = [_session_lengths(log)], max(snapshot_sizes(folder / "listings.parquet").values())
+    notices, catalog_size = [_session_lengths(log)], max(stored_snapshots(folder).values())
     days = replace(days, pace=Pace(lambda: log))
     live = days.window(days.end.date())
     spans = [(live.start, live.cutoff)]

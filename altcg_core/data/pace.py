@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from altcg_core.data.events import DAY, Events, microseconds
+from altcg_core.data.events import DAY, Events
+from altcg_core.data.logs import LogRows, microseconds
 from altcg_core.runtime.jit import kernel
 
 _HOUR, _MINUTE = DAY // 24, DAY // 1440
@@ -20,7 +21,7 @@ class Pace:
     An answer about the time up to a midnight depends on no later event. The log is read when it is needed, not kept.
     """
 
-    def __init__(self, read_log: Callable[[], Events]) -> None:
+    def __init__(self, read_log: Callable[[], Events | LogRows]) -> None:
         self._read_log, self._last_seen = read_log, lru_cache(maxsize=2)(self._last_events)
 
     def steps_per_listing(self, start: datetime, stop: datetime) -> float:
@@ -59,8 +60,8 @@ class Pace:
 
 @lru_cache(maxsize=4)
 def pace_of(folder: Path) -> Pace:
-    """The pace of the encoded log in an input artifact's folder."""
-    return Pace(partial(Events.load, folder))
+    """The pace of the log in an input artifact's folder."""
+    return Pace(partial(LogRows, folder, "events"))
 
 
 @kernel

@@ -30,7 +30,8 @@ def table_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         file,
         schema,
-        compression="lz4",
+        compression="zstd",
+        compression_level=1,
         use_dictionary=[*(name for name in schema.names if name not in _MOSTLY_DISTINCT), _AMENITY],
         write_statistics=[name for name in _FILTERED_BY if name in schema.names],
         store_schema=False,
@@ -54,12 +55,3 @@ def row_taker(table: pa.Table) -> Callable[[np.ndarray], pa.Table]:
         return pa.Table.from_batches(taken, table.schema).take(np.argsort(by_batch.targets))
 
     return take
-
-
-def run_numbers_of(*columns: pa.ChunkedArray) -> np.ndarray:
-    """Numbers the runs of rows that agree in all of these columns 0, 1, 2 and so on."""
-    numbers = np.zeros(len(columns[0]), np.int32)
-    if len(numbers) > 1:
-        changes = [pc.not_equal(values[1:], values[:-1]).to_numpy() for values in columns]
-        np.cumsum(np.logical_or.reduce(changes), out=numbers[1:])
-    return numbers

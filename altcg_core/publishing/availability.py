@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from altcg_core.data.as_of import Snapshot, snapshot_days, snapshots_in_force
+from altcg_core.data.as_of import Snapshot, snapshots_in_force, stored_snapshots
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.windows import midnight
 from altcg_core.lists.sparse import group_by
@@ -53,11 +53,12 @@ class Availability(NamedTuple):
 
 def newest_listings(tables: Path, catalog: Catalog, columns: list[str]) -> pa.Table:
     """These columns of the newest snapshot, for each catalog row. All are null for a listing that has left it."""
-    file, dated = tables / "listings.parquet", pc.field("snapshot_date")
+    stored, dated = stored_snapshots(tables), pc.field("snapshot_date")
     tomorrow = midnight(datetime.now(UTC).date()) + timedelta(days=1)
-    newest = snapshots_in_force([Snapshot(day, file) for day in snapshot_days(file)], tomorrow)
+    newest = snapshots_in_force([Snapshot(day, file) for day, file in stored if day], tomorrow)
     in_force = dated.is_null() | dated.isin(pa.array([snapshot.day for snapshot in newest], pa.date32()))
-    listings = pq.read_table(file, columns=["listing_id", *columns, "snapshot_date"], filters=in_force)
+    files = list({snapshot.file for snapshot in newest}) or [tables / "listings.parquet"]
+    listings = pq.read_table(files, columns=["listing_id", *columns, "snapshot_date"], filters=in_force)
     listings = listings.sort_by([("snapshot_date", "descending")])
     return listings.take(pc.index_in(catalog.ids, listings["listing_id"].combine_chunks()))
 

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from altcg_core.config.project import Project
+from altcg_core.data.logs import HOURS, LogRows, read_columns
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.reading.database import connect, identifier, path_literal
-from altcg_core.store.artifacts import BuildResult
+from altcg_core.data.reading.database import Connection, connect, identifier, path_literal
+from altcg_core.store.artifacts import Artifact, BuildResult, open_artifact
 
 UNDATED = "undated"
 
@@ -18,25 +21,35 @@ Days = dict[str, list[int]]
 
 
 def day_digests(project: Project, file: Path, snapshot: date | None = None) -> Days:
-    """The digest of each day of a table. `file` lies in an artifact, so it is read only once.
+    """The digest of each day of a table. `file` lies in an artifact, and is read only once for its contents.
 
     `snapshot` narrows it to one snapshot of a catalog, which may be undated.
     """
 
-    def write(folder: Path) -> BuildResult:
-        with connect(folder, project.settings.threads, project.settings.of(InputSettings).memory_gb) as db:
-            scan = f"read_parquet({path_literal(file)}, hive_partitioning = false)"
-            chosen = (
-                f"(FROM {scan} WHERE snapshot_date = '{snapshot}' UNION ALL FROM {scan} WHERE snapshot_date IS NULL)"
-            )
-            rows = db.execute(_query(pq.read_schema(file).names, chosen if snapshot else scan))
-            return BuildResult(
-                {str(day or UNDATED): [int(count), total % 2**53] for day, count, total in rows.fetchall()}
-            )
+    def query(_db: Connection) -> str:
+        names, rows = pq.read_schema(file).names, f"read_parquet({path_literal(file)}, hive_partitioning = false)"
+        if snapshot:
+            rows = f"(FROM {rows} WHERE snapshot_date = '{snapshot}' UNION ALL FROM {rows} WHERE snapshot_date IS NULL)"
+        day, hashed = "snapshot_date" if "snapshot_date" in names else "NULL::DATE", ", ".join(map(identifier, names))
+        return f"SELECT {day} AS day, 1 AS rows, hash(hash({hashed})) AS hashed FROM {rows}"
 
-    return project.home.store.build(
-        "digests", {"file": file.parts[-2:], "snapshot": snapshot}, {}, write
-    ).result.summary
+    checksum = open_artifact(file.parent).checksums[file.name]
+    return _summed(project, {"file": file.name, "checksum": checksum, "snapshot": snapshot}, query)
+
+
+def log_digests(project: Project, tables: Artifact, table: str) -> Days:
+    """The digest of each day of an input's events or impressions, from the totals that were kept as it was read."""
+
+    def query(db: Connection) -> str:
+        db.register("hours", read_columns(tables.path / table / HOURS))
+        rows = "SELECT make_timestamp(first)::DATE AS day, rows, hashed FROM hours"
+        if table != "events":
+            return rows
+        log = LogRows(tables.path, table)  # One more session renumbers all later ones, so each counts by when it began.
+        db.register("sessions", pa.table({"start": log.times[np.diff(log.sessions, prepend=np.int32(-1)) > 0]}))
+        return f"{rows} UNION ALL SELECT make_timestamp(start)::DATE, 0, hash(start) FROM sessions"
+
+    return _summed(project, {"input": tables.name, "table": table}, query)
 
 
 def only(days: Days, keep: Callable[[str], bool]) -> Days:
@@ -44,10 +57,12 @@ def only(days: Days, keep: Callable[[str], bool]) -> Days:
     return {day: found for day, found in days.items() if keep(day)}
 
 
-def _query(names: list[str], scan: str) -> str:
-    day = next((f"{name}::DATE" for name in ("timestamp", "snapshot_date") if name in names), "NULL::DATE")
-    hashed = ", ".join(identifier(name) for name in names if name != "session")
-    rows = f"SELECT {day} AS day, 1 AS counted, hash(hash({hashed})) AS hashed FROM {scan}"
-    if "session" in names:  # One more session renumbers all later ones, so each counts by when it began.
-        rows += f" UNION ALL SELECT min(timestamp)::DATE, 0, hash(min(timestamp)) FROM {scan} GROUP BY session"
-    return f"SELECT day, sum(counted), sum(hashed) FROM ({rows}) GROUP BY day"
+def _summed(project: Project, subject: dict, query: Callable[[Connection], str]) -> Days:
+    """The sums, by `day`, of a query's `rows` and `hashed`. They are stored under the `subject`."""
+
+    def write(folder: Path) -> BuildResult:
+        with connect(folder, project.settings.threads, project.settings.of(InputSettings).memory_gb) as db:
+            days = db.execute(f"SELECT day, sum(rows), sum(hashed) FROM ({query(db)}) GROUP BY day").fetchall()
+        return BuildResult({str(day or UNDATED): [int(count), total % 2**53] for day, count, total in days})
+
+    return project.home.store.build("digests", subject, {}, write).result.summary

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import Events
 from altcg_core.data.impressions import Impressions
+from altcg_core.data.logs import log_batches
 from altcg_core.publishing.mapped import file_of
 from altcg_core.publishing.publication import KIND as PUBLICATION
 from altcg_core.publishing.publication import Publication
@@ -18,7 +18,6 @@ from altcg_core.reranking.keys import keys_of
 from altcg_core.stages.lineage import HAS_USER_VECTORS, is_model
 from altcg_core.store.artifacts import Artifact, UnreadableError
 
-_BATCH_ROWS = 1 << 20
 _LIST_INDEX = "index.parquet"
 
 
@@ -78,8 +77,7 @@ class _Log:
 
     def _read_marks(self, table: str, by_user: bool) -> np.ndarray:
         marks, ids = [np.empty(0, np.int64)], ["listing_id", "user_id"][: 1 + by_user]
-        with pq.ParquetFile(self._tables.path / f"{table}.parquet") as file:
-            for batch in file.iter_batches(_BATCH_ROWS, columns=["timestamp", *ids]):
-                times = batch["timestamp"].cast(pa.int64()).to_numpy()
-                marks.append(np.bitwise_xor.reduce([times, *(keys_of(batch[name]) for name in ids)]))
+        for batch in log_batches(self._tables.path, table, ["timestamp", *ids]):
+            times = batch["timestamp"].cast(pa.int64()).to_numpy()
+            marks.append(np.bitwise_xor.reduce([times, *(keys_of(batch[name]) for name in ids)]))
         return np.sort(np.concatenate(marks))

@@ -21,7 +21,7 @@ from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
-from altcg_core.store.disk import size_of
+from altcg_core.store.disk import size_freed_by
 from altcg_core.store.home import Home
 from altcg_core.store.locks import abandoned_scratch, locked
 
@@ -78,7 +78,7 @@ def prune(
         for removal in [*removals, *_erasures(home, kept, erase_live, tell)]:
             if present := [path for path in removal.paths if path.exists()]:
                 counts[removal.reason] += 1
-                sizes[removal.reason] += sum(map(size_of, present))
+                sizes[removal.reason] += sum(map(size_freed_by, present))
                 if not dry_run:
                     removal.carry_out()
         for record in () if dry_run else kept.spent_records:

@@ -9,7 +9,7 @@ from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data.as_of import Snapshot, snapshots_in_force
 from altcg_core.data.windows import TEST_DAYS, WindowSettings, midnight
-from altcg_core.publishing.digests import UNDATED, Days, day_digests, only
+from altcg_core.publishing.digests import UNDATED, Days, day_digests, log_digests, only
 from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.folds import snapshots_of
 from altcg_core.stages.input import report_of, timeline
@@ -67,9 +67,14 @@ def version_of(project: Project, tables: Artifact, systems: Iterable[str], cutof
     for table in report_of(tables).tables.keys() - read:
         withheld = table == "calendar" and not (judged and cutoff >= days.end.date())
         if tables.result.summary[table] and not withheld:
-            held = day_digests(project, tables.path / f"{table}.parquet")
+            is_log = table in _LOGS
+            held = (
+                log_digests(project, tables, table)
+                if is_log
+                else day_digests(project, tables.path / f"{table}.parquet")
+            )
             firsts[table] = min(held)
-            if table in _LOGS:
+            if is_log:
                 read[table] = only(held, lambda day: start <= day < stop)
             else:
                 read[table] = only(held, lambda day: judged if day == UNDATED else day <= str(cutoff))

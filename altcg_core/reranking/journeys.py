@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from altcg_core.data.bots import find_bots
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY
+from altcg_core.data.logs import read_log
 from altcg_core.lists.sparse import offsets_of, run_numbers
 from altcg_core.reranking.keys import keys_of
 from altcg_core.runtime.jit import kernel
@@ -43,8 +42,7 @@ class Journeys(NamedTuple):
 
 def read_window(file: Path, start: datetime, stop: datetime, columns: list[str]) -> pa.Table:
     """The rows of an events or impressions file in `[start, stop)`: user, listing, time and these columns."""
-    within = (pc.field("timestamp") >= start) & (pc.field("timestamp") < stop)
-    return pq.read_table(file, columns=["user_id", "listing_id", "timestamp", *columns], filters=within)
+    return read_log(file.parent, file.stem, ["user_id", "listing_id", "timestamp", *columns], start, stop)
 
 
 def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:

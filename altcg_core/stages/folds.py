@@ -11,7 +11,7 @@ from altcg_core.config.project import Project
 from altcg_core.data import catalog as catalog_file
 from altcg_core.data.as_of import Snapshot, last_change, snapshot_days, snapshot_size, snapshots_in_force, write_catalog
 from altcg_core.data.catalog import Catalog
-from altcg_core.data.events import Events, bot_notices, events_between, logged_rows, microseconds
+from altcg_core.data.events import Events, bot_notices, events_between, logged_rows
 from altcg_core.data.graph import Graph
 from altcg_core.data.impressions import Impressions, impressions_between
 from altcg_core.data.overrides import PINNED
@@ -34,7 +34,7 @@ _LOGGED_ROWS = "logged_rows.parquet"
 def snapshots_of(project: Project, data: Artifact) -> tuple[Snapshot, ...]:
     """The catalog's snapshots in order: the input's own, or else those that earlier runs kept and the present one."""
     if dated := data.result.summary["snapshots"]:
-        return tuple(Snapshot(date.fromisoformat(day), data.path / "listings.parquet") for day in dated)
+        return tuple(Snapshot(date.fromisoformat(day), data.path / file) for day, file in dated.items())
     present = _undated_snapshot(project, data)
     return (*project.snapshots.before(present), present)
 
@@ -137,7 +137,7 @@ def between(
     rows, size = load_arrays(listings.path / _LOGGED_ROWS)["row"], listings.result.summary["rows"]
     stop = stop if size else start
     kept, counts, bots = events_between(data.path, rows, size, start, stop)
-    return (kept, counts), impressions_between(data.path, rows, microseconds(start), microseconds(stop), bots)
+    return (kept, counts), impressions_between(data.path, rows, start, stop, bots)
 
 
 def _undated_snapshot(project: Project, data: Artifact) -> Snapshot:

@@ -1,19 +1,22 @@
 """From the user's tables to the `input` artifact."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
 from altcg_core.config.project import Project
-from altcg_core.data.as_of import snapshot_sizes
-from altcg_core.data.events import encode_log
+from altcg_core.data.as_of import stored_snapshots
 from altcg_core.data.pace import Pace, pace_of
 from altcg_core.data.reading import InputReport, InputSettings, open_input
 from altcg_core.data.windows import Timeline, WindowSettings, midnight
+from altcg_core.runtime.code import code_version
 from altcg_core.runtime.memory import trim_memory
-from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.artifacts import INPUT, Artifact, BuildResult, Store, UnreadableError
 from altcg_core.store.locks import reclaim_scratch, scratch_in
 
 _REPORT, _HASHES = "report.json", "digests.json"
+_EARLIER_INPUTS = 5
 _MARGIN = timedelta(weeks=1)  # So that a day without events cannot be taken for the start of the log.
 
 
@@ -63,13 +66,13 @@ def _read(project: Project, since: date | None) -> Artifact:
     settings, threads, store = project.settings.of(InputSettings), project.settings.threads, project.home.store
 
     def write(folder: Path) -> BuildResult:
-        report = tables.read(folder, threads)
+        report = tables.read(folder, threads, _earlier_inputs(store), code_version(write))
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         trim_memory()
-        encode_log(folder, threads)
         rows = {name: table.rows_kept for name, table in report.tables.items()}
-        sizes = snapshot_sizes(folder / "listings.parquet")
-        dated = {"snapshots": sorted(filter(None, sizes)), "distinct_listings": max(sizes.values())}
+        sizes = stored_snapshots(folder)
+        files = {str(day): file.name for day, file in sizes if day}
+        dated = {"snapshots": files, "distinct_listings": max(sizes.values())}
         kinds = {"simulated": report.simulated, "events_are_reviews": report.events_are_reviews}
         summary = {"rows": sum(rows.values()), **rows, **dated, **kinds, "since": tables.since}
         return BuildResult(summary, report.notices)
@@ -83,7 +86,15 @@ def _read(project: Project, since: date | None) -> Artifact:
                 data_folder(project), settings, scratch, since, hashes_file=project.home.cache / _HASHES
             ) as tables,
         ):
-            return store.build("input", {"fingerprint": tables.fingerprint}, {}, write)
+            return store.build(INPUT, {"fingerprint": tables.fingerprint}, {}, write)
+
+
+def _earlier_inputs(store: Store) -> Iterator[Artifact]:
+    """The last few, from which unchanged files can be taken over."""
+    folders = sorted(store.folder.glob(f"{INPUT}-*"), key=lambda folder: -folder.stat().st_mtime)
+    for folder in folders[:_EARLIER_INPUTS]:
+        with suppress(UnreadableError):
+            yield store.get(folder.name)
 
 
 def _first_day_used(project: Project, cutoff: date, pace: Pace | None = None) -> date:

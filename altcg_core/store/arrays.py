@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
@@ -19,14 +18,6 @@ def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def load_arrays(file: Path) -> dict[str, np.ndarray]:
     with pq.ParquetFile(file) as stored:
         return _joined(stored, _groups(stored))
-
-
-def load_between(file: Path, start: int, stop: int) -> dict[str, np.ndarray]:
-    """The rows whose `times` lie in `[start, stop)`."""
-    with pq.ParquetFile(file) as stored:
-        groups = _groups(stored) if start < stop else ()
-        within = (t.filter(pc.and_(pc.greater_equal(t["times"], start), pc.less(t["times"], stop))) for t in groups)
-        return _joined(stored, within)
 
 
 def _groups(stored: pq.ParquetFile) -> Iterable[pa.Table]:

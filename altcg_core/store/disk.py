@@ -58,6 +58,11 @@ def size_of(path: Path) -> int:
     return sum(file.lstat().st_size for file in files_in(path))
 
 
+def size_freed_by(path: Path) -> int:
+    """The bytes that removing it frees. Inputs share their unchanged files, as hard links."""
+    return sum(stat.st_size for file in files_in(path) if (stat := file.lstat()).st_nlink == 1)
+
+
 def in_words(size: float) -> str:
     """A number of bytes in kB, MB or GB."""
     unit, scale = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)

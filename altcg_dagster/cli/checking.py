@@ -23,6 +23,6 @@ def check(common: Common, data_dir: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         report = read_input(data_folder(project), settings.of(InputSettings), Path(scratch), settings.threads)
         days = Timeline.of(report.first_event, report.last_event, settings.of(WindowSettings))
-        report.notices += describe_log(Path(scratch), days, settings.threads)
+        report.notices += describe_log(Path(scratch), days)
     backtest = f"evaluate at {cutoff} and " if (cutoff := days.evaluation_cutoff()) else ""
     click.echo(f"{printable(report.describe())}\n\n`altcg run` will {backtest}publish at {days.end.date()}.")

@@ -8,7 +8,7 @@ import pytest
 from altcg_core.config.project import Project
 from altcg_core.config.settings import Settings
 from altcg_core.data.bots import DAY, find_bots
-from altcg_core.data.events import Events, encode_log, travellers_of
+from altcg_core.data.events import Events, travellers_of
 from altcg_core.data.impressions import Impressions
 from altcg_core.data.reading import InputSettings, read_input
 from altcg_core.stages import folds
@@ -120,8 +120,7 @@ def test_no_real_user_is_taken_for_a_bot_and_no_real_event_for_a_stray(real_data
         assert report.tables["events"].rows_kept == len(
             pd.read_csv(folder / "events.csv.gz", dtype=str).drop_duplicates()
         )
-        encode_log(out)
-        log, size = Events.load(out), pq.read_metadata(out / "listings.parquet").num_rows
+        log, size = Events.logged(out), pq.read_metadata(out / "listings.parquet").num_rows
         for days in (5, 30, 90, 1_000):
             for start in range(log.times.min(), log.times.max(), days * DAY // 2):
                 window = log.take((log.times >= start) & (log.times < start + days * DAY))

@@ -1,7 +1,8 @@
 """Turns the user's tables, wherever they lie, into typed Parquet files, or says what is wrong with them.
 
-`input_tables` finds the tables, `locations` fetches them, `raw` loads them into DuckDB, and `reader` types, checks and
-writes them. It may import `data.schema`, `data.tables` and the layers below `data`.
+`input_tables` finds the tables, and `locations` fetches them. `pieces` divides their files into sets that a later
+reading can take over. `piece_reader` loads each other piece into DuckDB (`raw`), types it and writes it, and `reader`
+puts the tables together and checks them. It may import `data.schema`, `data.tables`, `data.logs` and the layers below.
 """
 
 from pathlib import Path

@@ -28,7 +28,7 @@ def connect(scratch: Path, threads: int, memory_gb: float) -> Connection:
             "autoinstall_known_extensions": False,
         }
     )
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return db
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from altcg_core.data.reading.conventions import convention
 from altcg_core.data.reading.database import Connection, first_row
 from altcg_core.data.reading.placeholders import as_text
 from altcg_core.data.reading.raw import Column, RawTable
@@ -24,7 +25,24 @@ class IdSpelling:
 
 
 def catalog_spelling(db: Connection, raw: RawTable) -> IdSpelling:
-    """How the catalog's `cells` spell its ids."""
+    """How the catalog spells its ids. Its own pieces give the evidence, from their `cells`."""
+    found = raw.conventions.settle(
+        _spelling, "listings", _spelling_evidence(db, raw) if raw.name == "listings" else None
+    )
+    return IdSpelling(*found or ())
+
+
+@convention
+def _spelling(_own: list[bool] | None, everyone: list[list[bool]]) -> tuple[bool, str | None] | None:
+    if not everyone:
+        return None
+    decimals, lower, upper = zip(*everyone, strict=True)
+    found = any(decimals), "lower" if all(lower) else "upper" if all(upper) else None
+    return found if any(found) else None
+
+
+def _spelling_evidence(db: Connection, raw: RawTable) -> list[bool] | None:
+    """Whether some ids have decimals, and whether all are UUIDs in lower case, or in upper case."""
     column, snapshot = raw.columns["listing_id"], "snapshot_date" if "snapshot_date" in raw.columns else "NULL"
     ids = f"(SELECT {id_text(column, IdSpelling(has_decimals=True))} AS id, {snapshot} AS day FROM cells)"
     dotted, fractional, lower, upper = first_row(
@@ -35,7 +53,7 @@ def catalog_spelling(db: Connection, raw: RawTable) -> IdSpelling:
     )
     both = rf"SELECT 1 FROM {ids} GROUP BY day, regexp_replace(id, '{_WHOLE_FLOAT}', '\1') HAVING min(id) <> max(id)"
     has_decimals = bool(fractional or (dotted and first_row(db, both + " LIMIT 1")))
-    return IdSpelling(has_decimals, "lower" if lower else "upper" if upper else None)
+    return None if lower is None else [has_decimals, lower, upper]
 
 
 def id_text(column: Column, listing_ids: IdSpelling) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
@@ -21,6 +21,7 @@ from altcg_core.data.reading.report import InputReport
 from altcg_core.data.reading.settings import InputSettings, Layout
 from altcg_core.data.reading.text_files import find_header, first_lines
 from altcg_core.errors import AltcgError
+from altcg_core.store.artifacts import Artifact
 from altcg_core.store.atomic import read_json, write_json
 
 _SIMULATED = "simulated.json"
@@ -107,7 +108,7 @@ class InputTables:
     def fingerprint(self) -> str:
         """A hash of everything that decides what `read` writes. Moving or touching the folder does not change it."""
         with _explained_os_errors():
-            versions = [(table, location.version()) for table, location in self.locations.items()]
+            versions = [(table, location.versions()) for table, location in self.locations.items()]
             state = [self.settings.identity(), self.simulated, self.notices, self.lookalikes, versions, str(self.since)]
         return hashlib.sha256(json.dumps(state, sort_keys=True, default=str).encode()).hexdigest()
 
@@ -137,13 +138,17 @@ class InputTables:
         stems = [table.rstrip("s") for table in (*COLUMNS, *NAMED_COLUMNS)]
         return [name for name in self.unread_files if any(stem in name.lower() for stem in stems)]
 
-    def read(self, out: Path, threads: int) -> InputReport:
-        """Writes the tables of `data.schema` into the existing folder `out`. One that is absent is written empty."""
+    def read(self, out: Path, threads: int, earlier: Iterable[Artifact] = (), code: str = "") -> InputReport:
+        """Writes the tables of `data.schema` into the existing folder `out`. One that is absent is written empty.
+
+        What one of the `earlier` inputs read from the same files, with the same settings and version of the `code`,
+        is taken over from there.
+        """
         # DuckDB and Arrow load only now, so that importing the settings stays quick.
         from altcg_core.data.reading.reader import read_all
 
         with _explained_os_errors():
-            return read_all(self, out, self._scratch, threads)
+            return read_all(self, out, self._scratch, threads, earlier, code)
 
     def _request(self, table: str) -> Request:
         mapped = self.settings.table(table).columns
@@ -197,7 +202,7 @@ class InputTables:
         import pyarrow.parquet as pq
 
         encoding = self.settings.encoding
-        for part in location.parts():
+        for part in (part for name in location.names() for part in location.parts_of([name])[name]):
             match format_of(part, encoding):
                 case "csv":
                     return find_header(part, encoding, [*COLUMNS["listings"], *airbnb.SIGNATURE]).names

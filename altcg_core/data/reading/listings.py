@@ -1,12 +1,14 @@
 """Reads the catalog: one row per listing and snapshot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from altcg_core.data.reading import airbnb, amenities, markup, numbers
+from altcg_core.data.reading.conventions import convention
 from altcg_core.data.reading.database import Connection, first_row, identifier, literal
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.report import counted
@@ -23,14 +25,43 @@ _SMALLEST_ROW_GROUP = 5_000
 _CHECKED = "listing_id, snapshot_date, latitude, longitude, rating, currency, coalesce(market, country) AS place"
 
 
+class CatalogFacts(BaseModel):
+    """What was found in some of the catalog's snapshots."""
+
+    days: set[str | None]
+    duplicates: int
+    placeless: int
+    odd_room_types: int
+    odd_room_type: str | None
+    rating_scales: set[float]
+
+
+def catalog_notices(table_name: str, pieces: Sequence[CatalogFacts]) -> list[str]:
+    """What was found in all of them, in words."""
+    notices = []
+    if rows := sum(piece.duplicates for piece in pieces):
+        notices.append(f"Skipped {counted(rows, 'exact duplicate')} in {table_name}.")
+    if rows := sum(piece.placeless for piece in pieces):
+        notices.append(f"Coordinates of (0, 0), or only one of the two, count as missing: {counted(rows, 'row')}.")
+    if rows := sum(piece.odd_room_types for piece in pieces):
+        example = min(piece.odd_room_type for piece in pieces if piece.odd_room_type)
+        notices.append(
+            f"A room_type that is not entire, private or shared, such as {example[:40]!r}, counts as missing: "
+            f"{counted(rows, 'row')}."
+        )
+    if rescaled := sorted({top for piece in pieces for top in piece.rating_scales} - {5}):
+        notices.append(f"Ratings out of {' and '.join(f'{top:g}' for top in rescaled)} were converted to out of 5.")
+    return notices
+
+
 def read_listings(
     db: Connection, raw: RawTable, typed: dict[str, str], layout: Layout, settings: InputSettings, target: Path
-) -> list[str]:
-    """Writes `target`, and returns notices. `typed` holds the SQL for each of the table's columns."""
+) -> CatalogFacts:
+    """Writes `target`. `typed` holds the SQL for each of the table's columns."""
     if not raw.rows:
         raise AltcgError(f"{raw.location.label} has no listings. Export it again, with one row for each listing.")
     _create_typed(db, raw, dict(typed), settings)
-    notices = _drop_duplicates(db, raw)
+    duplicates = _drop_duplicates(db, raw)
     _check_snapshots(db, raw)
     _check_currencies(db, raw)
 
@@ -38,13 +69,9 @@ def read_listings(
     (placeless,) = first_row(
         db, f"SELECT count(*) FROM checked WHERE coalesce(latitude, longitude) IS NOT NULL AND NOT ({has_place})"
     )
-    if placeless:
-        notices.append(f"Coordinates of (0, 0), or only one of the two, count as missing: {counted(placeless, 'row')}.")
-    if "room_type" in raw.columns:
-        notices += _unknown_room_types(db, raw)
+    odd_room_types, odd_room_type = _unknown_room_types(db, raw) if "room_type" in raw.columns else (0, None)
     scale, scales = _rating_scale(db, raw, settings.rating_scale)
-    if rescaled := sorted(scales - {5}):
-        notices.append(f"Ratings out of {' and '.join(f'{top:g}' for top in rescaled)} were converted to out of 5.")
+    days = {day for (day,) in db.execute("SELECT DISTINCT snapshot_date::VARCHAR FROM checked").fetchall()}
 
     own = [pa.field(name, OWN_TYPES[kind]) for name, kind in settings.listings.extra.items()]
     columns = {field.name: identifier(field.name) for field in (*LISTINGS, *own)}
@@ -63,18 +90,20 @@ def read_listings(
         columns["description"] = markup.plain_text(db, "description", as_saved)
     batches = batches_of(db, f"SELECT {select_list(columns)} FROM typed")
     write_table("listings", _by_snapshot(map(amenities.tidied, batches)), target, own)
-    return notices
+    return CatalogFacts(
+        days=days,
+        duplicates=duplicates,
+        placeless=placeless,
+        odd_room_types=odd_room_types,
+        odd_room_type=odd_room_type,
+        rating_scales=scales,
+    )
 
 
-def _unknown_room_types(db: Connection, raw: RawTable) -> list[str]:
+def _unknown_room_types(db: Connection, raw: RawTable) -> tuple[int, str | None]:
     unknown = f"room_type IS NOT NULL AND ({room_type(raw.columns['room_type'])}) IS NULL"
     rows, example = first_row(db, f"SELECT count(*), min(room_type::VARCHAR) FROM cells WHERE {unknown}")
-    if not rows:
-        return []
-    return [
-        f"A room_type that is not entire, private or shared, such as {example[:40]!r}, counts as missing: "
-        f"{counted(rows, 'row')}."
-    ]
+    return rows, example
 
 
 def _by_snapshot(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -94,17 +123,17 @@ def _create_typed(db: Connection, raw: RawTable, typed: dict[str, str], settings
     typed["listing_id"] = f"CASE WHEN {is_total} THEN {totals} ELSE {never_empty(ids, typed['listing_id'])} END"
     if column := raw.columns.get("amenities"):
         snapshot = typed.get("snapshot_date", "NULL::DATE")
-        typed["amenities"] = amenities.amenity_list(db, column, snapshot, settings.amenity_separator)
+        typed["amenities"] = amenities.amenity_list(db, column, snapshot, settings.amenity_separator, raw.conventions)
     typed["currency"] = numbers.currency(raw.columns["price"]) if "price" in raw.columns else "NULL"
     db.execute(f"CREATE VIEW typed AS SELECT {select_list(absent_columns(db, 'listings') | typed)} FROM cells")
     db.execute(f"CREATE TABLE checked AS SELECT {_CHECKED} FROM typed")
 
 
-def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
-    """Only a catalog that has some is held whole. Any other streams through."""
+def _drop_duplicates(db: Connection, raw: RawTable) -> int:
+    """Returns their number. Only a catalog that has some is held whole. Any other streams through."""
     repeats = "FROM {} GROUP BY listing_id, snapshot_date HAVING count(*) > 1"
     if not first_row(db, f"SELECT 1 {repeats.format('checked')} LIMIT 1"):
-        return []
+        return 0
     db.execute("CREATE TABLE whole AS FROM typed; DROP VIEW typed; ALTER TABLE whole RENAME TO typed")
     db.execute(f"DROP TABLE checked; CREATE VIEW checked AS SELECT {_CHECKED} FROM typed")
     firsts = "SELECT listing_id, snapshot_date, min(rowid) AS first_row"
@@ -128,7 +157,7 @@ def _drop_duplicates(db: Connection, raw: RawTable) -> list[str]:
             "snapshot_date."
         )
     (dropped,) = first_row(db, f"DELETE FROM typed USING repeats WHERE {pairs} AND typed.rowid <> repeats.first_row")
-    return [f"Skipped {counted(dropped, 'exact duplicate')} in {raw.location.name}."]
+    return dropped
 
 
 def _check_snapshots(db: Connection, raw: RawTable) -> None:
@@ -165,21 +194,29 @@ def _rating_scale(db: Connection, raw: RawTable, configured: float | None) -> tu
         """SELECT snapshot_date::VARCHAR, max(rating), median(rating), count(*) FROM checked WHERE rating > 0
         GROUP BY snapshot_date ORDER BY snapshot_date"""
     ).fetchall()
-    sql, scales, scale = "5", set(), 0.0
-    for day, highest, median, count in snapshots:
-        fitting = [top for top in ([configured] if configured else RATING_SCALES) if highest <= top]
-        # A stray 45 among ratings out of 5 must not shrink all the others.
-        if not fitting or (not configured and any(median <= top < highest for top in RATING_SCALES if top >= scale)):
+    scales = raw.conventions.settle(_rating_scales, "listings", [configured, snapshots]) or []
+    sql, previous = "5", None
+    for (day, highest, median, _), scale in zip(snapshots, scales, strict=True):
+        if not scale:
             raise AltcgError(
                 f"{raw.columns['rating'].label} has the value {highest:g}, while a typical one is {median:g}. "
                 "Correct it, or set input.rating_scale to the best possible rating."
             )
-        previous, scale = scale, fitting[0] if count >= RATINGS_THAT_SHOW_A_SCALE else max(scale, fitting[0])
         if scale != previous:
-            sql = (
-                f"CASE WHEN snapshot_date >= DATE {literal(day)} THEN {scale} ELSE {sql} END"
-                if previous
-                else str(scale)
-            )
-        scales.add(scale)
-    return sql, scales
+            later = f"CASE WHEN snapshot_date >= DATE {literal(day)} THEN {scale} ELSE {sql} END"
+            sql, previous = later if previous else str(scale), scale
+    return sql, set(scales)
+
+
+@convention
+def _rating_scales(own: list, everyone: list[list]) -> list[float] | None:
+    """The scale of each of the piece's snapshots, or 0 where none fits."""
+    configured, scales, scale = own[0], {}, 0.0
+    for snapshot in sorted((row for _, rows in everyone for row in rows), key=lambda row: row[0] or ""):
+        _, highest, median, count = snapshot
+        fitting = [top for top in ([configured] if configured else RATING_SCALES) if highest <= top]
+        # A stray 45 among ratings out of 5 must not shrink all the others.
+        if fitting and (configured or not any(median <= top < highest for top in RATING_SCALES if top >= scale)):
+            scale = fitting[0] if count >= RATINGS_THAT_SHOW_A_SCALE else max(scale, fitting[0])
+            scales[tuple(snapshot)] = scale
+    return [scales.get(tuple(snapshot), 0) for snapshot in own[1]] or None

@@ -2,6 +2,7 @@
 
 import re
 
+from altcg_core.data.reading.conventions import convention
 from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
 
@@ -83,25 +84,35 @@ def _grouped(column: Column, decimal_mark: str | None) -> str:
 
 def _infer_decimal_mark(db: Connection, raw: RawTable, column: Column) -> str | None:
     """The mark that the column's other values use. Only values such as 1.200 depend on it."""
-    query = f"SELECT DISTINCT {_bare(column)}[-4] FROM cells WHERE regexp_full_match({_bare(column)}, '{AMBIGUOUS}')"
-    in_doubt = {mark for (mark,) in db.execute(query).fetchall()}
-    if not in_doubt:
+    text = f"{column.sql}::VARCHAR"
+    marked = f"(SELECT DISTINCT {column.sql} FROM cells WHERE contains({text}, '.') OR contains({text}, ','))"
+    query = f"SELECT DISTINCT {_bare(column)}[-4] FROM {marked} WHERE regexp_full_match({_bare(column)}, '{AMBIGUOUS}')"
+    in_doubt = sorted(mark for (mark,) in db.execute(query).fetchall())
+    if not raw.decimal_marks:
+        texts = [other for other in raw.columns.values() if other.kind == "number" and other.type == "VARCHAR"]
+        raw.decimal_marks.update({other.name: _marks_used(db, other) for other in texts})
+    evidence = in_doubt, raw.decimal_marks.get(column.name, ""), "".join(raw.decimal_marks.values())
+    return raw.conventions.settle(_decimal_mark, f"{raw.name} {column.name}", evidence) or None
+
+
+@convention
+def _decimal_mark(own: list, everyone: list[list]) -> str | None:
+    """Evidence is the marks in doubt, the column's decimal marks, and any column's. "" says that it stays in doubt."""
+    if not own[0]:
         return None
-    marks = _marks_used(db, column)
+    in_doubt, marks, of_any = ({mark for found in everyone for mark in found[kind]} for kind in range(3))
     if not marks:
         # Other columns may show that the mark groups thousands, but not that a price has three decimals.
-        others = [other for other in raw.columns.values() if other.kind == "number" and other.type == "VARCHAR"]
-        marks = {mark for other in others for mark in _marks_used(db, other)}
-        if marks & in_doubt:
-            return None
-    return marks.pop() if len(marks) == 1 else None
+        marks = set() if of_any & in_doubt else of_any
+    return marks.pop() if len(marks) == 1 else ""
 
 
-def _marks_used(db: Connection, column: Column) -> set[str]:
-    point, comma = _written_with(".", "number"), _written_with(",", "number")
-    used = first_row(
-        db,
-        f"""SELECT bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point})
-        FROM (SELECT {_bare(column)} AS number FROM cells)""",
-    )
-    return {mark for mark, is_used in zip(".,", used, strict=True) if is_used}
+def _marks_used(db: Connection, column: Column) -> str:
+    used = ""
+    for mark, other in OTHER_MARK.items():
+        # Only a number with this mark, or with several groups of thousands, can show it.
+        may_show = f"contains({column.sql}, '{mark}') OR {column.sql} LIKE '%{other}%{other}%'"
+        numbers = f"(SELECT {_bare(column)} AS number FROM cells WHERE {may_show})"
+        shows = f"{_written_with(mark, 'number')} AND NOT {_written_with(other, 'number')}"
+        used += mark if first_row(db, f"SELECT 1 FROM {numbers} WHERE {shows} LIMIT 1") else ""
+    return used

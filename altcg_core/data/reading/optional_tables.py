@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from altcg_core.data.reading.columns import COLUMNS, REQUIRED
 from altcg_core.data.reading.database import Connection, first_row, identifier
-from altcg_core.data.reading.events import traveller
 from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.repeats import changes, without_repeats
 from altcg_core.data.reading.values import never_empty
@@ -17,14 +16,6 @@ from altcg_core.data.schema import kind_of
 from altcg_core.errors import AltcgError
 
 _VECTORS_AT_ONCE = 8_192
-
-
-def read_impressions(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
-    typed = typed | {"user_id": traveller(typed)}
-    # Sorted, so that neither the files' order nor the thread count shows in the result.
-    order = dict.fromkeys(["user_id", "list_id", "position", "listing_id", *sorted(typed)])
-    query = _complete_rows(raw, {name: typed[name] for name in order})
-    return write_table("impressions", without_repeats(batches_of(db, query)), target)
 
 
 def read_calendar(db: Connection, raw: RawTable, typed: dict[str, str], target: Path) -> int:
@@ -92,7 +83,6 @@ def read_references(db: Connection, raw: RawTable, typed: dict[str, str], target
 
 
 READERS = {
-    "impressions": read_impressions,
     "calendar": read_calendar,
     "production": read_candidates,
     "references": read_references,

@@ -1,8 +1,12 @@
 """Finds the values that trackers and exports write where they have none, such as `undefined` for a user."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
-from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
+from altcg_core.data.reading.conventions import convention
+from altcg_core.data.reading.database import Connection, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
 from altcg_core.data.reading.report import counted
 
@@ -29,6 +33,7 @@ _GROUPING_NAMES = ("property_type", "neighborhood", "city", "region", "country",
 _ZEROS = ("0", "0.0", "0.00")
 _SMALL_IDS = 1_000
 _ZERO_EXCESS = 20
+_LONGEST_SMALL_ID = 12
 
 Placeholders = dict[str, dict[str, int]]
 """For each column, the rows of each placeholder as it is spelled."""
@@ -41,34 +46,61 @@ def as_text(column: Column) -> str:
 
 def find_placeholders(db: Connection, raw: RawTable) -> Placeholders:
     """The placeholders of `raw`'s columns that group rows, where one would join strangers."""
-    found = {}
-    for name, column in raw.columns.items():
-        if name not in (*_GROUPING_IDS, *_GROUPING_NAMES):
-            continue
-        text, pattern = as_text(column), _ID_PATTERN if name in _GROUPING_IDS else _NAME_PATTERN
-        rows = f"(FROM raw WHERE {column.sql} <= 0)" if is_numeric(column.type) else "raw"
-        query = f"SELECT {text}, count(*) FROM {rows} WHERE regexp_full_match({text}, {literal(pattern)}) GROUP BY ALL"
-        counts = dict(db.execute(query + " ORDER BY 2 DESC, 1").fetchall())
-        zeros = sum(count for value, count in counts.items() if value.strip() in _ZEROS)
-        if zeros and _counts_from_zero(db, column, zeros):
-            counts = {value: count for value, count in counts.items() if value.strip() not in _ZEROS}
-        if counts := {value: count for value, count in counts.items() if value.strip()}:
-            found[name] = counts
-    return found
+    found = {name: count_placeholders(db, c, zero_is_an_id(db, raw, c)) for name, c in raw.columns.items()}
+    return {name: counts for name, counts in found.items() if counts}
 
 
-def placeholder_notices(raw: RawTable, found: Placeholders) -> list[str]:
-    """What `find_placeholders` found, in words."""
+def count_placeholders(
+    db: Connection, column: Column, zero_is_id: bool, rows: str = "raw", size: str = "1"
+) -> dict[str, int]:
+    """One column's placeholders in the relation `rows`, each row of which stands for `size` rows."""
+    if column.name not in (*_GROUPING_IDS, *_GROUPING_NAMES):
+        return {}
+    text, pattern = as_text(column), _ID_PATTERN if column.name in _GROUPING_IDS else _NAME_PATTERN
+    rows = f"(FROM {rows} WHERE {column.sql} <= 0)" if is_numeric(column.type) else rows
+    query = f"SELECT {text}, sum({size}) FROM {rows} WHERE regexp_full_match({text}, {literal(pattern)}) GROUP BY ALL"
+    ids = ("", *_ZEROS) if zero_is_id else ("",)
+    return {value: count for value, count in db.execute(query).fetchall() if value.strip() not in ids}
+
+
+def zero_is_an_id(db: Connection, raw: RawTable, column: Column) -> bool:
+    """Whether 0 is an id like any other in this column, rather than a placeholder."""
+    if column.name not in _GROUPING_IDS:
+        return False
+    text = as_text(column)
+    # A failing cast is slow, so most text is ruled out first.
+    may_be_small = f"{column.sql} < {_SMALL_IDS}" if is_numeric(column.type) else f"{text} < ':'"
+    small = db.execute(
+        f"""SELECT number::INT::VARCHAR, count(*) FROM (SELECT try_cast({text} AS DOUBLE) AS number FROM raw
+            WHERE {may_be_small} AND strlen({text}) <= {_LONGEST_SMALL_ID})
+        WHERE number >= 0 AND number < {_SMALL_IDS} AND number % 1 = 0 GROUP BY ALL ORDER BY ALL"""
+    ).fetchall()
+    return bool(raw.conventions.settle(_counts_from_zero, f"{raw.name} {column.name}", dict(small)))
+
+
+def added_placeholders(found: Iterable[Placeholders]) -> Placeholders:
+    """The sum of several counts, with each column's commonest placeholder first."""
+    totals: dict[str, Counter[str]] = {}
+    for placeholders in found:
+        for name, counts in placeholders.items():
+            totals.setdefault(name, Counter()).update(counts)
+    return {name: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) for name, counts in totals.items()}
+
+
+def placeholder_notices(table_name: str, found: Placeholders) -> list[str]:
+    """What was found, in words."""
     return [
-        f"Placeholders in {name} of {raw.location.name} count as missing: {counted(sum(counts.values()), 'row')} with "
+        f"Placeholders in {name} of {table_name} count as missing: {counted(sum(counts.values()), 'row')} with "
         f"{', '.join(repr(value[:40]) for value in list(counts)[:5])}{', …' if len(counts) > 5 else ''}."
-        for name, counts in found.items()
+        for name in (*_GROUPING_IDS, *_GROUPING_NAMES)
+        if (counts := found.get(name))
     ]
 
 
-def _counts_from_zero(db: Connection, column: Column, zeros: int) -> bool:
-    """Whether 0 is an id like any other: there are other small ids, and it has about as many rows as they do."""
-    number = f"try_cast({as_text(column)} AS DOUBLE)"
-    small = f"SELECT count(*) AS size FROM raw WHERE {number} > 0 AND {number} < {_SMALL_IDS} GROUP BY {number}"
-    (most,) = first_row(db, f"SELECT coalesce(max(size), 0) FROM ({small})")
-    return bool(zeros <= _ZERO_EXCESS * most)
+@convention
+def _counts_from_zero(own: dict[str, int], everyone: list[dict[str, Any]]) -> bool | None:
+    """Ids count from zero where there are other small ones, and 0 has about as many rows as they do."""
+    if "0" not in own:
+        return None
+    rows = sum(map(Counter, everyone), Counter[str]())
+    return rows.pop("0") <= _ZERO_EXCESS * max(rows.values(), default=0)

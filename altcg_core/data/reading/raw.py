@@ -1,7 +1,8 @@
-"""Loads a table's files into DuckDB as `raw`: altcg's column names over the values as they were saved."""
+"""Loads some of a table's files into DuckDB as `raw`: altcg's column names over the values as they were saved."""
 
 import json
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from altcg_core.data.reading import limits
 from altcg_core.data.reading.columns import PRIVATE, Kind, name_key
+from altcg_core.data.reading.conventions import Conventions
 from altcg_core.data.reading.database import (
     Connection,
     failure,
@@ -69,6 +71,9 @@ class RawTable:
     unused: list[str]
     """The user's columns that are not read."""
     rows: int
+    conventions: Conventions
+    decimal_marks: dict[str, str] = field(default_factory=dict)
+    """Those that each column of numbers is seen to use, once that has been asked."""
 
 
 class _Value(NamedTuple):
@@ -126,16 +131,32 @@ class _Offered:
         return chosen
 
 
-def load_raw(db: Connection, location: Location, matcher: HeaderMatcher, encoding: str, scratch: Path) -> RawTable:
+def refuse_mixed_formats(location: Location, formats: Collection[str]) -> None:
+    if len(formats) > 1:
+        raise AltcgError(f"The folder {location.label} mixes file formats. It needs parts in one of: {SUPPORTED}.")
+
+
+def refuse_too_many(location: Location, rows: int) -> None:
+    if rows > limits.MAX_ROWS:
+        raise AltcgError(f"{location.label} has {rows:,} rows, and the limit is {limits.MAX_ROWS:,}. Export fewer.")
+
+
+def load_raw(
+    db: Connection,
+    location: Location,
+    parts: list[Part],
+    matcher: HeaderMatcher,
+    encoding: str,
+    scratch: Path,
+    conventions: Conventions,
+) -> RawTable:
     """Creates `raw`. Text is loaded into a table, and Parquet stays where it is."""
     by_format = defaultdict(list)
-    for part in location.parts():
+    for part in parts:
         by_format[format_of(part, encoding)].append(part)
     by_format.pop(None, None)
     if not by_format:
         raise AltcgError(f"{location.label} is empty. It needs at least a header row: export it again, or remove it.")
-    if len(by_format) > 1:
-        raise AltcgError(f"The folder {location.label} mixes file formats. It needs parts in one of: {SUPPORTED}.")
     ((format_, parts),) = by_format.items()
     if format_ == "parquet":
         db.execute(f"CREATE VIEW raw AS {_parquet_query(db, location, parts, matcher)}")
@@ -144,14 +165,13 @@ def load_raw(db: Connection, location: Location, matcher: HeaderMatcher, encodin
             (_load_csv if format_ == "csv" else _load_json)(db, part, matcher, encoding, scratch / "plain")
             (scratch / "plain").unlink()
     (rows,) = first_row(db, "SELECT count(*) FROM raw")
-    if rows > limits.MAX_ROWS:
-        raise AltcgError(f"{location.label} has {rows:,} rows, and the limit is {limits.MAX_ROWS:,}. Export fewer.")
+    refuse_too_many(location, rows)
     types, kinds = _types(db, "raw"), matcher.kinds
     columns = {
         name: Column(name, header, kinds.get(name, "text"), types[name], location.label, name in matcher.own)
         for name, header in matcher.found.items()
     }
-    return RawTable(matcher.table, location, columns, list(matcher.unused), rows)
+    return RawTable(matcher.table, location, columns, list(matcher.unused), rows, conventions)
 
 
 def _types(db: Connection, relation: str) -> dict[str, str]:
@@ -170,9 +190,8 @@ def _parquet_query(db: Connection, location: Location, parts: list[Part], matche
         alike[str(footer.schema).partition("\n")[2], *part.partition, footer.num_rows > 0].append(part)
     # Writers give an empty part any schema, or none.
     groups = [group for key, group in alike.items() if key[-1]] or list(alike.values())[:1]
-    scans = [
-        _parquet_scan(db, location.label if len(groups) == 1 else group[0].label, group, matcher) for group in groups
-    ]
+    is_whole = len(groups) == 1 and len(parts) >= len(location.names())
+    scans = [_parquet_scan(db, location.label if is_whole else group[0].label, group, matcher) for group in groups]
     types = {name: {values[name].type for values, _ in scans if name in values} for name in matcher.found}
 
     def agreed(name: str, value: _Value) -> str:

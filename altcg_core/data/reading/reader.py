@@ -1,194 +1,232 @@
-"""Reads each table in turn, checks them against each other, and fills in the report."""
+"""Puts each table together from its pieces, checks the tables against each other, and fills in the report."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow.parquet as pq
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from altcg_core.data.reading.columns import LOGS, REQUIRED, name_key
-from altcg_core.data.reading.database import Connection, connect, explained_errors, first_row, identifier, path_literal
-from altcg_core.data.reading.events import read_events
-from altcg_core.data.reading.headers import HeaderMatcher
-from altcg_core.data.reading.ids import IdSpelling, catalog_spelling
-from altcg_core.data.reading.listings import read_listings
-from altcg_core.data.reading.optional_tables import READERS
-from altcg_core.data.reading.placeholders import find_placeholders, placeholder_notices
-from altcg_core.data.reading.raw import RawTable, load_raw
+from altcg_core.data.reading.columns import LOGS, REQUIRED
+from altcg_core.data.reading.database import Connection, connect, explained_errors, path_literal
+from altcg_core.data.reading.listings import catalog_notices
+from altcg_core.data.reading.logs.merging import MergedLog, link, merge
+from altcg_core.data.reading.piece_reader import PieceReader, are_reviews
+from altcg_core.data.reading.pieces import RECORD, Piece, take_over
+from altcg_core.data.reading.placeholders import added_placeholders, placeholder_notices
+from altcg_core.data.reading.raw import Column, refuse_too_many
 from altcg_core.data.reading.report import InputReport, TableReport, counted, switched_off
-from altcg_core.data.reading.strays import remove_strays
+from altcg_core.data.reading.strays import find_strays
 from altcg_core.data.reading.unknown_ids import check_against_catalog
-from altcg_core.data.reading.values import create_cells, typed_columns
 from altcg_core.data.reading.writing import write_table
 from altcg_core.data.schema import TABLES, kind_of
 from altcg_core.errors import AltcgError
+from altcg_core.runtime.memory import trim_memory
 from altcg_core.runtime.parallel import in_parallel
+from altcg_core.store.artifacts import Artifact
+from altcg_core.store.atomic import digest
 
 if TYPE_CHECKING:
     from altcg_core.data.reading.input_tables import InputTables
 
-# Much of a table's reading and writing keeps just one core busy.
-_TABLES_AT_ONCE = 2
+_MICROSECOND = timedelta(microseconds=1)
 
 
-def read_all(tables: "InputTables", out: Path, scratch: Path, threads: int) -> InputReport:
+def read_all(
+    tables: "InputTables", out: Path, scratch: Path, threads: int, earlier: Iterable[Artifact], code: str
+) -> InputReport:
     """Writes every table into `out`, and says what was read, skipped and switched off."""
-    report = InputReport(
-        layout=tables.layout,
-        simulated=tables.simulated,
-        tables={table: TableReport() for table in (*TABLES, *tables.locations)},
-        unread_files=tables.unread_files,
-    )
-    reader = _Reader(tables, out, scratch, report, threads)
-    for table in TABLES.keys() - tables.locations.keys():
-        write_table(table, [], reader.target(table))
-    read = list(in_parallel(reader.read, list(tables.locations), min(threads, _TABLES_AT_ONCE), "input"))
-    reader.check_ids(*read)
+    versions = {
+        table: {name: digest(version) for name, version in location.versions().items()}
+        for table, location in tables.locations.items()
+    }
+    record = take_over(earlier, digest([code, tables.settings.identity(), tables.layout]), versions, out)
+    reader = PieceReader(tables.locations, tables.settings, tables.layout, out, scratch, threads)
+    record.pieces = reader.complete(record.pieces, versions)
+    trim_memory()
+
+    assembly = _Assembly(tables, record.pieces, reader.empty_parts, out)
+    for table in assembly.report.tables.keys() - LOGS:
+        assembly.place(table)
+    with explained_errors("The input"), connect(scratch, threads, tables.settings.memory_gb) as db:
+        logs = list(in_parallel(partial(assembly.merge, db), LOGS, threads, "logs"))
+        for table in tables.locations:
+            assembly.describe(table)
+        record.checks = assembly.check_ids(db, logs, record.checks)
+    (out / RECORD).write_text(record.model_dump_json(), "utf-8")
+
+    report = assembly.report
     if names := tables.lookalikes:
         report.notices.append(
             f"Not read, though named like a table: {', '.join(names[:10])}{', …' if len(names) > 10 else ''}. To read "
             "several files as one table, put them in a folder with the table's name. Your own lists and vectors go in "
             "candidates/NAME and embeddings/NAME."
         )
-    report.notices += [*tables.notices, *chain(*reader.notices.values()), *switched_off(report.tables)]
+    report.notices += [*tables.notices, *chain(*assembly.notices.values()), *switched_off(report.tables)]
     return report
 
 
-class _Reader:
-    def __init__(self, tables: "InputTables", out: Path, scratch: Path, report: InputReport, threads: int) -> None:
-        self.locations, self.settings = tables.locations, tables.settings
-        self.out, self.scratch, self.report, self.threads = out, scratch, report, threads
-        self.notices: dict[str, list[str]] = {table: [] for table in report.tables}
-        self._listing_ids: Future[IdSpelling] = Future()  # The catalog is begun first, and tells the others.
+class _Assembly:
+    """The tables that these pieces make up."""
 
-    def target(self, table: str) -> Path:
-        return self.out / f"{table}.parquet"
+    def __init__(self, tables: "InputTables", pieces: list[Piece], empty_parts: dict[str, dict], out: Path) -> None:
+        self.locations, self.settings, self.empty_parts, self.out = tables.locations, tables.settings, empty_parts, out
+        self.report = InputReport(
+            layout=tables.layout,
+            simulated=tables.simulated,
+            tables={table: TableReport() for table in (*TABLES, *tables.locations)},
+            unread_files=tables.unread_files,
+        )
+        self.notices: dict[str, list[str]] = {table: [] for table in self.report.tables}
+        self.pieces = {table: [piece for piece in pieces if piece.table == table] for table in self.report.tables}
+        for table, location in self.locations.items():
+            summary = self.report.tables[table]
+            summary.rows_read = sum(piece.rows_read for piece in self.pieces[table])
+            summary.rows_kept = sum(piece.rows_kept for piece in self.pieces[table])
+            refuse_too_many(location, summary.rows_read)
+            found = added_placeholders(piece.placeholders for piece in self.pieces[table])
+            self.notices[table] += placeholder_notices(location.name, found)
 
-    def read(self, table: str) -> RawTable:
-        try:
-            with self._connection(table) as db:
-                return self._read(db, table)
-        finally:
-            if table == "listings" and not self._listing_ids.done():
-                self._listing_ids.cancel()
-
-    def check_ids(self, listings: RawTable, *others: RawTable) -> None:
-        if not others:
+    def place(self, table: str) -> None:
+        """Gives the files of a table that is no log their names. The catalog's newest is `listings.parquet`."""
+        pieces, summary = self.pieces[table], self.report.tables[table]
+        if not pieces:
+            write_table(table, [], self.out / f"{table}.parquet")
             return
-        with self._connection("listings") as db:
-            db.execute(f"CREATE TABLE known AS SELECT DISTINCT listing_id AS id FROM {self._scan('listings')}")
-            for raw in others:
-                for column in ("listing_id",) if "listing_id" in raw.columns else ("reference_id", "candidate_id"):
-                    unknown, notices = check_against_catalog(db, raw, column, self._scan(raw.name), self.settings)
-                    self.notices[raw.name] += notices
-                    if raw.name == "events":
-                        self.report.unknown_listing_events = unknown
+        if catalogs := [piece.catalog for piece in pieces if piece.catalog]:
+            self.notices[table] += catalog_notices(self.locations[table].name, catalogs)
+            pieces = sorted(pieces, key=lambda piece: max(map(str, piece.catalog.days if piece.catalog else ())))[::-1]
+        else:
+            self._tell_skipped(table, summary.rows_read - summary.rows_kept)
+        for number, piece in enumerate(pieces):
+            name = f"{table}-{number}.parquet" if number else f"{table}.parquet"
+            (self.out / piece.files[0]).rename(self.out / name)
+            piece.files = [name]
+        (self.out / table).rmdir()
 
-    def _read(self, db: Connection, table: str) -> RawTable:
-        settings, layout, target, notices = self.settings, self.report.layout, self.target(table), self.notices[table]
-        matcher = HeaderMatcher(table, layout, settings)
-        raw = load_raw(db, self.locations[table], matcher, settings.encoding, self.scratch / table)
-        placeholders = find_placeholders(db, raw)
-        notices += placeholder_notices(raw, placeholders)
-        create_cells(db, raw, placeholders)
-        if table == "listings":
-            self._listing_ids.set_result(catalog_spelling(db, raw))
-        typed = typed_columns(db, raw, settings, self._listing_ids.result())
-        if table == "listings":
-            notices += read_listings(db, raw, typed, layout, settings, target)
-        elif table == "events":
-            self._read_events(db, raw, typed)
-        elif skipped := raw.rows - READERS[kind_of(table)](db, raw, typed, target):
-            notices.append(
-                f"Skipped {counted(skipped, 'row')} of {raw.location.name}: duplicates, or lacking a required value."
-            )
-        if table in LOGS:
-            self._remove_strays(db, raw)
-        self.report.tables[table] = self._summary(db, raw)
-        if raw.rows and not self.report.tables[table].rows_kept:
-            self._refuse_empty_columns(db, raw)
-        if raw.unused and layout == "altcg":
-            names = ", ".join(raw.unused[:20]) + (", …" if len(raw.unused) > 20 else "")
+    def merge(self, db: Connection, table: str) -> MergedLog:
+        """Stores the order of a log's rows, and leaves out its strays."""
+        pieces, report, summary = self.pieces[table], self.report, self.report.tables[table]
+        segments = [segment for piece in pieces for facts in piece.log for segment in facts.segments]
+        with db.cursor() as cursor:
+            log = merge(cursor, self.out, table, segments)
+        if not pieces:
+            log.write_index(0, 0, None)
+            return log
+        summary.rows_kept -= len(log.repeats or ())
+        is_events = table == "events"  # They alone set the start and the end of the data.
+        if is_events:
+            self._describe_events()
+        else:
+            self._tell_skipped(table, summary.rows_read - summary.rows_kept)
+        name, time_label = self.locations[table].name, self._column(table, "timestamp").label
+        strays = find_strays(log.hours, self.settings, name, time_label, at_gaps=is_events)
+        summary.rows_kept -= strays.rows
+        self.notices[table] += filter(None, [strays.notice])
+        idle = timedelta(minutes=self.settings.session_idle_minutes) // _MICROSECOND
+        hours = log.write_index(
+            strays.start, strays.stop, idle if is_events and not report.events_are_reviews else None
+        )
+        if is_events:
+            report.stray_events = strays.rows
+            report.first_event, report.last_event = _time(pc.min(hours["first"])), _time(pc.max(hours["last"]))
+        return log
+
+    def describe(self, table: str) -> None:
+        """Completes a table's part of the report."""
+        pieces, summary, location = self.pieces[table], self.report.tables[table], self.locations[table]
+        parts = self.empty_parts[table] | {name: own for piece in pieces for name, own in piece.parts.items()}
+        summary.files = [part for name in location.names() for part in parts[name]]
+        given, found = self._given(table), {name for piece in pieces for name in piece.stored if summary.rows_kept}
+        if table == "events":
+            # Stored events always have a session and a type, so only the file can tell whether it gave them.
+            found -= {"session_id"} if self.report.events_are_reviews else {"event_type", "session_id"}
+            found |= given & {"event_type", "session_id"}
+        summary.columns = [name for name in self.settings.columns_of(table) if name in found]
+        headers = self._headers(table)
+        for name in REQUIRED[kind_of(table)] if summary.rows_read and not summary.rows_kept else ():
+            if name in headers and name not in given:
+                raise AltcgError(
+                    f"{self._column(table, name).label} is empty in every row. Fill it in, or name another column in "
+                    f"input.{table}.columns.{name}."
+                )
+        summary.unread_columns = unused = list(dict.fromkeys(name for piece in pieces for name in piece.unused))
+        if unused and self.report.layout == "altcg":
+            names = ", ".join(unused[:20]) + (", …" if len(unused) > 20 else "")
             where = f"input.{table}.columns{' and .extra' if table == 'listings' else ''}"
-            notices.append(f"Columns of {raw.location.name} that are not read (see {where}): {names}.")
-        return raw
+            self.notices[table].append(f"Columns of {location.name} that are not read (see {where}): {names}.")
 
-    @contextmanager
-    def _connection(self, table: str) -> Iterator[Connection]:
-        """One for each table, so that its memory is given back."""
-        (self.scratch / table).mkdir(exist_ok=True)
-        memory_gb = self.settings.memory_gb / min(self.threads, _TABLES_AT_ONCE)
-        with (
-            explained_errors(self.locations[table].label),
-            connect(self.scratch / table, self.threads, memory_gb) as db,
-        ):
-            yield db
+    def check_ids(self, db: Connection, logs: list[MergedLog], earlier: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Compares the other tables' listings with the catalog's. Returns what a later reading need not find again."""
+        checks, catalog = {}, [(piece.stem, piece.findings) for piece in self.pieces["listings"]]
+        for table, used in link(db, *logs).items():
+            if len(used):
+                db.register("logged", used)
+                unknown, notices = self._check(db, table, "listing_id", "logged")
+                self.notices[table] += notices
+                self.report.unknown_listing_events += unknown if table == "events" else 0
+        for table in (table for table in self.locations if table not in ("listings", *LOGS)):
+            key, headers = digest([self.pieces[table][0].stem, catalog]), self._headers(table)
+            checks[key] = earlier.get(key, [])
+            for name in ("listing_id",) if "listing_id" in headers else ("reference_id", "candidate_id"):
+                if key not in earlier:
+                    counts = f"(SELECT {name} AS id, count(*) AS size FROM {self._scan(table)} GROUP BY ALL)"
+                    checks[key] += self._check(db, table, name, counts)[1]
+            self.notices[table] += checks[key]
+        return checks
 
-    def _scan(self, table: str) -> str:
-        return f"read_parquet({path_literal(self.target(table))}, hive_partitioning = false)"
+    def _check(self, db: Connection, table: str, column: str, used: str) -> tuple[int, list[str]]:
+        db.execute(
+            f"CREATE TABLE IF NOT EXISTS known AS SELECT DISTINCT listing_id AS id FROM {self._scan('listings')}"
+        )
+        return check_against_catalog(db, used, self._column(table, column), self.locations[table].name, self.settings)
 
-    def _read_events(self, db: Connection, raw: RawTable, typed: dict[str, str]) -> None:
-        report, notices, users = self.report, self.notices["events"], raw.columns.get("user_id")
-        are_reviews = report.layout == "inside_airbnb" and bool(users and name_key(users.header) == "reviewerid")
-        counts = read_events(db, raw, typed, are_reviews, self.settings, self.target("events"))
-        report.duplicate_events, report.events_are_reviews = counts.duplicates, are_reviews
+    def _describe_events(self) -> None:
+        report, notices, summary = self.report, self.notices["events"], self.report.tables["events"]
+        facts = [facts for piece in self.pieces["events"] for facts in piece.log]
+        ignored, incomplete = sum(own.ignored for own in facts), sum(own.incomplete for own in facts)
+        report.duplicate_events = summary.rows_read - ignored - incomplete - summary.rows_kept
+        report.events_are_reviews = are_reviews(report.layout, self._headers("events"))
         reasons = {
-            "of an ignored type": counts.ignored,
-            "with no user_id or session_id, or no listing_id": counts.incomplete,
-            "that exactly repeated another": counts.duplicates,
+            "of an ignored type": ignored,
+            "with no user_id or session_id, or no listing_id": incomplete,
+            "that exactly repeated another": report.duplicate_events,
         }
         if skipped := [f"{counted(count, 'event')} {reason}" for reason, count in reasons.items() if count]:
             notices.append(f"Skipped {', and '.join(skipped)}.")
-        if counts.logged_out:
-            visits = counted(counts.logged_out, "event")
+        if logged_out := sum(own.logged_out for own in facts):
+            visits = counted(logged_out, "event")
             notices.append(f"Each session with no user_id counts as one logged-out traveller: {visits}.")
-        if are_reviews:
+        if report.events_are_reviews:
             notices.append("Each review counts as a booking, and a guest's stays as one session.")
-        elif raw.rows and not self._is_filled(db, raw, "session_id"):
+        elif summary.rows_read and "session_id" not in self._given("events"):
             minutes = self.settings.session_idle_minutes
             notices.append(f"Events have no session_id, so sessions are split at {minutes:g} idle minutes.")
 
-    def _remove_strays(self, db: Connection, raw: RawTable) -> None:
-        is_events = raw.name == "events"  # They alone set the start and the end of the data.
-        strays = remove_strays(db, raw, self.settings, self.target(raw.name), at_gaps=is_events)
-        self.notices[raw.name] += filter(None, [strays.notice])
-        if is_events:
-            self.report.stray_events = strays.rows
-            self.report.first_event, self.report.last_event = first_row(
-                db, f"SELECT min(timestamp), max(timestamp) FROM {self._scan('events')}"
+    def _tell_skipped(self, table: str, rows: int) -> None:
+        if rows:
+            name = self.locations[table].name
+            self.notices[table].append(
+                f"Skipped {counted(rows, 'row')} of {name}: duplicates, or lacking a required value."
             )
 
-    def _summary(self, db: Connection, raw: RawTable) -> TableReport:
-        scan = self._scan(raw.name)
-        (kept,) = first_row(db, f"SELECT count(*) FROM {scan}")
-        found = {
-            name
-            for name in pq.read_schema(self.target(raw.name)).names
-            if first_row(db, f"SELECT 1 FROM {scan} WHERE {identifier(name)} IS NOT NULL LIMIT 1")
-        }
-        if raw.name == "events":
-            # Stored events always have a session and a type, so only the file can tell whether it gave them.
-            found -= set() if self.report.events_are_reviews else {"event_type"}
-            found |= {name for name in ("event_type", "session_id") if self._is_filled(db, raw, name)}
-        return TableReport(
-            files=[part.name for part in raw.location.parts()],
-            rows_read=raw.rows,
-            rows_kept=kept,
-            columns=[name for name in self.settings.columns_of(raw.name) if name in found],
-            unread_columns=raw.unused,
-        )
+    def _scan(self, table: str) -> str:
+        files = ", ".join(path_literal(self.out / piece.files[0]) for piece in self.pieces[table])
+        return f"read_parquet([{files}], hive_partitioning = false)"
 
-    def _is_filled(self, db: Connection, raw: RawTable, name: str) -> bool:
-        query = f"SELECT 1 FROM cells WHERE {identifier(name)} IS NOT NULL LIMIT 1"
-        return name in raw.columns and bool(first_row(db, query))
+    def _given(self, table: str) -> set[str]:
+        return {name for piece in self.pieces[table] for name in piece.given}
 
-    def _refuse_empty_columns(self, db: Connection, raw: RawTable) -> None:
-        for name in REQUIRED[kind_of(raw.name)]:
-            if name in raw.columns and not self._is_filled(db, raw, name):
-                raise AltcgError(
-                    f"{raw.columns[name].label} is empty in every row. Fill it in, or name another column in "
-                    f"input.{raw.name}.columns.{name}."
-                )
+    def _headers(self, table: str) -> dict[str, str]:
+        return {name: header for piece in self.pieces[table] for name, header in piece.headers.items()}
+
+    def _column(self, table: str, name: str) -> Column:
+        """A column, as far as a message needs it."""
+        return Column(name, self._headers(table)[name], "text", "VARCHAR", self.locations[table].label)
+
+
+def _time(microseconds: pa.Scalar) -> datetime | None:
+    return microseconds.cast(pa.timestamp("us")).as_py()

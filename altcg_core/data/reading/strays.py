@@ -1,21 +1,16 @@
-"""Finds and removes a log's stray rows: the few whose times lie far from all the others.
+"""Finds a log's stray rows: the few whose times lie far from all the others.
 
 A wrong clock or a placeholder would otherwise set the start or the end of the data, and so move every window.
 """
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from altcg_core.data.reading.database import Connection, path_literal
-from altcg_core.data.reading.raw import RawTable
 from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings
-from altcg_core.data.reading.writing import BATCH_ROWS, write_table
 from altcg_core.errors import AltcgError
 
 HANDFUL = 20
@@ -30,21 +25,20 @@ _BUSY_FACTOR, _SPARSE_FACTOR, _SPARSE_START_GAP = 3, 10, 5 * 365 * _DAY
 
 @dataclass(frozen=True)
 class Strays:
-    """The rows that were removed from a log."""
+    """The rows of a log that are left out: those with no time, and those outside the hours `[start, stop)`."""
 
-    rows: int = 0
-    notice: str | None = None
+    start: int
+    stop: int
+    rows: int
+    notice: str | None
 
 
-def remove_strays(db: Connection, raw: RawTable, settings: InputSettings, file: Path, at_gaps: bool) -> Strays:
-    """Rewrites `file` without its impossible times, and with `at_gaps` also without the few rows beyond a gap."""
-    counts = db.execute(
-        f"""SELECT epoch_us(date_trunc('hour', timestamp)) // 3600000000, count(*)
-        FROM read_parquet({path_literal(file)}, hive_partitioning = false) GROUP BY ALL ORDER BY ALL"""
-    ).fetchall()
-    undated = sum(size for hour, size in counts if hour is None)
-    hours, sizes = np.array([row for row in counts if row[0] is not None], np.int64).reshape(-1, 2).T
-    start, stop = _possible_hours(raw, settings, hours, sizes, undated)
+def find_strays(totals: pa.Table, settings: InputSettings, name: str, time_label: str, at_gaps: bool) -> Strays:
+    """A log's impossible times, and with `at_gaps` also the few rows beyond a gap. `totals` counts its rows by hour."""
+    dated = totals.filter(totals["hour"].is_valid())
+    hours, sizes = dated["hour"].to_numpy(), dated["rows"].to_numpy()
+    undated = int(totals["rows"].to_numpy().sum() - sizes.sum())
+    start, stop = _possible_hours(time_label, settings, hours, sizes, undated)
     if at_gaps:
         start, stop = _without_outliers(hours, sizes, start, stop, _hour_of(settings.latest_event))
     early, late = hours < start, hours >= stop
@@ -53,19 +47,13 @@ def remove_strays(db: Connection, raw: RawTable, settings: InputSettings, file: 
         f"from before the log starts (the first on {_day_of(hours[:1])})": int(sizes[early].sum()),
         f"from after it ends (the last on {_day_of(hours[-1:])})": int(sizes[late].sum()),
     }
-    if not (rows := sum(kinds.values())):
-        return Strays()
-    whole, times = file.rename(file.with_suffix(".whole")), pc.field("timestamp")
-    within = (times >= _EPOCH + timedelta(hours=start)) & (times < _EPOCH + timedelta(hours=stop))
-    with pq.ParquetFile(whole) as stored:
-        write_table(raw.name, (batch.filter(within) for batch in stored.iter_batches(BATCH_ROWS)), file)
-    whole.unlink()
+    rows = sum(kinds.values())
     told = ", and ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
-    return Strays(rows, f"Skipped {counted(rows, 'stray row')} of {raw.location.name}: {told}.")
+    return Strays(start, stop, rows, f"Skipped {counted(rows, 'stray row')} of {name}: {told}." if rows else None)
 
 
 def _possible_hours(
-    raw: RawTable, settings: InputSettings, hours: np.ndarray, sizes: np.ndarray, undated: int
+    time_label: str, settings: InputSettings, hours: np.ndarray, sizes: np.ndarray, undated: int
 ) -> tuple[int, int]:
     """The hours since 1970 in which the settings allow events. Refuses a log with more than a few outside them."""
     last_day = settings.latest_event or datetime.now(UTC).date() + timedelta(weeks=1)
@@ -81,7 +69,7 @@ def _possible_hours(
     rows, impossible = int(sizes.sum()) + undated, sum(faults.values())
     if impossible > max(HANDFUL, _FEW_OF_THE_LOG * rows) or 0 < rows <= 2 * impossible:
         fault = max(faults, key=lambda text: faults[text])
-        raise AltcgError(f"{raw.columns['timestamp'].label}, in {faults[fault]:,} of {counted(rows, 'row')}, {fault}")
+        raise AltcgError(f"{time_label}, in {faults[fault]:,} of {counted(rows, 'row')}, {fault}")
     return start, stop
 
 

@@ -1,5 +1,6 @@
 """SQL that reads times and dates: ISO, epoch numbers, and the local forms that spreadsheets write."""
 
+from altcg_core.data.reading.conventions import convention
 from altcg_core.data.reading.database import Connection, first_row, is_numeric, literal
 from altcg_core.data.reading.raw import Column, RawTable
 from altcg_core.errors import AltcgError
@@ -51,7 +52,7 @@ def unless_placeholder(moment: str) -> str:
 
 
 def infer_date_order(db: Connection, raw: RawTable) -> str | None:
-    """Whether 01/02/2024 has its day or its month first, as a day past the 12th shows anywhere in the file."""
+    """Whether 01/02/2024 has its day or its month first, as a day past the 12th shows anywhere in the table."""
     dates = " UNION ALL ".join(
         rf"""SELECT {column.sql} AS text FROM cells WHERE regexp_matches({column.sql}, '{LOCAL_DATE}')"""
         for column in raw.columns.values()
@@ -60,18 +61,28 @@ def infer_date_order(db: Connection, raw: RawTable) -> str | None:
     if not dates:
         return None
     # 24/01/02 shows nothing, as its year could come first.
-    day_first, month_first = first_row(
+    evidence = first_row(
         db,
         f"""SELECT min(text) FILTER (part.a::INT > 12 AND strlen(part.year) = 4), min(text) FILTER (part.b::INT > 12
-            AND part.a::INT <= 12) FROM (SELECT text, regexp_extract(text, '{LOCAL_DATE}', ['a', 'b', 'year']) AS part
-        FROM ({dates}))""",
+            AND part.a::INT <= 12), count(*) > 0
+        FROM (SELECT text, regexp_extract(text, '{LOCAL_DATE}', ['a', 'b', 'year']) AS part FROM ({dates}))""",
     )
+    day_first, month_first = raw.conventions.settle(_date_order, raw.name, evidence) or (None, None)
     if day_first and month_first:
         raise AltcgError(
             f"{raw.location.label} has both day-first dates ({day_first[:30]!r}) and month-first dates "
             f"({month_first[:30]!r}). Export them all as 2024-03-31."
         )
     return "day_first" if day_first else "month_first" if month_first else None
+
+
+@convention
+def _date_order(own: list, everyone: list[list]) -> list | None:
+    """Whether any date is day-first, and whether any is month-first. Where both are, an example of each."""
+    if not own[2]:
+        return None
+    examples = [min(filter(None, (found[side] for found in everyone)), default=None) for side in (0, 1)]
+    return examples if all(examples) else list(map(bool, examples))
 
 
 def _from_number(number: str) -> str:

@@ -1,7 +1,7 @@
 """Checks that a table's listing ids are those of the catalog."""
 
 from altcg_core.data.reading.database import Connection, first_row
-from altcg_core.data.reading.raw import RawTable
+from altcg_core.data.reading.raw import Column
 from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings
 from altcg_core.errors import AltcgError
@@ -12,15 +12,17 @@ _EXAMPLES = 3
 
 
 def check_against_catalog(
-    db: Connection, raw: RawTable, column: str, scan: str, settings: InputSettings
+    db: Connection, used: str, column: Column, table_name: str, settings: InputSettings
 ) -> tuple[int, list[str]]:
-    """The number of rows of `scan` whose listing is not in the table `known`, and a notice if there are any."""
+    """The number of rows whose listing is not in the table `known`, and a notice if there are any.
+
+    The relation `used` has each distinct `id` of the column, and as `size` its number of rows.
+    """
     rows, unknown, matched, examples = first_row(
         db,
         f"""SELECT coalesce(sum(size), 0), coalesce(sum(size) FILTER (known.id IS NULL), 0), count(known.id),
             arg_max(used.id, (size, used.id), {_EXAMPLES}) FILTER (known.id IS NULL)
-        FROM (SELECT {column} AS id, count(*) AS size FROM {scan} GROUP BY ALL) AS used
-        LEFT JOIN known ON known.id = used.id""",
+        FROM {used} AS used LEFT JOIN known ON known.id = used.id""",
     )
     if not unknown:
         return 0, []
@@ -35,11 +37,11 @@ def check_against_catalog(
         is_refused = unknown > settings.max_unknown_share * rows
     if is_refused:
         raise AltcgError(
-            f"{raw.columns[column].label} matches no listing in {unknown:,} of {counted(rows, 'row')}. {spellings} "
+            f"{column.label} matches no listing in {unknown:,} of {counted(rows, 'row')}. {spellings} "
             "Export both with the same ids, or set input.max_unknown_share to the share that you expect."
         )
-    listing = "candidate" if column == "candidate_id" else "listing"
+    listing = "candidate" if column.name == "candidate_id" else "listing"
     return unknown, [
-        f"Not used, because the catalog lacks their {listing}: {counted(unknown, 'row')} of {raw.location.name} "
+        f"Not used, because the catalog lacks their {listing}: {counted(unknown, 'row')} of {table_name} "
         f"({unknown / rows:.1%}). {spellings}"
     ]

@@ -1,6 +1,7 @@
 """SQL that turns each column of `raw` into its type, and stops at the first value that does not fit."""
 
 import re
+from collections.abc import Collection, Iterable
 
 from altcg_core.data.reading import numbers, times, vectors
 from altcg_core.data.reading.database import Connection, is_numeric, literal
@@ -40,11 +41,22 @@ def with_plain_spaces(text: str) -> str:
     return f"replace({text}, chr(160), ' ')"
 
 
-def create_cells(db: Connection, raw: RawTable, placeholders: Placeholders) -> None:
-    """The view `cells`: `raw` with its text trimmed, and null for every spelling of a missing value."""
+def create_cells(db: Connection, raw: RawTable, placeholders: Placeholders, tidy_ids: bool) -> None:
+    """The view `cells`: `raw` as `cells_of` tidies it. Without `tidy_ids`, its ids stay as they were saved."""
+    columns = raw.columns.values()
+    as_saved = [] if tidy_ids else [column.name for column in columns if column.kind == "id"]
+    db.execute(f"CREATE VIEW cells AS {cells_of(columns, placeholders, 'raw', as_saved)}")
+
+
+def cells_of(columns: Iterable[Column], placeholders: Placeholders, rows: str, as_saved: Collection[str] = ()) -> str:
+    """A query for these columns of `rows`, with their text trimmed, and null for every spelling of a missing value."""
     tidy, nulled = [], []
-    for name, column in raw.columns.items():
+    for column in columns:
         _check_type(column)
+        if (name := column.name) in as_saved:
+            tidy.append(column.sql)
+            nulled.append(column.sql)
+            continue
         value, missing = column.sql, MISSING_NAME if column.kind in ("id", "text") else MISSING_VALUE
         saved = trimmed(value) if column.type == "VARCHAR" else value
         if name in placeholders:
@@ -58,7 +70,7 @@ def create_cells(db: Connection, raw: RawTable, placeholders: Placeholders) -> N
         elif column.type in LARGEST_EXACT:
             value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
         nulled.append(f"{value} AS {column.sql}")
-    db.execute(f"CREATE VIEW cells AS SELECT {', '.join(nulled)} FROM (SELECT {', '.join(tidy)} FROM raw)")
+    return f"SELECT {', '.join(nulled)} FROM (SELECT {', '.join(tidy)} FROM {rows})"
 
 
 def typed_columns(db: Connection, raw: RawTable, settings: InputSettings, listing_ids: IdSpelling) -> dict[str, str]:

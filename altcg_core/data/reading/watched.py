@@ -66,7 +66,7 @@ def _remote_stamp(data_dir: Path | None, settings: InputSettings, remote: list[s
             start, stamp, failure = time.monotonic(), "", None
             try:
                 with open_input(data_dir, settings, tables=remote) as tables:
-                    stamp = digest([location.version() for location in tables.locations.values()])
+                    stamp = digest([location.versions() for location in tables.locations.values()])
             except AltcgError as error:
                 failure = str(error)
             work = 0 if failure else time.monotonic() - start

@@ -9,6 +9,8 @@ import pytest
 from altcg_core.data.reading import InputReport, InputSettings, read_input
 from altcg_core.data.schema import TABLES
 from altcg_core.errors import AltcgError
+from altcg_core.store.disk import files_in
+from tests.data.reading.stored import stored_tables
 from tests.servers import postgres, s3  # noqa: F401
 
 Files = dict[str, str | bytes | pa.Table]
@@ -54,8 +56,8 @@ def read(folder, tmp_path_factory) -> Callable[..., Result]:
         before, out = sorted(data.rglob("*")), tmp_path_factory.mktemp("it's [out]")
         report = read_input(data, InputSettings(**settings), out, threads=2)
         assert sorted(data.rglob("*")) == before
-        assert {path.name for path in out.iterdir()} == {f"{name}.parquet" for name in TABLES}
-        tables = {name: pq.ParquetFile(out / f"{name}.parquet").read() for name in TABLES}
+        tables = stored_tables(out)
+        assert all(path.suffix in (".parquet", ".json") for path in files_in(out))
         assert {name: table.schema for name, table in tables.items()} == TABLES
         assert InputReport.model_validate_json(report.model_dump_json()) == report
         return Result(report, tables)

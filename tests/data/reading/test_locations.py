@@ -31,6 +31,7 @@ from altcg_core.runtime.processes import LOOPBACK, free_port
 from altcg_core.stages import folds
 from altcg_core.stages.input import first_day_to_read, read_tables, timeline
 from altcg_core.store.home import Home
+from tests.data.reading.stored import stored_tables
 from tests.servers import BUCKET, PASSWORD
 
 END, DAYS = datetime(2024, 12, 31), 900
@@ -111,7 +112,7 @@ def project_of(tmp_path, train_days=90, **tables):
 
 
 def stored(data, table):
-    rows = pq.read_table(data.path / f"{table}.parquet")
+    rows = stored_tables(data.path)[table]
     return rows.sort_by("listing_id") if table == "listings" else rows
 
 
@@ -238,8 +239,8 @@ def test_watched_tables_are_followed_without_asking_each_time(request, tmp_path,
     settings = InputSettings(
         listings=in_sqlite(request, "listings", LISTINGS), events={"path": "absent"}, poll_seconds=60
     )
-    asked, version = [], QueryResult.version
-    monkeypatch.setattr(QueryResult, "version", lambda self: asked.append(self) or version(self))
+    asked, version = [], QueryResult.versions
+    monkeypatch.setattr(QueryResult, "versions", lambda self: asked.append(self) or version(self))
     first = watched_stamp(None, settings)
     in_sqlite(request, "listings", LISTINGS[:2])
     assert watched_stamp(None, settings) == first and len(asked) == 1
@@ -248,7 +249,7 @@ def test_watched_tables_are_followed_without_asking_each_time(request, tmp_path,
     assert watched_stamp(None, settings) != first
     (tmp_path / "out").mkdir()
     read_watched(None, settings, tmp_path / "out")
-    assert [pq.read_metadata(tmp_path / f"out/{name}.parquet").num_rows for name in ("listings", "events")] == [2, 0]
+    assert [len(stored_tables(tmp_path / "out")[name]) for name in ("listings", "events")] == [2, 0]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,9 @@
 
 import hashlib
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from altcg_core.data.reading.locations.base import Location, Request
 from altcg_core.data.reading.locations.pushdown import time_field
 from altcg_core.data.reading.parts import Part, data_names, partition_of, suffix_of, unpacked
 from altcg_core.errors import AltcgError
+from altcg_core.store.atomic import digest
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -51,25 +53,32 @@ class LocalFiles(Location):
 
     def __init__(self, path: Path, names: list[str] | None, request: Request, hashes: FileHashes) -> None:
         self.label, self.name, self._request, self._hashes = str(path), path.name, request, hashes
-        self._files = [Part(path, str(path), path.name)]
+        files = [Part(path, str(path), path.name)]
         if names is not None:
-            self._files = [
+            files = [
                 Part(path / name, str(path / name), f"{path.name}/{name}", partition_of(name))
                 for name in data_names(self.label, names)
             ]
+        self._files, self._unpacked = {part.name: part for part in files}, cache(self._unpack)
 
-    def version(self) -> Any:
-        return [(part.name, self._hashes.of(part.path)) for part in self._files]
+    def names(self) -> list[str]:
+        return list(self._files)
 
-    def parts(self) -> list[Part]:
-        return self._unpacked
+    def versions(self) -> dict[str, Any]:
+        return self._versions
+
+    def parts_of(self, names: Iterable[str]) -> dict[str, list[Part]]:
+        return {name: self._unpacked(name) for name in names}
 
     def local_files(self) -> list[Path]:
-        return [part.path for part in self._files]
+        return [part.path for part in self._files.values()]
 
     @cached_property
-    def _unpacked(self) -> list[Part]:
-        return unpacked(self._files, self._request.scratch, self._request.is_wanted)
+    def _versions(self) -> dict[str, Any]:
+        return {name: self._hashes.of(part.path) for name, part in self._files.items()}
+
+    def _unpack(self, name: str) -> list[Part]:
+        return unpacked([self._files[name]], self._request.scratch / digest(name), self._request.is_wanted)
 
 
 class StoredObjects(Location):
@@ -82,12 +91,18 @@ class StoredObjects(Location):
         self._paths = {PurePosixPath(path).name: path}
         if names is not None:
             self._paths = {name: f"{path}/{name}" for name in data_names(self.label, names)}
+        self._copied = cache(self._copy)
 
-    def version(self) -> Any:
-        return sorted(self._tags.items())
+    def names(self) -> list[str]:
+        return list(self._tags)
 
-    def parts(self) -> list[Part]:
-        return self._copies
+    def versions(self) -> dict[str, Any]:
+        return self._tags
+
+    def parts_of(self, names: Iterable[str]) -> dict[str, list[Part]]:
+        names = list(names)
+        with explained_failures("read", self._url), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return dict(zip(names, pool.map(self._copied, names), strict=True))
 
     @cached_property
     def _tags(self) -> dict[str, str]:
@@ -98,13 +113,6 @@ class StoredObjects(Location):
                 recent = [name for name, is_old in zip(names, pool.map(self._is_old, names), strict=True) if not is_old]
                 self.left_out_rows, names = 0 < len(recent) < len(names), recent or names
             return dict(zip(names, pool.map(self._tag, names), strict=True))
-
-    @cached_property
-    def _copies(self) -> list[Part]:
-        self._request.scratch.mkdir(parents=True, exist_ok=True)
-        with explained_failures("read", self._url), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            copies = list(pool.map(self._copy, range(len(self._tags)), self._tags))
-        return unpacked(copies, self._request.scratch, self._request.is_wanted)
 
     def _tag(self, name: str) -> str:
         with self._store.open_input_file(self._paths[name]) as file:
@@ -120,12 +128,13 @@ class StoredObjects(Location):
         column = time_field(fragment.physical_schema, self._request)
         return column is not None and not fragment.subset(column.arrow_filter()).num_row_groups
 
-    def _copy(self, number: int, name: str) -> Part:
+    def _copy(self, name: str) -> list[Part]:
         from pyarrow.fs import LocalFileSystem, copy_files
 
-        copy = self._request.scratch / f"{number}-{PurePosixPath(name).name[-100:]}"
+        (folder := self._request.scratch / digest(name)).mkdir(parents=True, exist_ok=True)
+        copy = folder / PurePosixPath(name).name[-100:]
         label = f"{self.label}/{name}" if self._is_folder else self.label
         copy_files(self._paths[name], str(copy), self._store, LocalFileSystem(), chunk_size=2**24)
         if self._tag(name) != self._tags[name]:
             raise AltcgError(f"{label} changed while it was read. Run again once its export has finished.")
-        return Part(copy, label, label, partition_of(name))
+        return unpacked([Part(copy, label, label, partition_of(name))], folder, self._request.is_wanted)

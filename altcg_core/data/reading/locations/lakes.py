@@ -11,13 +11,12 @@ import pyarrow as pa
 from altcg_core.data.reading.connections.failures import explained_failures, needs_extra
 from altcg_core.data.reading.connections.object_stores import ObjectAddress
 from altcg_core.data.reading.connections.urls import is_url, redacted_url
-from altcg_core.data.reading.locations.base import Location, Request
+from altcg_core.data.reading.locations.base import Request, SingleCopy
 from altcg_core.data.reading.locations.copies import wanted_columns, write_copy
 from altcg_core.data.reading.locations.pushdown import TimeColumn, time_field
-from altcg_core.data.reading.parts import Part
 
 
-class LakeTable(Location):
+class LakeTable(SingleCopy):
     """A table as it stands when it is first asked about. Later commits are not seen."""
 
     def __init__(self, url: str, request: Request, log_files: list[Path] | None = None) -> None:
@@ -25,19 +24,15 @@ class LakeTable(Location):
         self.label = redacted_url(url).partition("?")[0]
         self.name = self.label if is_url(url) else Path(url).name
 
-    def version(self) -> Any:
+    def _find_version(self) -> Any:
         with explained_failures("read", self._url):
             self.left_out_rows = bool(time_field(self._schema(), self._request))
-            return self._commit()
-
-    def parts(self) -> list[Part]:
-        return [Part(self._copy, self.label, self.name)]
+            return self._commit(), self.left_out_rows and self._request.since
 
     def local_files(self) -> list[Path] | None:
         return self._log_files
 
-    @cached_property
-    def _copy(self) -> Path:
+    def _write_copy(self) -> Path:
         with explained_failures("read", self._url):
             schema = self._schema()
             rows = self._scan(wanted_columns(schema, self._request), time_field(schema, self._request))

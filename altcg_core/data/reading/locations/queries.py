@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,9 @@ from altcg_core.data.reading.connections.databases import POSTGRES, SQLITE, open
 from altcg_core.data.reading.connections.failures import explained_failures
 from altcg_core.data.reading.connections.urls import redacted_url
 from altcg_core.data.reading.database import connect, first_row, path_literal
-from altcg_core.data.reading.locations.base import Location, Request
+from altcg_core.data.reading.locations.base import Request, SingleCopy
 from altcg_core.data.reading.locations.copies import wanted_columns, write_copy
 from altcg_core.data.reading.locations.pushdown import time_field
-from altcg_core.data.reading.parts import Part
 from altcg_core.errors import AltcgError
 
 _BACKTICKS = ("bigquery", "databricks", "mysql")
@@ -23,7 +21,7 @@ _HASHING_MEMORY_GB = 1
 _NATIVE_TYPES = "text|boolean|smallint|integer|bigint|real|double precision|date|timestamp.*zone|bytea"
 
 
-class QueryResult(Location):
+class QueryResult(SingleCopy):
     """The rows of a query. A database tells no version, so they are copied once and the copy is hashed."""
 
     def __init__(self, table: str, url: str, query: str, folder: Path | None, request: Request) -> None:
@@ -32,7 +30,7 @@ class QueryResult(Location):
         self._rows = f"({unterminated}\n) AS altcg_rows"  # The line break ends a comment on the query's last line.
         self.label, self.name = f"The query for {table} at {redacted_url(url)}", f"the {table} query"
 
-    def version(self) -> Any:
+    def _find_version(self) -> Any:
         """A hash that does not depend on the order of the rows, which a database may change at any time."""
         with connect(self._request.scratch, 2, _HASHING_MEMORY_GB) as db:
             scan = f"read_parquet({path_literal(self._copy)}, hive_partitioning = false)"
@@ -40,11 +38,7 @@ class QueryResult(Location):
             # A hash of several columns is a weak mix of theirs, so it is hashed again before the sum.
             return columns, first_row(db, f"SELECT count(*), sum(hash(hash(*COLUMNS(*)))) FROM {scan}")
 
-    def parts(self) -> list[Part]:
-        return [Part(self._copy, self.label, self.name)]
-
-    @cached_property
-    def _copy(self) -> Path:
+    def _write_copy(self) -> Path:
         with (
             explained_failures(f"read {self._table} from", self._url),
             open_database(self._url, self._folder) as connection,
