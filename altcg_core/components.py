@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
 from altcg_core.data.view import AsOfView
+from altcg_core.runtime.extras import Extra
 from altcg_core.runtime.workers import ClusterSettings, Workers
 from altcg_core.sections import Section
 from altcg_core.store.artifacts import BuildResult
@@ -68,6 +69,8 @@ class Step:
     """Its asset's icon. A `pytorch` or `openai` step is also built again on another kind of device."""
     code: tuple[Callable[..., Any], ...] = ()
     """Functions that `build` is handed rather than imports. The step is built again when their code changes."""
+    extra: Extra | None = None
+    """The optional extra whose libraries `build` imports."""
 
 
 class Component:

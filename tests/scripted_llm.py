@@ -16,8 +16,8 @@ def completion(content, finish_reason="stop"):
     return 200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
 
 
-def refusal(status, message="no", code=None):
-    return status, {"error": {"message": message, "code": code}}
+def refusal(status, message="no", code=None, param=None):
+    return status, {"error": {"message": message, "code": code, "param": param}}
 
 
 def good_queries(prompt):
@@ -36,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"path": self.path, "authorization": self.headers["Authorization"]})
+        self.server.headers = dict(self.headers)
         status, answer = self.server.script(request["messages"][0]["content"])
         body = json.dumps(answer).encode()
         self.send_response(status)
@@ -62,7 +63,7 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def scripted_llm(script=good_answer):
-    """`script` takes a prompt and gives a status and a body. The server has `url`, `requests` and `script`."""
+    """`script` takes a prompt and gives a status and a body. The server has `url`, `requests`, `script` and the last `headers`."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.script, server.requests, server.url = script, [], f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

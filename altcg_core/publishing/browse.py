@@ -140,7 +140,9 @@ class FinishedLists:
     def similar(self, listing_id: str, k: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """The listing itself, and its alternatives."""
         lists = self.list_of(listing_id, k)
-        own, *others = self.catalog.describe(np.concatenate([lists.references, lists.rows]), shown_columns(self.catalog)).to_pylist()
+        own, *others = self.catalog.describe(
+            np.concatenate([lists.references, lists.rows]), shown_columns(self.catalog)
+        ).to_pylist()
         ranked = as_table(lists, self.catalog, self.sources).select(["rank", "score", "source"])
         ranked = ranked.append_column("distance_km", pa.array(distance_km(self.catalog, lists), from_pandas=True))
         return own, [listing | place for listing, place in zip(others, ranked.to_pylist(), strict=True)]

@@ -7,14 +7,18 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from altcg_core.errors import AltcgError
 
+Result = TypeVar("Result")
 LOOPBACK = "127.0.0.1"
+TORCH_NEEDS_OWN_PROCESS = sys.platform == "darwin"
 _STOP_SECONDS = 20
 _PR_SET_PDEATHSIG = 1
 
@@ -58,6 +62,17 @@ def child_process(command: Sequence[str], **options: Any) -> Iterator[subprocess
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+
+def with_torch_apart(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that uses torch: on macOS in a process of its own, and elsewhere in this one.
+
+    There, torch, LightGBM and FAISS each bring their own OpenMP, and two of those in one process crash it.
+    """
+    if not TORCH_NEEDS_OWN_PROCESS:
+        return function(*arguments)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def free_port() -> int:

@@ -75,6 +75,7 @@ SEARCH_QUERIES = Step(
     uses=(QuerySettings, LlmSettings, EncoderSettings, Rules, References),
     resources=("llm",),
     tool="openai",
+    extra="text",
 )
 QUERY_EMBEDDINGS = Step(
     "query_embeddings",
@@ -83,6 +84,7 @@ QUERY_EMBEDDINGS = Step(
     uses=(EncoderSettings,),
     needs=(SEARCH_QUERIES,),
     tool="pytorch",
+    extra="text",
 )
 
 

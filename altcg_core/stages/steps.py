@@ -7,9 +7,13 @@ from typing import Any
 
 from altcg_core.components import Component, FoldContext, Step
 from altcg_core.config.project import Project
+from altcg_core.config.settings import Settings
 from altcg_core.runtime.devices import device_kind
+from altcg_core.runtime.extras import Extra, require
+from altcg_core.runtime.processes import with_torch_apart
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.text.settings import EncoderSettings
 
 Artifacts = Mapping[str, Artifact]
 """Artifacts by the name of their step or source."""
@@ -28,13 +32,23 @@ def context_for(
     return replace(context, device=settings.device, cluster=settings.workers.cluster)
 
 
+def extra_for(settings: Settings, step: Step) -> Extra | None:
+    """The optional extra that a step needs under these settings. With text turned off, its steps load nothing."""
+    return None if step.extra == "text" and not settings.of(EncoderSettings).enabled else step.extra
+
+
 def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, resources: Mapping[str, Any]) -> Artifact:
     """Build a step's artifact for one fold, unless the store has it. `steps` holds the artifacts that it needs."""
 
     def write(folder: Path) -> BuildResult:
         if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
             return BuildResult({"rows": 0})
-        return step.build(replace(context_for(project, [step], graph, steps), resources=resources), folder)
+        if extra := extra_for(project.settings, step):
+            require(extra, f"The asset {step.name}")
+        context = context_for(project, [step], graph, steps)
+        if step.tool == "pytorch" and extra:
+            return with_torch_apart(step.build, context, folder)
+        return step.build(replace(context, resources=resources), folder)
 
     used = project.settings.identity(step.uses)
     if step.tool in _DEPEND_ON_THE_DEVICE:

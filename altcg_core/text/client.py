@@ -18,6 +18,9 @@ from altcg_core.text.validation import Completion
 
 _CONCURRENCY = 64
 _SHOWN_CHARACTERS = 300
+_REASONING_TOKENS = 4_000
+_REFUSALS = (400, 413, 422)
+_HARMLESS_PROMPT = "Name one kind of holiday home."
 
 
 class LlmClient:
@@ -26,8 +29,11 @@ class LlmClient:
     def __init__(self, endpoint: Endpoint, settings: LlmSettings) -> None:
         self._endpoint, self._settings = endpoint, settings
         self._concurrency = settings.concurrency or (1 if settings.server == "transformers" else _CONCURRENCY)
+        room = _REASONING_TOKENS if settings.max_tokens_field == "max_completion_tokens" else 0
         self._request = {"model": settings.model, "temperature": settings.temperature, **settings.extra}
-        self._request[settings.max_tokens_field] = settings.max_tokens
+        self._request[settings.max_tokens_field] = settings.max_tokens + room
+        if settings.server == "vllm":
+            self._request.setdefault("chat_template_kwargs", {"enable_thinking": False})
         if settings.server == "transformers":  # Unless told to sample, it ignores the temperature.
             self._request.setdefault("generation_config", '{"do_sample": true}')
         self._next_slot, self._rate_lock, self._stopped = 0.0, threading.Lock(), threading.Event()
@@ -36,12 +42,12 @@ class LlmClient:
         is_local = urlsplit(endpoint.url).hostname in (LOOPBACK, "localhost")
         self._client = openai.OpenAI(
             base_url=endpoint.url,
-            api_key=endpoint.key or "none",  # Left empty, the library would send $OPENAI_API_KEY to this endpoint.
+            api_key="set by a hook",
             timeout=settings.timeout_seconds,
             max_retries=settings.retries,
-            # The hook sees retries too. A proxy could not reach this machine's loopback.
+            # The hooks see retries too. A proxy could not reach this machine's loopback.
             http_client=openai.DefaultHttpxClient(
-                event_hooks={"request": [self._wait_for_slot]}, trust_env=not is_local
+                event_hooks={"request": [self._send_only_own_headers, self._wait_for_slot]}, trust_env=not is_local
             ),
         )
 
@@ -76,6 +82,17 @@ class LlmClient:
             raise failure
 
     def _ask(self, prompt: str) -> Completion:
+        """The reply, which is empty where the server refuses this one prompt: for its content or its length, say."""
+        try:
+            return self._complete(prompt)
+        except openai.APIStatusError as error:
+            if error.status_code not in _REFUSALS:
+                raise
+            if error.code != "content_filter":
+                self._complete(_HARMLESS_PROMPT)  # If this is refused too, the fault is in the settings.
+            return Completion("", False)
+
+    def _complete(self, prompt: str) -> Completion:
         request = self._request | {"messages": [{"role": "user", "content": prompt}]}
         try:
             answer: Any = self._client.post("/chat/completions", body=request, cast_to=object)
@@ -84,14 +101,25 @@ class LlmClient:
             # A reply can end in half of a character.
             reply = Completion(text.encode(errors="ignore").decode(), choice.get("finish_reason") == "length")
         except openai.BadRequestError as error:
-            if error.code == "content_filter":  # Azure's verdict on this one listing, which a retry would repeat.
-                return Completion("", False)
-            raise
+            if error.param != "temperature" or "temperature" not in request or "unsupported" not in str(error.code):
+                raise
+            self._request = {name: value for name, value in self._request.items() if name != "temperature"}
+            return self._complete(prompt)  # Reasoning models take none.
         except (LookupError, TypeError, AttributeError, ValueError):
             raise openai.OpenAIError("its answer is not a chat completion") from None
         if choice.get("finish_reason") in ("abort", "error"):
             raise openai.OpenAIError("it gave up in the middle of a reply")
         return reply
+
+    def _send_only_own_headers(self, request: Any) -> None:
+        """The library adds headers from $OPENAI_CUSTOM_HEADERS and the like, which are meant for another service."""
+        own = {"Host": request.url.netloc.decode(), "Accept": "application/json", "Content-Type": "application/json"}
+        own["Content-Length"] = str(len(request.read()))
+        base = self._client.base_url
+        if (request.url.scheme, request.url.netloc) == (base.scheme, base.netloc):  # A redirect may lead elsewhere.
+            own["Authorization"] = f"Bearer {self._endpoint.key or 'none'}"
+        request.headers.clear()
+        request.headers.update(own | {"User-Agent": "altcg"})
 
     def _wait_for_slot(self, _request: object) -> None:
         with self._rate_lock:
@@ -110,6 +138,8 @@ class LlmClient:
             cause = "did not answer in time. Raise `llm.timeout_seconds`, or lower `llm.concurrency`"
         elif isinstance(error, openai.APIConnectionError):
             cause = "cannot be reached. Check that it is running, and `llm.url`"
+        elif getattr(error, "code", None) == "insufficient_quota":
+            cause = "says that the account's quota is used up. Add credit, or raise the account's spending limit"
         elif isinstance(error, openai.RateLimitError):
             cause = "kept answering 429, too many requests. Set `llm.requests_per_minute` below its limit"
         else:

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from altcg_core.errors import AltcgError
 from altcg_core.runtime.parallel import progress
 from altcg_core.text.cache import TextCache, text_cache
 from altcg_core.text.listing import ListingRecord, listing_text
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from altcg_core.text.client import LlmClient
 
 MODEL, METADATA = "model", "metadata"
+_USELESS_REPLIES = 32
+"""If this many replies hold no usable query between them, no more are paid for."""
 _COUNTED = ("llm_calls", "cut_off_replies", "empty_replies", *(f"dropped_{reason}" for reason in DROP_REASONS))
 
 
@@ -42,6 +46,7 @@ class QueryWriter:
     ) -> None:
         self._settings, self._rating_line, self._cache, self._connect = settings, rating_line, cache, connect
         self._client: LlmClient | None = None
+        self._tried, self._has_worked = Counter[str](), False
         self.counts = Counter(dict.fromkeys(_COUNTED if connect else (), 0))
 
     def write(
@@ -52,22 +57,46 @@ class QueryWriter:
         for index, listing in enumerate(listings if self._connect else ()):
             if (ask_llm is None or ask_llm[index]) and (text := listing_text(listing, self._rating_line)):
                 prompts[index] = prompt_for(settings.prompt, text, settings.count)
-        replies = self._replies(list(dict.fromkeys(prompts.values())))
+        replies = self._replies({prompt: listings[index] for index, prompt in prompts.items()})
         written = {i: usable_queries(replies[p], listings[i], settings.count, self.counts) for i, p in prompts.items()}
         return [self._padded(written.get(index, []), listing) for index, listing in enumerate(listings)]
 
-    def _replies(self, prompts: list[str]) -> dict[str, Completion]:
-        stored = self._cache.get(prompts)
-        missing = [prompt for prompt in prompts if prompt not in stored]
-        if missing and self._connect:
+    def _replies(self, prompts: dict[str, ListingRecord]) -> dict[str, Completion]:
+        stored = self._stored(prompts)
+        self._try(stored, prompts)
+        if len(stored) < len(prompts) and self._connect and not self._is_useless():
             self._client = self._client or self._connect()
+            stored = self._stored(prompts)  # Another run may have had the server first, and asked for the same.
+            missing = [prompt for prompt in prompts if prompt not in stored]
             with progress("LLM queries", len(missing), "listing") as bar:
-                for arrived in self._client.replies(missing):
+                for arrived in self._client.replies(takewhile(lambda _: not self._is_useless(), missing)):
                     self._cache.put({prompt: json.dumps(reply).encode() for prompt, reply in arrived.items()})
+                    self._try(arrived, prompts)
+                    self.counts["llm_calls"] += len(arrived)
                     bar.update(len(arrived))
-            self.counts["llm_calls"] += len(missing)
-            stored |= self._cache.get(missing)  # Where another run answered first, both use its answer.
-        return {prompt: Completion(*json.loads(value)) for prompt, value in stored.items()}
+            stored |= self._stored(missing)  # Where another run answered first, both use its answer.
+        if len(stored) < len(prompts):
+            if not self._is_useless():  # A reply that was still in flight had a usable query after all.
+                return self._replies(prompts)
+            tried = self._tried
+            raise AltcgError(
+                f"None of the LLM's first {tried['replies']:,} replies held a usable query, so it is asked no further: "
+                f"{tried['empty_replies']:,} were empty, and {tried['cut_off_replies']:,} were cut off. A model that "
+                "thinks first needs a far higher `llm.max_tokens`. Otherwise change `llm.model` or `queries.prompt`."
+            )
+        return stored
+
+    def _stored(self, prompts: Iterable[str]) -> dict[str, Completion]:
+        return {prompt: Completion(*json.loads(value)) for prompt, value in self._cache.get(prompts).items()}
+
+    def _try(self, replies: dict[str, Completion], listings: dict[str, ListingRecord]) -> None:
+        """Looks through replies until one has been seen that holds a usable query."""
+        for prompt, reply in takewhile(lambda _: not self._has_worked, replies.items()):
+            self._tried["replies"] += 1
+            self._has_worked = bool(usable_queries(reply, listings[prompt], 1, self._tried))
+
+    def _is_useless(self) -> bool:
+        return not self._has_worked and self._tried["replies"] >= _USELESS_REPLIES
 
     def _padded(self, written: list[str], listing: ListingRecord) -> list[SearchQuery]:
         queries, padding = {text.lower(): SearchQuery(text, MODEL) for text in written}, metadata_queries(listing)

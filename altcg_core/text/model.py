@@ -23,6 +23,7 @@ from altcg_core.text.settings import EncoderSettings, Precision
 _CPU_TOKENS, _GPU_TOKENS, _GPU_LENGTH_STEP = 384, 65_536, 16
 # Other architectures read their layers' weights directly, or have outliers that 8 bits cannot hold.
 _INT8_MODELS = ("bert", "roberta", "xlm-roberta")
+_TASKS = {"query": "query", "passage": "document"}  # A model with two towers picks one by these.
 _TEXTS_TOKENIZED = 4_096
 _AS_ARRAYS: Any = {"common": {"return_tensors": "np"}}
 
@@ -53,24 +54,24 @@ class TextModel:
 
         On a CPU, a vector does not depend on the other texts, nor on how many there are.
         """
-        on_cpu = self._device.type == "cpu"
+        on_cpu, task = self._device.type == "cpu", _TASKS[role]
 
         def tokenize(start: int) -> tuple[int, int, dict[str, Any]]:
             part = list(texts[start : start + _TEXTS_TOKENIZED])
             # Token lists become NumPy arrays several times faster than they become tensors.
-            tokens = self._model.preprocess(part, prompt=self._prefixes[role], processing_kwargs=_AS_ARRAYS)
+            tokens = self._model.preprocess(part, prompt=self._prefixes[role], task=task, processing_kwargs=_AS_ARRAYS)
             tensors = {name: torch.from_numpy(v) for name, v in tokens.items() if isinstance(v, np.ndarray)}
             return start, len(part), {**tokens, **tensors}
 
         def encode(features: dict[str, Any], batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             torch.set_num_threads(1)  # A batch to each thread scales better than all threads on one batch.
             if "attention_mask" not in features:
-                return batch, self._forward(features)
+                return batch, self._forward(features, task)
             filled = batch
             if on_cpu and self.precision != "int8":
                 # A floating-point product rounds differently in a batch of another size, so repeats fill a short one.
                 filled = np.resize(batch, _batch_size(int(features["attention_mask"][batch[0]].sum()), on_cpu))
-            return batch, self._forward(_select(features, filled))[: len(batch)]
+            return batch, self._forward(_select(features, filled), task)[: len(batch)]
 
         try:
             # One thread tokenizes ahead, so that a GPU does not wait for it.
@@ -84,9 +85,10 @@ class TextModel:
             torch.set_num_threads(threads)
 
     @torch.inference_mode()
-    def _forward(self, features: dict[str, Any]) -> np.ndarray:
+    def _forward(self, features: dict[str, Any], task: str) -> np.ndarray:
         moved = {name: value.to(self._device) if torch.is_tensor(value) else value for name, value in features.items()}
-        vectors = torch.nn.functional.normalize(self._model(moved)["sentence_embedding"].float(), dim=1)
+        vectors = self._model(moved, task=task)["sentence_embedding"][:, : self._model.truncate_dim]
+        vectors = torch.nn.functional.normalize(vectors.float(), dim=1)
         if not vectors.isfinite().all():
             raise AltcgError(
                 f"The encoder `{self._name}` gave NaN in {self.precision}. Set `encoder.precision` to float32."

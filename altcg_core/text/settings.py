@@ -68,11 +68,12 @@ class LlmSettings(Section):
     start_seconds: float = Field(1_800, gt=0)
     """How long a server may take to download its model and start."""
     temperature: float = Field(0.4, ge=0, le=2)
-    """The sampling temperature."""
+    """The sampling temperature. A model that refuses one is asked without it."""
     max_tokens: int = Field(300, ge=1)
     """The most tokens in a reply."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
-    """The request field for that limit. OpenAI's reasoning models take only the second."""
+    """The request field for that limit. OpenAI's reasoning models take only the second, which also counts their
+    hidden reasoning, so it is sent with room for 4,000 tokens of that."""
     extra: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request, such as `seed`."""
     concurrency: int | None = Field(None, ge=1, le=512)

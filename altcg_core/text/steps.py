@@ -95,6 +95,7 @@ TEXT_EMBEDDINGS = Step(
     _embed_listings,
     (EncoderSettings,),
     tool="pytorch",
+    extra="text",
 )
 TEXT_INDEX = Step(
     "text_index",

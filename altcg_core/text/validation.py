@@ -12,7 +12,17 @@ NEAR_DUPLICATE = 0.8
 """The Jaccard similarity of two queries' words, from which the second is dropped."""
 DROP_REASONS = ("length", "price", "refusal", "remark", "no_place", "duplicate")
 
-_REASONING = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
+_TAG = "(?:think|thinking|thought|reasoning)"
+# Many chat templates put the opening tag in the prompt, so a reply may hold only the closing one.
+_REASONING = re.compile(rf"\A.*[<\[]/{_TAG}[>\]]|[<\[]{_TAG}[>\]].*", re.DOTALL | re.IGNORECASE)
+_END_OF_REASONING = re.compile(rf"[<\[]/{_TAG}[>\]]", re.IGNORECASE)
+# How a model talks to itself, and a line of several sentences. No search reads so.
+_DELIBERATION = re.compile(
+    r"^\W*(ok(ay)?|alright|hmm+|wait|so|now|first|next|then|also|but|maybe)\b ?[,.!]|\blet(.s| me(?! know))\b"
+    r"|\b(i|we)( (need|should|must|have to|will|can|could|think)|.ll)\b|\bthe (user|listing|prompt|instructions?|task)\b"
+    r"|\b(thinking|reasoning|analy[sz](is|e))\b|\w{4}[.?!] \w.*[.?!]$",
+    re.IGNORECASE,
+)
 # "2. cabin" and "2) cabin" are numbered; "2 bedroom cabin", "2-bed flat" and "2.5 bath villa" are not.
 _ENUMERATION = re.compile(r"^(?:[-*•·+#>\s]+|(?:query|search|q)?\s*\(?\d{1,2}(?:[.):](?!\d)|\s-\s))+", re.IGNORECASE)
 _WRAPPING = " \t\"'`*_[],.“”«»"
@@ -47,12 +57,12 @@ def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts
 
     A line is dropped for one of `DROP_REASONS`, and `counts` is raised for each.
     """
-    lines = _REASONING.sub("", reply.text).split("\n")
+    lines = _answer_lines(reply)
     counts["cut_off_replies"] += reply.cut_off
     counts["empty_replies"] += not reply.text.strip()
     places = _place_names(listing)
     kept: dict[frozenset[str], str] = {}
-    for line in lines[:-1] if reply.cut_off else lines:
+    for line in lines:
         query = " ".join(_ENUMERATION.sub("", line.strip(_WRAPPING)).replace("**", "").strip(_WRAPPING).split())
         if not query or len(kept) == count:
             continue
@@ -66,6 +76,16 @@ def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts
         else:
             kept[words] = query
     return list(kept.values())
+
+
+def _answer_lines(reply: Completion) -> list[str]:
+    """A reply's whole lines, without a thinking model's reasoning."""
+    lines = _REASONING.sub("", reply.text).split("\n")
+    if not reply.cut_off:
+        return lines
+    # Reasoning that is cut off before its closing tag has no tag at all, and may hold drafts that look like queries.
+    is_prose = any(len(line) > LONGEST or _DELIBERATION.search(line.strip()) for line in lines)
+    return [] if is_prose and not _END_OF_REASONING.search(reply.text) else lines[:-1]
 
 
 def _drop_reason(query: str, normalized: str, places: list[str]) -> str | None:

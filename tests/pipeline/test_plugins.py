@@ -3,7 +3,6 @@
 import importlib
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -37,7 +36,9 @@ trees = 3
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A team's folder, with the example plugin beside its settings. The module is forgotten afterwards."""
-    shutil.copytree(EXAMPLE / "example_plugin", tmp_path / "example_plugin", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        EXAMPLE / "example_plugin", tmp_path / "example_plugin", ignore=shutil.ignore_patterns("__pycache__")
+    )
     (tmp_path / "altcg.toml").write_text(SMALL)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -73,7 +74,9 @@ def test_editing_a_part_rebuilds_what_depends_on_it_and_nothing_else(folder, mar
     assert {"booked_instead", "ibknn"} <= kinds and "booked_instead" in set(exported(home).source)
     assert any("value_saving" in model.read_text() for model in home.glob("artifacts/ranker-*/*.txt"))
     assert rebuilt()[0] == set()
-    kinds, doubled = rebuilt("metric", "(candidate.price - reference.price)", "(2 * (candidate.price - reference.price))")
+    kinds, doubled = rebuilt(
+        "metric", "(candidate.price - reference.price)", "(2 * (candidate.price - reference.price))"
+    )
     assert kinds == shown and doubled["lists"]["price_gap"] == pytest.approx(2 * first["lists"]["price_gap"])
     assert {"ranker", "lists"} <= rebuilt("features", "lower=1", "lower=2")[0] <= after_ranker
     assert rebuilt("fusion", "101", "51")[0] - after_ranker == {"pool"}

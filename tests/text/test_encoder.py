@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.modules import Router
 from torch.nn import functional
 
 from altcg_core.errors import AltcgError
@@ -137,3 +138,17 @@ def test_an_interrupted_encoding_keeps_its_batches(quick, tmp_path, monkeypatch)
 def test_a_model_that_cannot_load_says_what_to_do(tmp_path):
     with pytest.raises(AltcgError, match=r"(?s)Cannot load.*`encoder.model`.*`encoder.enabled=false`"):
         encode(TEXTS, model=str(tmp_path))
+
+
+def test_each_role_has_its_own_tower_and_vectors_are_cut_as_the_model_says(quick, tmp_path):
+    def tower(folder):
+        return list(SentenceTransformer(folder, device="cpu"))
+
+    towers = tower(quick["encoder"]["model"]), tower(tiny_encoder(tmp_path / "other", seed=1)["model"])
+    two = SentenceTransformer(modules=[Router.for_query_document(*towers)], truncate_dim=8, device="cpu")
+    two.save(str(tmp_path / "two"), create_model_card=False)
+    settings = {"model": str(tmp_path / "two"), "precision": "float32", "query_prefix": "", "passage_prefix": ""}
+    for role, stock in (("query", two.encode_query), ("passage", two.encode_document)):
+        np.testing.assert_allclose(
+            encode(TEXTS, role, **settings)[0], stock(TEXTS, normalize_embeddings=True), atol=2e-3
+        )

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -64,10 +65,69 @@ def test_the_request_is_the_papers(server, monkeypatch):
     assert request == sent | {"path": "/v1/chat/completions", "authorization": f"Bearer {KEY}"}
 
 
-def test_another_services_key_is_never_sent(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+def test_nothing_of_another_service_is_sent(server, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {KEY}\nX-Gateway: {KEY}\nUser-Agent: {KEY}")
+    monkeypatch.setenv("ALTCG_LLM_KEY", "own")
     write(cabins(1), server.url)
-    assert KEY not in server.requests[0]["authorization"]
+    assert KEY not in str(server.headers) and server.requests[0]["authorization"] == "Bearer own"
+
+
+@pytest.mark.parametrize("code", ["unsupported_parameter", "unsupported_value"])
+def test_a_reasoning_model_gets_no_temperature_and_room_to_think(server, code):
+    def reasoning_model(prompt):
+        if "temperature" in (request := server.requests[-1]):
+            return refusal(400, code=code, param="temperature")
+        return good_answer(prompt) if request["max_completion_tokens"] > 2_000 else completion("", "length")
+
+    server.script = reasoning_model
+    queries, _ = write(cabins(3), server.url, max_tokens_field="max_completion_tokens", concurrency=1)
+    assert [origins(own) for own in queries] == [["model"] * 12] * 3 and len(server.requests) == 4
+
+
+def test_replies_that_are_all_useless_are_soon_no_longer_paid_for(server, tmp_path):
+    server.script = lambda _prompt: completion("", "length")
+    for _ in range(2):
+        with pytest.raises(AltcgError, match=r"usable query.*llm\.max_tokens"):
+            write(cabins(300), server.url, tmp_path, concurrency=4)
+        assert 32 <= len(server.requests) < 36
+
+
+def test_a_listing_that_is_refused_is_padded_but_a_refusal_of_everything_fails(server, tmp_path):
+    server.script = lambda _prompt: refusal(400, "No such field: sede")
+    with pytest.raises(AltcgError, match="sede"):
+        write(cabins(3), server.url, tmp_path)
+    server.script = lambda prompt: (
+        refusal(400) if "Town1" in prompt else good_answer(prompt + "\ncabin in Oslo" * ("Town" not in prompt))
+    )
+    for calls in (3, 0):
+        queries, counts = write(cabins(3), server.url, tmp_path)
+        assert [origins(own)[0] for own in queries] == ["model", "metadata", "model"] and counts["llm_calls"] == calls
+
+
+def test_runs_take_turns_on_the_card_that_they_chose(tmp_path, monkeypatch):
+    program = tmp_path / "vllm"
+    program.write_text(f"""#!{sys.executable}
+import os, socket, sys, time
+with socket.create_server(("127.0.0.1", int(sys.argv[-1]))), open("{tmp_path}/events", "a", 1) as events:
+    try:
+        print("up on", os.environ["CUDA_VISIBLE_DEVICES"], file=events)
+        time.sleep(60)
+    finally:
+        print("down", file=events)
+""")
+    program.chmod(0o755)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def run(home):
+        with llm_endpoint(LlmSettings(server="vllm", program=str(program)), tmp_path / home, "cuda:1"):
+            time.sleep(0.3)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run, "ab"))
+    assert (tmp_path / "events").read_text().splitlines() == ["up on 6", "down"] * 2
 
 
 @pytest.mark.parametrize("fault", [429, 500, "time-out"])
@@ -125,6 +185,12 @@ def test_a_failure_is_explained_without_the_key_and_keeps_finished_work(server, 
     server.script = good_answer
     assert write(cabins(6), server.url, tmp_path)[1]["llm_calls"] == 3
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_spent_quota_is_not_called_a_rate_limit(server):
+    server.script = lambda _prompt: refusal(429, code="insufficient_quota")
+    with pytest.raises(AltcgError, match="quota is used up"):
+        write(cabins(1), server.url)
 
 
 def test_a_server_that_is_down_fails_the_run_unless_all_is_cached(tmp_path):
@@ -243,7 +309,7 @@ def test_the_resource_starts_nothing_that_is_not_needed(server, view, tmp_path):
 
 def test_the_vllm_command():
     settings, port = LlmSettings(server="vllm", program=sys.executable, arguments=("--dtype", "half")), free_port()
-    assert " ".join(server_command(settings, port, "auto", 1)[1:]) == (
+    assert " ".join(server_command(settings, port, "auto")[1:]) == (
         "serve meta-llama/Llama-3.2-3B-Instruct --enable-prefix-caching --max-model-len 4096 "
         f"--gpu-memory-utilization 0.8 --generation-config vllm --dtype half --host 127.0.0.1 --port {port}"
     )

@@ -106,6 +106,28 @@ def test_a_fragment_and_reasoning_are_dropped():
 
 
 @pytest.mark.parametrize(
+    "opening",
+    [
+        "<think>",
+        "Okay, so this one is in Evian.",
+        "Thinking Process:",
+        "We need twelve of them",
+        "The user wants searches for a cabin in Evian",
+        "It has five beds. Evian is the town.",
+    ],
+)
+def test_reasoning_never_becomes_a_query(opening):
+    reasoning = opening, "1. Evian cabin as a first draft", "Evian could also be"
+    assert usable(*reasoning, "</think>", "Evian cabin for five")[0] == ["Evian cabin for five"]
+    assert usable(*reasoning, cut_off=True)[0] == []
+
+
+def test_a_list_that_is_cut_off_is_not_taken_for_reasoning():
+    lines = "Here are twelve:", "1. Evian cabin near St. Paul", "2. First floor flat in Evian", "3. Evi"
+    assert usable(*lines, cut_off=True)[0] == ["Evian cabin near St. Paul", "First floor flat in Evian"]
+
+
+@pytest.mark.parametrize(
     ("listing", "query"),
     [
         ({"city": "BYRON SHIRE COUNCIL"}, "Byron house by the beach"),

@@ -45,6 +45,11 @@ class Conventions:
         self._own, self._everyone = own, everyone
         own.answers = {}
 
+    @classmethod
+    def alone(cls) -> "Conventions":
+        """For a table that is read whole."""
+        return cls(own := Findings(), lambda: [own])
+
     def settle(self, rule: Rule, subject: str, evidence: Any) -> Any:
         """The rule's answer for this piece. Pieces that name the same `subject` share their evidence."""
         question = f"{rule.__name__} {subject}"

@@ -29,7 +29,9 @@ def offered_columns(data_dir: Path | None, settings: InputSettings) -> dict[str,
     headers = dict(list(headers.items())[:MAX_OWN_COLUMNS])
     if not headers:
         return {}
-    trial = settings.listings.model_copy(update={"extra": dict.fromkeys(headers, "category"), "columns": settings.listings.columns | headers})
+    trial = settings.listings.model_copy(
+        update={"extra": dict.fromkeys(headers, "category"), "columns": settings.listings.columns | headers}
+    )
     with _catalog(data_dir, settings.model_copy(update={"listings": trial})) as (db, raw):
         db.execute(f"CREATE TABLE sampled AS FROM raw LIMIT {_SAMPLE}")
         return {name: kind for name in headers if (kind := _kind(db, raw.columns[name]))}

@@ -157,7 +157,7 @@ class PieceReader:
         piece.parts = {file.name: [part.name for part in file.parts] for file in files}
         parts, scratch = [part for file in files for part in file.parts], self._scratch / piece.stem
         matcher = HeaderMatcher(table, self._layout, settings)
-        raw = load_raw(db, location, parts, matcher, settings.encoding, scratch, conventions)
+        raw = load_raw(db, location, matcher, settings.encoding, scratch, parts, conventions)
         piece.headers, piece.unused, piece.rows_read = dict(matcher.found), raw.unused, raw.rows
 
         piece.placeholders = {} if table in LOGS else find_placeholders(db, raw)

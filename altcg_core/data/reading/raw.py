@@ -131,7 +131,7 @@ class _Offered:
         return chosen
 
 
-def refuse_mixed_formats(location: Location, formats: Collection[str]) -> None:
+def refuse_mixed_formats(location: Location, formats: Collection[object]) -> None:
     if len(formats) > 1:
         raise AltcgError(f"The folder {location.label} mixes file formats. It needs parts in one of: {SUPPORTED}.")
 
@@ -144,19 +144,21 @@ def refuse_too_many(location: Location, rows: int) -> None:
 def load_raw(
     db: Connection,
     location: Location,
-    parts: list[Part],
     matcher: HeaderMatcher,
     encoding: str,
     scratch: Path,
-    conventions: Conventions,
+    parts: list[Part] | None = None,
+    conventions: Conventions | None = None,
 ) -> RawTable:
-    """Creates `raw`. Text is loaded into a table, and Parquet stays where it is."""
+    """Creates `raw`, by default from all parts. Text is loaded into a table, and Parquet stays where it is."""
+    parts = parts or [part for own in location.parts_of(location.names()).values() for part in own]
     by_format = defaultdict(list)
     for part in parts:
         by_format[format_of(part, encoding)].append(part)
     by_format.pop(None, None)
     if not by_format:
         raise AltcgError(f"{location.label} is empty. It needs at least a header row: export it again, or remove it.")
+    refuse_mixed_formats(location, by_format)
     ((format_, parts),) = by_format.items()
     if format_ == "parquet":
         db.execute(f"CREATE VIEW raw AS {_parquet_query(db, location, parts, matcher)}")
@@ -171,7 +173,7 @@ def load_raw(
         name: Column(name, header, kinds.get(name, "text"), types[name], location.label, name in matcher.own)
         for name, header in matcher.found.items()
     }
-    return RawTable(matcher.table, location, columns, list(matcher.unused), rows, conventions)
+    return RawTable(matcher.table, location, columns, list(matcher.unused), rows, conventions or Conventions.alone())
 
 
 def _types(db: Connection, relation: str) -> dict[str, str]:

@@ -42,6 +42,7 @@ class EmbeddingSteps:
             (VISIT_GRAPH,),
             tool="pytorch",
             code=(model_class,),
+            extra="deep",
         )
         self.embeddings = Step(
             f"{name}_embeddings",
@@ -49,6 +50,7 @@ class EmbeddingSteps:
             self._embed,
             needs=(VISIT_GRAPH, self.model),
             tool="pytorch",
+            extra="deep",
         )
         self.index = Step(
             f"{name}_index",

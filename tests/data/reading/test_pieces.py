@@ -1,6 +1,5 @@
 """A reading that takes pieces over from an earlier one gives what a reading of everything gives."""
 
-import os
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -29,9 +28,9 @@ class Site:
         self.data, self.folder, self.loaded = folder / "data", folder, []
         load = piece_reader.load_raw
 
-        def recorded(db, location, parts, *others):
-            self.loaded += [part.name for part in parts]
-            return load(db, location, parts, *others)
+        def recorded(*arguments):
+            self.loaded += [part.name for part in arguments[-2]]
+            return load(*arguments)
 
         monkeypatch.setattr(piece_reader, "load_raw", recorded)
         monkeypatch.setattr(limits, "PIECE_BYTES", 1)
@@ -98,7 +97,7 @@ def everything(project, tables):
 @pytest.mark.parametrize(("seed", "suffix"), [(0, "parquet"), (1, "csv")])
 def test_any_changes_of_parts_give_what_one_reading_of_everything_gives(site, monkeypatch, seed, suffix):
     rng, tables = np.random.default_rng(seed), ("listings", "events", "impressions")
-    for step in range(int(os.environ.get("ALTCG_TEST_STEPS", 3))):
+    for step in range(3):
         for table in tables:
             for number in rng.choice(4, 1 if step else 3, replace=False):
                 name = f"{table}/{number}.{suffix}"

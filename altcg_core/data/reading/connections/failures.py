@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from altcg_core.data.reading.connections.urls import lost_password_hint, redacted_url, scrubbed
 from altcg_core.errors import AltcgError
+from altcg_core.runtime.extras import missing_extras
 
 CONNECT_SECONDS = 5
 """How long a server has to accept a connection."""
@@ -17,9 +18,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError:
-        raise AltcgError(
-            f"{purpose} needs altcg's optional extra `{extra}`. Install altcg again, as `altcg[{extra}]`."
-        ) from None
+        raise missing_extras([extra], purpose) from None
 
 
 @contextmanager
