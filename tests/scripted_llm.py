@@ -63,7 +63,9 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def scripted_llm(script=good_answer):
-    """`script` takes a prompt and gives a status and a body. The server has `url`, `requests`, `script` and the last `headers`."""
+    """`script` takes a prompt and gives a status and a body.
+
+    The server has `url`, `requests`, `script` and the last `headers`."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.script, server.requests, server.url = script, [], f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

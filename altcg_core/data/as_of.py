@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from altcg_core.data.areas import in_some_areas
 from altcg_core.data.catalog import IS_REFERENCE, ORDERED_BY, row_order
 from altcg_core.data.events import DAY, microseconds
 from altcg_core.data.overrides import with_overrides
@@ -82,20 +83,28 @@ def write_catalog(
     known_until: datetime,
     threads: int,
     own_outcomes: Collection[str] = (),
+    most_listings: int | None = None,
+    seed: int = 0,
 ) -> list[str]:
     """Writes the listings as they were known at a cutoff, in row order, and returns notices.
 
     `calendar` is None where it was not yet known, and `tables` is the folder of the input as it was read.
-    `known_until` is the cutoff, or later for the lists of a site.
+    `known_until` is the cutoff, or later for the lists of a site. A catalog of over `most_listings` is cut to some
+    whole areas, which `seed` chooses.
     """
     present, outcomes, notices = tables / "listings.parquet", (*OUTCOME_COLUMNS, *own_outcomes), []
     parts = [_with_columns_of(present, _read(snapshot), outcomes) for snapshot in reversed(snapshots)]
-    table = pa.concat_tables(parts) if parts else pq.read_schema(present).empty_table()
+    table = pa.concat_tables(parts)
     ids, known = table["listing_id"].combine_chunks(), np.arange(table.num_rows)
     if len(snapshots) > 1:
         known = pc.index_in(pc.unique(ids), ids).to_numpy()
         notices.append("The snapshots hold changes rather than whole catalogs, so each listing's latest row is used.")
     known = known[~(table["listed_at"].to_numpy()[known] > np.datetime64(known_until))]
+    if references := pq.read_table(tables / "references.parquet"):
+        is_reference = pc.is_in(ids, references[0].combine_chunks())
+    if most_listings and len(known) > most_listings:
+        is_wanted = is_reference.to_numpy(zero_copy_only=False)[known] if references else np.ones(len(known))
+        known = known[in_some_areas(table.select(ORDERED_BY).take(known), is_wanted, most_listings, seed)]
     order = known[row_order(table.select(ORDERED_BY).take(known)).to_numpy()]
 
     unreviewed = pc.equal(table["review_count"], 0).fill_null(False)
@@ -114,8 +123,8 @@ def write_catalog(
     age_days = np.maximum(microseconds(cutoff) - table["listed_at"].cast(pa.int64()).to_numpy(), 0) / DAY
     table = table.append_column("age_days", pa.array(age_days.astype(np.float32), from_pandas=True))
     table = table.append_column("open_days", _open_days(calendar, ids, cutoff.date())).drop_columns("snapshot_date")
-    if references := pq.read_table(tables / "references.parquet"):
-        table = table.append_column(IS_REFERENCE, pc.is_in(ids, references[0].combine_chunks()))
+    if references:
+        table = table.append_column(IS_REFERENCE, is_reference)
     table = with_overrides(table, pq.read_table(tables / "overrides.parquet"))
     blocks = [order[start : start + _ROW_GROUP] for start in range(0, len(order), _ROW_GROUP)]
     with table_writer(file, table.schema) as writer:

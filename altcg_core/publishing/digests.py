@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from altcg_core.config.project import Project
 from altcg_core.data.logs import HOURS, LogRows, read_columns
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.reading.database import Connection, connect, identifier, path_literal
+from altcg_core.data.reading.database import Connection, connect, identifier, parquet_scan
 from altcg_core.store.artifacts import Artifact, BuildResult, open_artifact
 
 UNDATED = "undated"
@@ -27,7 +27,7 @@ def day_digests(project: Project, file: Path, snapshot: date | None = None) -> D
     """
 
     def query(_db: Connection) -> str:
-        names, rows = pq.read_schema(file).names, f"read_parquet({path_literal(file)}, hive_partitioning = false)"
+        names, rows = pq.read_schema(file).names, parquet_scan([file])
         if snapshot:
             rows = f"(FROM {rows} WHERE snapshot_date = '{snapshot}' UNION ALL FROM {rows} WHERE snapshot_date IS NULL)"
         day, hashed = "snapshot_date" if "snapshot_date" in names else "NULL::DATE", ", ".join(map(identifier, names))

@@ -5,19 +5,26 @@ A fact is the more telling, the fewer of the listing's other candidates it is as
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from altcg_core.data import comparisons
-from altcg_core.data.catalog import PLACE_LEVELS
-from altcg_core.data.graph import Graph
-from altcg_core.data.schema import EventType
-from altcg_core.data.view import AsOfView
+from altcg_core.data.catalog import PLACE_LEVELS, Catalog
+from altcg_core.data.overrides import PINNED
 from altcg_core.lists.candidates import Candidates
-from altcg_core.ranking.differences import DESCRIBED, ROOM_WORDS, Listing, counted, main_difference, money
-from altcg_core.sources.walk.covisits import plain_counts
+from altcg_core.ranking.audiences import Behaviour
+from altcg_core.ranking.differences import (
+    DESCRIBED,
+    ROOM_WORDS,
+    Listing,
+    counted,
+    main_difference,
+    money,
+    quoted,
+    spaced,
+)
 
 MOST_REASONS = 3
 _CLOSE_KM, _CLOSE_PRICE, _UNCOMMON = 5, 0.2, 0.3
@@ -40,25 +47,30 @@ class _Fact:
         return self.weight * float(0.1 - np.log((self.strength >= self.strength[pair]).mean()))
 
 
+def _said(sentence: str, _pair: int, _other: Listing) -> str:
+    return sentence
+
+
 class Reasons:
-    """Puts the pairs of one fold into words."""
+    """Puts the pairs of one catalog into words."""
 
-    def __init__(self, view: AsOfView) -> None:
-        self._view, self._catalog = view, view.catalog
-        shown = Graph.of(view.impressions.lists, view.impressions.rows, len(view.catalog))
-        self._users, self._shown = plain_counts(view.users), plain_counts(shown)
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
 
-    def of(self, pool: Candidates, pairs: np.ndarray) -> list[list[str]]:
+    def of(self, pool: Candidates, pairs: np.ndarray, behaviour: Behaviour) -> list[list[str]]:
         """For these pairs of one listing's pool: up to three facts, and last the main difference, after a "but"."""
         rows = np.concatenate([pool.references, pool.rows[pairs]])
         own, *others = self._listings(rows)
-        facts = [*self._behaviour(pool), *self._place(pool, own), *self._likeness(pool, own)]
+        facts = [*self._behaviour(behaviour), *self._place(pool, own), *self._likeness(pool, own)]
+        facts += self._own_columns(pool, own)
+        pinned = np.isin(pool.rows, self._catalog.rows_of(own[PINNED] or ()))
         km, said = comparisons.distance_km(self._catalog, pool), []
         for pair, other in zip(pairs.tolist(), others, strict=True):
             true = sorted((fact for fact in facts if fact.strength[pair] > 0), key=lambda fact: -fact.telling(pair))
             true = [fact for fact in true if fact.weight > _LAST_RESORT] or true
             sentences = [fact.say(pair, other) for fact in true[:MOST_REASONS]]
-            if difference := main_difference(own, other, float(km[pair])):
+            sentences = ["you pinned it", *sentences][:MOST_REASONS] if pinned[pair] else sentences
+            if difference := main_difference(own, other, float(km[pair]), self._catalog.own_columns):
                 sentences.append(f"but {difference}" if sentences else difference)
             said.append(sentences)
         return said
@@ -68,34 +80,22 @@ class Reasons:
         return self._catalog.amenity_matrix()
 
     def _listings(self, rows: np.ndarray) -> list[Listing]:
-        table = self._catalog.table
-        stated = table.select([name for name in DESCRIBED if name in table.column_names]).take(rows).to_pylist()
-        return [dict.fromkeys(DESCRIBED) | listing for listing in stated]
+        table, names = self._catalog.table, (*DESCRIBED, *self._catalog.own_columns, PINNED)
+        stated = table.select([name for name in names if name in table.column_names]).take(rows).to_pylist()
+        return [dict.fromkeys(names) | listing for listing in stated]
 
-    def _behaviour(self, pool: Candidates) -> Iterator[_Fact]:
-        view, shared, shown = self._view, self._users.at(pool), self._shown.at(pool)
-        who, did = ("guest", "reviewed") if view.events_are_reviews else ("traveller", "looked at")
-        booked = self._booked_after(int(pool.references[0]))[pool.rows]
+    def _behaviour(self, behaviour: Behaviour) -> Iterator[_Fact]:
+        shared, booked, shown, audience, train_days, are_reviews = behaviour
+        who, did = ("guest", "reviewed") if are_reviews else ("traveller", "looked at")
 
         def both(pair: int, _other: Listing) -> str:
             then = f", and {booked[pair]:,} then booked it" if booked[pair] else ""
             return f"{counted(shared[pair], who)} {did} both{then}"
 
-        yield _Fact(shared, both, _CIRCUMSTANCE if view.events_are_reviews else _BEHAVIOUR)
+        yield _Fact(shared, both, _CIRCUMSTANCE if are_reviews else _BEHAVIOUR)
         yield _Fact(shown, lambda pair, _: f"{counted(shown[pair], 'result list')} showed both")
-        audience, days = pool.at(view.audience), counted(np.ceil(view.window.train_days), "day")
+        days = counted(np.ceil(train_days), "day")
         yield _Fact(audience, lambda pair, _: f"{counted(audience[pair], who)} {did} it in {days}", _LAST_RESORT)
-
-    def _booked_after(self, reference: int) -> np.ndarray:
-        """For each listing, the users who booked it after they had looked at the reference."""
-        events = self._view.events
-        looks = np.flatnonzero((events.rows == reference) & (events.types <= EventType.CLICK))
-        first_look = np.full(int(events.users.max(initial=-1)) + 1, np.iinfo(np.int64).max)
-        np.minimum.at(first_look, events.users[looks], events.times[looks])
-        bookings = np.flatnonzero(events.types == EventType.BOOKING)
-        bookings = bookings[events.times[bookings] > first_look[events.users[bookings]]]
-        edges = np.unique(self._view.users.edge_of_event[bookings])
-        return np.bincount(self._view.users.rows[edges], minlength=len(self._catalog))
 
     def _place(self, pool: Candidates, own: Listing) -> Iterator[_Fact]:
         km = comparisons.distance_km(self._catalog, pool)
@@ -146,6 +146,17 @@ class Reasons:
 
         yield _Fact(np.abs(ratio - 1) <= _CLOSE_PRICE, price)
         yield from self._shared_amenities(pool)
+
+    def _own_columns(self, pool: Candidates, own: Listing) -> Iterator[_Fact]:
+        """The team's own values that the two share, and most of the pool does not."""
+        for name in (name for name in self._catalog.own_columns if own[name]):
+            same = comparisons.same(self._catalog.codes(name), pool) == 1
+            sentence = (
+                f"both are marked {spaced(name)}"
+                if own[name] is True
+                else f"both have {spaced(name)} {quoted(own[name])}"
+            )
+            yield _Fact(same & (same.mean() <= _USUAL), partial(_said, sentence))
 
     def _shared_amenities(self, pool: Candidates) -> Iterator[_Fact]:
         """The reference's amenities that are uncommon in its pool, but not one host's own wording."""

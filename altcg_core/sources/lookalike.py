@@ -12,7 +12,6 @@ from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.data.comparisons import distance_km
 from altcg_core.data.own_likeness import compared_columns
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.fusion import merge
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.rules.filter import RuleFilter
 from altcg_core.rules.fit import fit_traits, misfits
@@ -40,9 +39,11 @@ class Lookalike(Source):
 
     name = "lookalike"
 
-    def __init__(self, context: FoldContext) -> None:
+    def __init__(self, context: FoldContext, nearest: Source | None = None) -> None:
+        """The service has found the nearest listings already, and hands in a source of them."""
         super().__init__(context)
-        self._nearest, self._likeness = Nearest(context), Likeness(context.view.catalog, context.view.own_costs)
+        self._nearest = nearest or Nearest(context)
+        self._likeness = Likeness(context.view.catalog, context.view.own_costs)
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         traits = fit_traits(self.view.catalog)
@@ -54,12 +55,11 @@ class Lookalike(Source):
         others = self._scored(references[short], rule_filter)
         others = others.where(misfits(self.view.catalog, others))
         lowest = np.where(fitting.lengths, fitting.reduce(np.minimum, fitting.scores), 1)[short]
-        lengths = np.zeros(len(references), np.int64)
-        lengths[short] = others.lengths
-        scores = others.scores * others.each(lowest) / 2
-        rest = Candidates(references, offsets_of(lengths), others.rows, scores, others.tags)
-        both = merge([fitting, rest], add=False)[0]
-        return replace(both, tags=np.zeros_like(both.tags)).top(k)
+        rest = others.with_scores(others.scores * others.each(lowest) / 2).top(k)
+        owners = np.concatenate([np.arange(len(references)), np.flatnonzero(short)])
+        both = Candidates.join([fitting, rest]).take(np.argsort(owners, kind="stable"))
+        lengths = np.bincount(owners, np.concatenate([fitting.lengths, rest.lengths])).astype(np.int64)
+        return replace(both, references=references, offsets=offsets_of(lengths)).head(k)
 
     def _scored(self, references: np.ndarray, rule_filter: RuleFilter) -> Candidates:
         nearby = self._nearest.retrieve(references, rule_filter, NEARBY)
@@ -75,10 +75,11 @@ class Likeness:
         own_numbers, own_codes = compared_columns(catalog, own_costs)
         sizes |= own_numbers
         self._sizes = _stacked([v for v in sizes.values() if not np.isnan(v).all()], len(catalog), np.float32)
-        codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in _PER_MISMATCH}
-        codes |= own_codes
         # Coordinates say more than the names of places do.
-        used = [n for n, v in codes.items() if v.max() > 0 and not (n in PLACE_LEVELS and catalog.located.all())]
+        compared = [name for name in _PER_MISMATCH if not (name in PLACE_LEVELS and catalog.located.all())]
+        codes = {name: catalog.place(name) if name in PLACE_LEVELS else catalog.codes(name) for name in compared}
+        codes |= own_codes
+        used = [name for name, values in codes.items() if values.max() > 0]
         self._codes = _stacked([codes[name] for name in used], len(catalog), np.int32)
         self._costs = np.array([{**_PER_MISMATCH, **own_costs}[name] for name in used], np.float32)
 

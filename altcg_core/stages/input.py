@@ -9,6 +9,7 @@ from altcg_core.config.project import Project
 from altcg_core.data.as_of import stored_snapshots
 from altcg_core.data.pace import Pace, pace_of
 from altcg_core.data.reading import InputReport, InputSettings, open_input
+from altcg_core.data.served_log import ServedLog, version_of
 from altcg_core.data.windows import Timeline, WindowSettings, midnight
 from altcg_core.runtime.code import code_version
 from altcg_core.runtime.memory import trim_memory
@@ -66,7 +67,7 @@ def _read(project: Project, since: date | None) -> Artifact:
     settings, threads, store = project.settings.of(InputSettings), project.settings.threads, project.home.store
 
     def write(folder: Path) -> BuildResult:
-        report = tables.read(folder, threads, _earlier_inputs(store), code_version(write))
+        report = tables.read(folder, threads, _earlier_inputs(store), code_version(write), served)
         (folder / _REPORT).write_text(report.model_dump_json(), "utf-8")
         trim_memory()
         rows = {name: table.rows_kept for name, table in report.tables.items()}
@@ -85,8 +86,10 @@ def _read(project: Project, since: date | None) -> Artifact:
             open_input(
                 data_folder(project), settings, scratch, since, hashes_file=project.home.cache / _HASHES
             ) as tables,
+            ServedLog(project.home).reading() as served,
         ):
-            return store.build(INPUT, {"fingerprint": tables.fingerprint}, {}, write)
+            used = {"fingerprint": tables.fingerprint} | ({"served": version_of(served)} if served else {})
+            return store.build(INPUT, used, {}, write)
 
 
 def _earlier_inputs(store: Store) -> Iterator[Artifact]:

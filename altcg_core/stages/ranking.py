@@ -10,9 +10,11 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.config.systems import MAX_LIST, System
+from altcg_core.data.references import sampled_to_judge
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking import fairness
 from altcg_core.ranking.boosts import Boosts, log_boost
+from altcg_core.ranking.features.base import PairBatch
 from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.pins import PIN, pins_of, with_pins
 from altcg_core.ranking.scoring import Ranker
@@ -30,12 +32,22 @@ from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
 _SLATE_DEPTH = 300  # The slate draws on at least this many, so that a short list is a prefix of the usual one.
+_CHEAP_PAIRS = 5_000_000  # Describing this many in full takes a second or two, so shortlists never hold fewer in all.
+_AT_ONCE = 256
 
 
-def finish(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> Artifact:
+def finish(
+    project: Project,
+    system: System,
+    pool: Artifact,
+    model: Artifact | None,
+    steps: Artifacts,
+    sample: int | None = None,
+) -> Artifact:
     """Store a system's finished lists: its pool, ranked, adjusted and cut.
 
-    `pool` is the source's own lists where a system has just one source and no ranker.
+    `pool` is the source's own lists where a system has just one source and no ranker. With `sample`, only about that
+    many references get lists, which is enough to judge the system.
     """
     settings, graph = project.settings, pool.input("graph")
     per_host, longest = settings.of(Rules).max_per_host, pool.settings["size" if system.has_pool else "depth"]
@@ -45,14 +57,27 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
         return pool
 
     def write(folder: Path) -> BuildResult:
-        references, ranking = all_references(pool), partial(_ranked, project, system, pool, model, steps)
+        everyone = all_references(pool)
+        if not used.get("sample"):
+            return write_for(folder, everyone, 1)
+        chosen = sampled_to_judge(load_view(graph.path), everyone, used["sample"], settings.seed)
+        result = write_for(folder, chosen, len(everyone) / len(chosen))
+        if len(chosen) < len(everyone):
+            result.notices.append(
+                f"The backtest is on a sample of {len(chosen):,} of {len(everyone):,} listings. "
+                "A run with `--cutoff` builds and judges every list."
+            )
+        return result
+
+    def write_for(folder: Path, references: np.ndarray, stands_for: float) -> BuildResult:
+        ranking = partial(_ranked, project, system, pool, model, steps)
         if not system.slate:
             make = LazyFunction(_cut, project, system, graph, ranking)
             return store_lists(project, folder, graph, references, make, sources)
         # Exposure depends on every list, so all are ranked and set aside before any is finished.
         with TemporaryDirectory(dir=folder) as waiting:
             ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
-            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked))
+            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked, stands_for))
             make = LazyFunction(_cut, project, system, graph, slating)
             return store_lists(project, folder, graph, references, make, sources)
 
@@ -60,6 +85,8 @@ def finish(project: Project, system: System, pool: Artifact, model: Artifact | N
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
     used |= {"slate": settings.of(Slate).identity() if system.slate else None, "boosts": settings.of(Boosts).identity()}
     used |= {"boost": system.boost}
+    if sample and sample < pool.result.summary["wanted"]:
+        used["sample"] = sample
     families = settings.families(model.settings["recipe"]["features"]) if model else []
     return project.home.store.build("lists", used, inputs, write, families)
 
@@ -84,23 +111,32 @@ def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | 
     has_order_rules = settings.of(Rules).max_per_host or system.tail_share
     depth = MAX_LIST if has_order_rules else max(system.k, _SLATE_DEPTH * system.slate)
 
-    def ranked(shard: np.ndarray) -> Candidates:
-        batch = batch_of(shard)
-        if not (scorer or system.slate or own_boost):
-            return batch.pairs
-        # Boosts and the slate work in log-odds. Without a ranker, odds are taken to fall in proportion to the rank.
-        lists = scorer.score(batch) if scorer else batch.pairs.with_scores(-np.log1p(batch.pairs.positions))
+    shortlist = model.settings["recipe"].get("shortlist") if model and not has_order_rules else None
+    shortlist = max(shortlist, depth, _CHEAP_PAIRS // max(len(view.catalog), 1)) if shortlist else MAX_LIST
+
+    def adjusted(lists: Candidates, batch: PairBatch) -> Candidates:
         if boost:
             finders = np.sum([lists.locate_in(source) >= 0 for source in batch.sources.values()], axis=0)
             lists = lists.with_scores(lists.scores + np.log(boost(lists, finders)))
         if own_boost:
             lists = lists.with_scores(lists.scores + own_boost(lists))
-        return (penalty.apply(lists) if penalty else lists).top(depth)
+        return penalty.apply(lists) if penalty else lists
 
-    return ranked
+    def ranked(shard: np.ndarray) -> Candidates:
+        batch = batch_of(shard)
+        if not (scorer or system.slate or own_boost):
+            return batch.pairs
+        if scorer and batch.pairs.lengths.max() > shortlist:
+            batch = PairBatch(adjusted(scorer.score_roughly(batch), batch).top(shortlist), batch.sources)
+        # Boosts and the slate work in log-odds. Without a ranker, odds are taken to fall in proportion to the rank.
+        lists = scorer.score(batch) if scorer else batch.pairs.with_scores(-np.log1p(batch.pairs.positions))
+        return adjusted(lists, batch).top(depth)
+
+    # A few lists at a time, so that their pools stay in the processor's cache.
+    return lambda shard: Candidates.join([ranked(part) for part in np.array_split(shard, -(-len(shard) // _AT_ONCE))])
 
 
-def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.ndarray:
+def _adjustments(project: Project, graph: Artifact, ranked: StoredLists, stands_for: float) -> np.ndarray:
     view, slate, threads = load_view(graph.path), project.settings.of(Slate), project.settings.threads
     if not (ranked.lengths.any() and (slate.exposure or slate.tail_weight)):
         return np.zeros(len(view.catalog), np.float32)
@@ -112,7 +148,7 @@ def _adjustments(project: Project, graph: Artifact, ranked: StoredLists) -> np.n
 
     heads, shares = zip(*in_parallel(read, ranked.shards, threads, "heads"), strict=True)
     bonus = fairness.tail_bonus(float(np.concatenate(shares).mean()), slate)
-    return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads)
+    return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads, stands_for)
 
 
 def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) -> ListMaker:

@@ -1,4 +1,4 @@
-"""Named arrays of one length as a Parquet file, encoded for speed."""
+"""Named arrays of one length as a Parquet file, encoded to be small and quick to read."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
     table = pa.table(dict(arrays))
     # Splitting values into byte planes lets a fast compressor find the bytes that rarely change.
     options = {"use_dictionary": False, "use_byte_stream_split": True, "write_statistics": False}
-    pq.write_table(table, file, compression="lz4", **options)
+    pq.write_table(table, file, compression="zstd", **options)
 
 
 def load_arrays(file: Path) -> dict[str, np.ndarray]:

@@ -19,8 +19,8 @@ _END_OF_REASONING = re.compile(rf"[<\[]/{_TAG}[>\]]", re.IGNORECASE)
 # How a model talks to itself, and a line of several sentences. No search reads so.
 _DELIBERATION = re.compile(
     r"^\W*(ok(ay)?|alright|hmm+|wait|so|now|first|next|then|also|but|maybe)\b ?[,.!]|\blet(.s| me(?! know))\b"
-    r"|\b(i|we)( (need|should|must|have to|will|can|could|think)|.ll)\b|\bthe (user|listing|prompt|instructions?|task)\b"
-    r"|\b(thinking|reasoning|analy[sz](is|e))\b|\w{4}[.?!] \w.*[.?!]$",
+    r"|\b(i|we)( (need|should|must|have to|will|can|could|think)|.ll)\b"
+    r"|\bthe (user|listing|prompt|instructions?|task)\b|\b(thinking|reasoning|analy[sz](is|e))\b|\w{4}[.?!] \w.*[.?!]$",
     re.IGNORECASE,
 )
 # "2. cabin" and "2) cabin" are numbered; "2 bedroom cabin", "2-bed flat" and "2.5 bath villa" are not.

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,11 @@ def identifier(name: str) -> str:
 def path_literal(path: Path) -> str:
     """A file's path as SQL. DuckDB takes every path that it reads as a glob."""
     return literal(glob.escape(str(path.absolute())))
+
+
+def parquet_scan(files: Iterable[Path]) -> str:
+    """SQL for the rows of these Parquet files."""
+    return f"read_parquet([{', '.join(map(path_literal, files))}], hive_partitioning = false)"
 
 
 def is_numeric(type_: str) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
@@ -138,17 +138,17 @@ class InputTables:
         stems = [table.rstrip("s") for table in (*COLUMNS, *NAMED_COLUMNS)]
         return [name for name in self.unread_files if any(stem in name.lower() for stem in stems)]
 
-    def read(self, out: Path, threads: int, earlier: Iterable[Artifact] = (), code: str = "") -> InputReport:
+    def read(self, out: Path, threads: int, earlier: Iterable[Artifact] = (), code: str = "", served: Sequence[Path] = ()) -> InputReport:
         """Writes the tables of `data.schema` into the existing folder `out`. One that is absent is written empty.
 
         What one of the `earlier` inputs read from the same files, with the same settings and version of the `code`,
-        is taken over from there.
+        is taken over from there. `served` are files of the served log, whose lists are added to the impressions.
         """
         # DuckDB and Arrow load only now, so that importing the settings stays quick.
         from altcg_core.data.reading.reader import read_all
 
         with _explained_os_errors():
-            return read_all(self, out, self._scratch, threads, earlier, code)
+            return read_all(self, out, self._scratch, threads, earlier, code, served)
 
     def _request(self, table: str) -> Request:
         mapped = self.settings.table(table).columns

@@ -1,6 +1,7 @@
 """Finds the values that trackers and exports write where they have none, such as `undefined` for a user."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -85,6 +86,11 @@ def added_placeholders(found: Iterable[Placeholders]) -> Placeholders:
         for name, counts in placeholders.items():
             totals.setdefault(name, Counter()).update(counts)
     return {name: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) for name, counts in totals.items()}
+
+
+def could_be_placeholder(text: str) -> bool:
+    """Whether some column would take this text for a missing value."""
+    return bool(re.fullmatch(_ID_PATTERN, text))
 
 
 def placeholder_notices(table_name: str, found: Placeholders) -> list[str]:

@@ -19,6 +19,7 @@ from altcg_core.data.reading.database import (
     identifier,
     is_numeric,
     literal,
+    parquet_scan,
     path_literal,
 )
 from altcg_core.data.reading.headers import HeaderMatcher
@@ -213,7 +214,7 @@ def _parquet_query(db: Connection, location: Location, parts: list[Part], matche
 def _parquet_scan(
     db: Connection, label: str, parts: list[Part], matcher: HeaderMatcher
 ) -> tuple[dict[str, _Value], str]:
-    scan = f"read_parquet([{', '.join(path_literal(part.path) for part in parts)}], hive_partitioning = false)"
+    scan = parquet_scan(part.path for part in parts)
     offered = _Offered({header: _Value(identifier(header), type_) for header, type_ in _types(db, scan).items()})
     parents = {name_key(name.split(".")[0]) for name in matcher.expected if "." in name}
     waiting = list(offered.values)

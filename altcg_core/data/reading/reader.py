@@ -1,6 +1,6 @@
 """Puts each table together from its pieces, checks the tables against each other, and fills in the report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
@@ -11,9 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from altcg_core.data.reading.columns import LOGS, REQUIRED
-from altcg_core.data.reading.database import Connection, connect, explained_errors, path_literal
+from altcg_core.data.reading.database import Connection, connect, explained_errors, parquet_scan
 from altcg_core.data.reading.listings import catalog_notices
 from altcg_core.data.reading.logs.merging import MergedLog, link, merge
+from altcg_core.data.logs import Segment
+from altcg_core.data.reading.logs.served import served_segments
 from altcg_core.data.reading.piece_reader import PieceReader, are_reviews
 from altcg_core.data.reading.pieces import RECORD, Piece, take_over
 from altcg_core.data.reading.placeholders import added_placeholders, placeholder_notices
@@ -32,11 +34,12 @@ from altcg_core.store.atomic import digest
 if TYPE_CHECKING:
     from altcg_core.data.reading.input_tables import InputTables
 
+_SERVED = "the served log"
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def read_all(
-    tables: "InputTables", out: Path, scratch: Path, threads: int, earlier: Iterable[Artifact], code: str
+    tables: "InputTables", out: Path, scratch: Path, threads: int, earlier: Iterable[Artifact], code: str, served: Sequence[Path]
 ) -> InputReport:
     """Writes every table into `out`, and says what was read, skipped and switched off."""
     versions = {
@@ -52,13 +55,21 @@ def read_all(
     for table in assembly.report.tables.keys() - LOGS:
         assembly.place(table)
     with explained_errors("The input"), connect(scratch, threads, tables.settings.memory_gb) as db:
-        logs = list(in_parallel(partial(assembly.merge, db), LOGS, threads, "logs"))
+        if served:
+            events = assembly.merge(db, "events")
+            added = served_segments(db, served, events, assembly.segments("impressions"))
+            logs = [events, assembly.merge(db, "impressions", added)]
+        else:
+            logs = list(in_parallel(partial(assembly.merge, db), LOGS, threads, "logs"))
         for table in tables.locations:
             assembly.describe(table)
         record.checks = assembly.check_ids(db, logs, record.checks)
     (out / RECORD).write_text(record.model_dump_json(), "utf-8")
 
     report = assembly.report
+    if rows := assembly.served_rows:
+        report.tables["impressions"].files.append(_SERVED)
+        assembly.notices["impressions"].append(f"The served log adds {counted(rows, 'row')} to the impressions.")
     if names := tables.lookalikes:
         report.notices.append(
             f"Not read, though named like a table: {', '.join(names[:10])}{', …' if len(names) > 10 else ''}. To read "
@@ -82,6 +93,7 @@ class _Assembly:
         )
         self.notices: dict[str, list[str]] = {table: [] for table in self.report.tables}
         self.pieces = {table: [piece for piece in pieces if piece.table == table] for table in self.report.tables}
+        self.served_rows = 0
         for table, location in self.locations.items():
             summary = self.report.tables[table]
             summary.rows_read = sum(piece.rows_read for piece in self.pieces[table])
@@ -107,22 +119,28 @@ class _Assembly:
             piece.files = [name]
         (self.out / table).rmdir()
 
-    def merge(self, db: Connection, table: str) -> MergedLog:
+    def segments(self, table: str) -> list[Segment]:
+        return [segment for piece in self.pieces[table] for facts in piece.log for segment in facts.segments]
+
+    def merge(self, db: Connection, table: str, served: Sequence[Segment] = ()) -> MergedLog:
         """Stores the order of a log's rows, and leaves out its strays."""
-        pieces, report, summary = self.pieces[table], self.report, self.report.tables[table]
-        segments = [segment for piece in pieces for facts in piece.log for segment in facts.segments]
+        report, summary = self.report, self.report.tables[table]
         with db.cursor() as cursor:
-            log = merge(cursor, self.out, table, segments)
-        if not pieces:
+            log = merge(cursor, self.out, table, [*self.segments(table), *served])
+        if not (self.pieces[table] or served):
             log.write_index(0, 0, None)
             return log
+        if served:
+            self.served_rows = sum(segment.rows for segment in served)
+            summary.rows_read += self.served_rows
+            summary.rows_kept += self.served_rows
         summary.rows_kept -= len(log.repeats or ())
         is_events = table == "events"  # They alone set the start and the end of the data.
         if is_events:
             self._describe_events()
         else:
             self._tell_skipped(table, summary.rows_read - summary.rows_kept)
-        name, time_label = self.locations[table].name, self._column(table, "timestamp").label
+        name, time_label = self._name(table), self._column(table, "timestamp").label
         strays = find_strays(log.hours, self.settings, name, time_label, at_gaps=is_events)
         summary.rows_kept -= strays.rows
         self.notices[table] += filter(None, [strays.notice])
@@ -163,7 +181,7 @@ class _Assembly:
         """Compares the other tables' listings with the catalog's. Returns what a later reading need not find again."""
         checks, catalog = {}, [(piece.stem, piece.findings) for piece in self.pieces["listings"]]
         for table, used in link(db, *logs).items():
-            if len(used):
+            if len(used) and table in self.locations:
                 db.register("logged", used)
                 unknown, notices = self._check(db, table, "listing_id", "logged")
                 self.notices[table] += notices
@@ -208,14 +226,16 @@ class _Assembly:
 
     def _tell_skipped(self, table: str, rows: int) -> None:
         if rows:
-            name = self.locations[table].name
+            name = self._name(table)
             self.notices[table].append(
                 f"Skipped {counted(rows, 'row')} of {name}: duplicates, or lacking a required value."
             )
 
     def _scan(self, table: str) -> str:
-        files = ", ".join(path_literal(self.out / piece.files[0]) for piece in self.pieces[table])
-        return f"read_parquet([{files}], hive_partitioning = false)"
+        return parquet_scan(self.out / piece.files[0] for piece in self.pieces[table])
+
+    def _name(self, table: str) -> str:
+        return self.locations[table].name if table in self.locations else _SERVED
 
     def _given(self, table: str) -> set[str]:
         return {name for piece in self.pieces[table] for name in piece.given}
@@ -225,7 +245,8 @@ class _Assembly:
 
     def _column(self, table: str, name: str) -> Column:
         """A column, as far as a message needs it."""
-        return Column(name, self._headers(table)[name], "text", "VARCHAR", self.locations[table].label)
+        label = self.locations[table].label if table in self.locations else _SERVED.capitalize()
+        return Column(name, self._headers(table).get(name, name), "text", "VARCHAR", label)
 
 
 def _time(microseconds: pa.Scalar) -> datetime | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from altcg_core.data.reading.connections.databases import POSTGRES, SQLITE, open_database, scheme_of
 from altcg_core.data.reading.connections.failures import explained_failures
 from altcg_core.data.reading.connections.urls import redacted_url
-from altcg_core.data.reading.database import connect, first_row, path_literal
+from altcg_core.data.reading.database import connect, first_row, parquet_scan
 from altcg_core.data.reading.locations.base import Request, SingleCopy
 from altcg_core.data.reading.locations.copies import wanted_columns, write_copy
 from altcg_core.data.reading.locations.pushdown import time_field
@@ -33,7 +33,7 @@ class QueryResult(SingleCopy):
     def _find_version(self) -> Any:
         """A hash that does not depend on the order of the rows, which a database may change at any time."""
         with connect(self._request.scratch, 2, _HASHING_MEMORY_GB) as db:
-            scan = f"read_parquet({path_literal(self._copy)}, hive_partitioning = false)"
+            scan = parquet_scan([self._copy])
             columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
             # A hash of several columns is a weak mix of theirs, so it is hashed again before the sum.
             return columns, first_row(db, f"SELECT count(*), sum(hash(hash(*COLUMNS(*)))) FROM {scan}")
