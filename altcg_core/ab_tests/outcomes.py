@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from altcg_core.ab_tests.design import AbTest
-from altcg_core.data.reading.database import Connection
+from altcg_core.data.logs import read_log
+from altcg_core.data.windows import midnight
+from altcg_core.data.reading.database import parquet_scan, Connection
 from altcg_core.data.schema import EventType
-from altcg_core.data.served_log import TRAVELLER, scan
+from altcg_core.data.served_log import TRAVELLER
 
 MOST_LISTS = 200
 """Only so many of a traveller's first lists count, so that a crawler cannot set an arm's click rate."""
@@ -17,16 +19,18 @@ NO_OUTCOMES = pd.DataFrame(columns=["arm", "arms", "first", "lists", "clicked", 
 
 
 def outcomes_of(
-    db: Connection, name: str, test: AbTest, served: Sequence[Path], events: Path, until: datetime
+    db: Connection, name: str, test: AbTest, served: Sequence[Path], tables: Path, until: datetime
 ) -> pd.DataFrame:
     """A row for each `traveller` who was served a list of the test by the time `until`, when the events end.
 
     Its columns are their first `arm`, how many `arms` they met, the time of their `first` list, their `lists`, how
     many of those they `clicked`, and whether they `booked` any home. A look is a click on the last list to show it.
     """
+    columns = ["user_id", "listing_id", "event_type", "timestamp"]
+    db.register("events", read_log(tables, "events", columns, midnight(test.start)))
     query = f"""
         WITH shown AS (
-            SELECT {TRAVELLER} AS traveller, list_id, arm, timestamp, listing_id FROM {scan(served)}
+            SELECT {TRAVELLER} AS traveller, list_id, arm, timestamp, listing_id FROM {parquet_scan(served)}
             WHERE test = $test AND timestamp <= $until),
         lists AS (SELECT DISTINCT traveller, list_id, arm, timestamp FROM shown),
         travellers AS (
@@ -34,7 +38,7 @@ def outcomes_of(
                 min(timestamp) AS first
             FROM lists GROUP BY ALL),
         later AS (
-            SELECT traveller, listing_id, event_type, timestamp, first FROM {scan([events])} AS events
+            SELECT traveller, listing_id, event_type, timestamp, first FROM events
             JOIN travellers ON traveller = events.user_id AND timestamp >= date_trunc('second', first)),
         clicked AS (
             -- Many logs drop the fractions of a second.

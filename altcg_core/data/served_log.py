@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from altcg_core.data.reading.database import Connection, connect, explained_errors, literal, path_literal
+from altcg_core.data.reading.database import parquet_scan, Connection, connect, explained_errors, literal, path_literal
 from altcg_core.data.reading.events import traveller
 from altcg_core.data.reading.report import WITHOUT_TABLE, InputReport, counted
 from altcg_core.data.reading.settings import InputSettings
@@ -65,54 +65,21 @@ class ServedLog:
         with locked(self.folder / ".lock"):
             every = [file for folder in self.days().values() for file in _sound(folder)]
             for file in files_with(db, every, condition):
-                query = f"""FROM {scan([file])} WHERE ({condition}) IS NOT TRUE
-                    UNION ALL BY NAME SELECT {remains} FROM {scan([file])} WHERE test IS NOT NULL AND ({condition})"""
+                query = f"""FROM {parquet_scan([file])} WHERE ({condition}) IS NOT TRUE
+                    UNION ALL BY NAME SELECT {remains} FROM {parquet_scan([file])} WHERE test IS NOT NULL AND ({condition})"""
                 self.add(date.fromisoformat(file.parent.name), (b.cast(SERVED) for b in batches_of(db, query)))
                 file.unlink()
 
 
-def scan(files: Sequence[Path], options: str = "") -> str:
-    """SQL for the rows of these Parquet files."""
-    return f"read_parquet([{', '.join(map(path_literal, files))}], hive_partitioning = false{options})"
-
-
 def files_with(db: Connection, files: Sequence[Path], condition: str) -> list[Path]:
     """Those of the log's files in which some row meets an SQL condition."""
-    query = f"SELECT DISTINCT file_index FROM {scan(files)} WHERE {condition} ORDER BY 1"
+    query = f"SELECT DISTINCT file_index FROM {parquet_scan(files)} WHERE {condition} ORDER BY 1"
     return [files[index] for (index,) in db.execute(query).fetchall()] if files else []
 
 
 def version_of(files: Sequence[Path]) -> str:
     """A text that changes with the rows of these files. No name is used twice, so their names are enough."""
     return digest([file.name for file in files])
-
-
-def add_served_lists(
-    files: Sequence[Path], tables: Path, report: InputReport, settings: InputSettings, threads: int
-) -> None:
-    """Adds the lists in these files to the `impressions` that were read into `tables`, and says so in the report.
-
-    A traveller's lists count from the day of their first event, so one who has left the events is never read again.
-    A list that the site logged itself, under the same id, is taken as the site logged it.
-    """
-    if not files:
-        return
-    own = (tables / "impressions.parquet").rename(tables / "own-impressions.parquet")
-    firsts = f"SELECT user_id, min(timestamp)::DATE AS day FROM {scan([tables / 'events.parquet'])} GROUP BY ALL"
-    columns = ", ".join(f"{TRAVELLER} AS user_id" if name == "user_id" else name for name in IMPRESSIONS.names)
-    query = f"""FROM {scan([own])} UNION ALL
-        SELECT DISTINCT served.* FROM (SELECT {columns} FROM {scan(files)} WHERE listing_id IS NOT NULL) AS served
-        SEMI JOIN ({firsts}) AS firsts ON firsts.user_id = served.user_id AND firsts.day <= served.timestamp
-        ANTI JOIN {scan([own])} AS own ON own.list_id = served.list_id
-        ORDER BY user_id, list_id, position, listing_id, timestamp, reference_id, session_id"""
-    with explained_errors(str(files[0].parents[1])), connect(tables, threads, settings.memory_gb) as db:
-        rows = write_table("impressions", batches_of(db, query), tables / "impressions.parquet")
-    own.unlink()
-    shown = report.tables["impressions"]
-    if added := rows - shown.rows_kept:
-        shown.files, shown.rows_read, shown.rows_kept = [*shown.files, "the served log"], shown.rows_read + added, rows
-        report.notices = [notice for notice in report.notices if notice != WITHOUT_TABLE["impressions"]]
-        report.notices.append(f"The served log adds {counted(added, 'row')} to the impressions.")
 
 
 def _write(file: Path, batches: Iterable[pa.RecordBatch]) -> None:

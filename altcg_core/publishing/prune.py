@@ -22,7 +22,7 @@ from altcg_core.ranking.recipes import MAX_FOLDS
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
-from altcg_core.store.disk import size_of
+from altcg_core.store.disk import size_freed_by
 from altcg_core.store.home import Home
 from altcg_core.store.locks import abandoned_scratch, locked
 
@@ -83,7 +83,7 @@ def prune(
         for removal in [*removals, *_erasures(project, kept, erase_live, tell)]:
             if present := [path for path in removal.paths if path.exists()]:
                 counts[removal.reason] += 1
-                sizes[removal.reason] += sum(map(size_of, present))
+                sizes[removal.reason] += sum(map(size_freed_by, present))
                 if not dry_run:
                     removal.carry_out()
         for record in () if dry_run else kept.spent_records:

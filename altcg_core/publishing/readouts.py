@@ -46,8 +46,7 @@ def make_readout(project: Project, tables: Artifact, name: str) -> Readout:
         explained_errors(str(log.folder)),
         connect(Path(scratch), settings.threads, settings.of(InputSettings).memory_gb) as db,
     ):
-        events = tables.path / "events.parquet"
-        outcomes = outcomes_of(db, name, test, served, events, until) if served else NO_OUTCOMES
+        outcomes = outcomes_of(db, name, test, served, tables.path, until) if served else NO_OUTCOMES
     readout = read_out(name, test, outcomes, until).model_copy(update={"simulated": report.simulated})
     write_json(_folder(project.home) / f"{name}.json", readout.model_dump(mode="json"))
     return readout

@@ -26,7 +26,7 @@ def check(common: Common, data_dir: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         report = read_input(data_folder(project), settings.of(InputSettings), Path(scratch), settings.threads)
         days = Timeline.of(report.first_event, report.last_event, settings.of(WindowSettings))
-        report.notices += describe_log(Path(scratch), days, settings.threads)
+        report.notices += describe_log(Path(scratch), days)
     backtest = f"evaluate at {cutoff} and " if (cutoff := days.evaluation_cutoff()) else ""
     click.echo(printable(report.describe()))
     is_unread = report.tables["listings"].unread_columns

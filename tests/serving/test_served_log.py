@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
+from altcg_core.data.logs import read_log
 from altcg_core.data.reading import InputSettings, read_input
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.readouts import make_readout
@@ -57,7 +58,7 @@ def logged(home):
 
 
 def impressions(home):
-    return pd.read_parquet(read_tables(Invocation.of(home).project()).path / "impressions.parquet")
+    return read_log(read_tables(Invocation.of(home).project()).path, "impressions").to_pandas()
 
 
 def test_nothing_is_logged_unless_it_is_switched_on(home):

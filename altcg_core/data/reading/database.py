@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def connect(scratch: Path, threads: int, memory_gb: float) -> Connection:
             "autoinstall_known_extensions": False,
         }
     )
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return db
 
 
@@ -45,6 +45,11 @@ def identifier(name: str) -> str:
 def path_literal(path: Path) -> str:
     """A file's path as SQL. DuckDB takes every path that it reads as a glob."""
     return literal(glob.escape(str(path.absolute())))
+
+
+def parquet_scan(files: Iterable[Path]) -> str:
+    """SQL for the rows of these Parquet files."""
+    return f"read_parquet([{', '.join(map(path_literal, files))}], hive_partitioning = false)"
 
 
 def is_numeric(type_: str) -> bool:
