@@ -18,7 +18,7 @@ from altcg_core.publishing.erasure import files_to_erase
 from altcg_core.publishing.following import kept_readings
 from altcg_core.publishing.retention import Retention
 from altcg_core.publishing.served_erasure import ServedErasure, expired_days
-from altcg_core.ranking.recipes import MAX_FOLDS
+from  import MOST_FOLDS
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
@@ -118,7 +118,7 @@ def _old_snapshots(project: Project, kept: Retention) -> list[Removal]:
     if not snapshots:
         return []
     windows, newest = settings.of(WindowSettings), snapshots[-1][0]
-    test_days, folds = windows.test_days or TEST_DAYS, MAX_FOLDS
+    test_days, folds = windows.test_days or TEST_DAYS, MOST_FOLDS
     earliest_cutoff = min([newest - timedelta(test_days), *kept.cutoffs])
     earliest_fold = earliest_cutoff - timedelta(folds * (windows.label_days or test_days) + 1)
     horizon = min(earliest_fold, newest - timedelta(settings.of(HomeSettings).keep_snapshot_days))
