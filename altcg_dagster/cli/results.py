@@ -13,11 +13,12 @@ _HEADLINE = {"recall@10": "R@10", "recall@100": "R@100", "recall@300": "R@300", 
 
 
 def as_json(plan: "RunPlan", result: "RunResult") -> str:
-    """The finished lists' metrics for each system and truth."""
+    """The finished lists' metrics for each system and truth, and each system's measures that need no truth."""
     by_system = {name: result.findings.input(f"of {name}").result.summary for name in plan.systems}
     judged = {name: {t: v for t, v in truths.items() if t != "lists"} for name, truths in by_system.items()}
     metrics = {name: truths for name, truths in judged.items() if any(truths.values())}
-    return json.dumps({"cutoff": str(result.judged), "metrics": metrics})
+    lists = {name: truths["lists"] for name, truths in by_system.items()}
+    return json.dumps({"cutoff": str(result.judged), "metrics": metrics, "lists": lists})
 
 
 def summary(plan: "RunPlan", result: "RunResult") -> str:
@@ -27,6 +28,7 @@ def summary(plan: "RunPlan", result: "RunResult") -> str:
     findings, parts = result.findings, []
     results = {name: findings.input(f"of {name}").result.summary for name in findings.settings["systems"]}
     label = " (simulated data)" if findings.input("truth").input("input").result.summary["simulated"] else ""
+    metrics = plan.project.settings.registry.metrics  # A plugin's is reported under its name.
     for truth in TRUTHS:
         rows = [
             {"system": name}
@@ -34,6 +36,7 @@ def summary(plan: "RunPlan", result: "RunResult") -> str:
             | {"km@10": f"{km:.1f}" if (km := own["lists"].get("distance_km@10")) is not None else ""}
             | {"misfits": f"{share:.1%}" if (share := own["lists"].get("misfit_share")) else ""}
             | {"shown": f"{own['lists']['share_shown']:.1%}"}
+            | {name: f"{own['lists'][name]:.4g}" if name in own["lists"] else "" for name in metrics}
             | {"coverage": f"{own['lists']['coverage']:.1%}", "judged": f"{own[truth]['judged']:,}"}
             for name, own in results.items()
             if own[truth]

@@ -35,7 +35,12 @@ def status_of(invocation: Invocation) -> Iterator[str]:
         for r in experiments(history, records)[:_MOST_EXPERIMENTS]
     ]
     yield from [table(rows)] * bool(rows)
-    if (plan := invocation.plan()).project.has_data and (judged := backtests(plan)):
+    try:
+        plan = invocation.plan()
+    except AltcgError as error:
+        yield f"The next refresh would stop. {error}"
+        return
+    if plan.project.has_data and (judged := backtests(plan)):
         with invocation.home.store.in_use():
             tables = plan.read_recent(min(judged))
             changes = {cutoff: changes_since(record, plan.project, tables) for cutoff, record in judged.items()}

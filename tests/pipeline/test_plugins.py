@@ -66,7 +66,7 @@ def test_editing_a_part_rebuilds_what_depends_on_it_and_nothing_else(folder, mar
         printed = altcg("run", marketplace, "--system", "ours", "--cutoff", "2025-09-01", "--json", home=home).stdout
         made = {path.name for path in (home / "artifacts").glob("[!.]*")} - seen
         seen.update(made)
-        return {name.rpartition("-")[0] for name in made}, json.loads(printed)["metrics"]["ours"]
+        return {name.rpartition("-")[0] for name in made}, json.loads(printed)["lists"]["ours"]
 
     shown = {"metrics", "findings", "report"}
     after_ranker = {"ranker", "lists", "audit", "publication", "trial"} | shown
@@ -77,7 +77,7 @@ def test_editing_a_part_rebuilds_what_depends_on_it_and_nothing_else(folder, mar
     kinds, doubled = rebuilt(
         "metric", "(candidate.price - reference.price)", "(2 * (candidate.price - reference.price))"
     )
-    assert kinds == shown and doubled["lists"]["price_gap"] == pytest.approx(2 * first["lists"]["price_gap"])
+    assert kinds == shown and doubled["price_gap"] == pytest.approx(2 * first["price_gap"])
     assert {"ranker", "lists"} <= rebuilt("features", "lower=1", "lower=2")[0] <= after_ranker
     assert rebuilt("fusion", "101", "51")[0] - after_ranker == {"pool"}
     kinds = rebuilt("source", "'booking'", "'payment'")[0]
