@@ -11,14 +11,13 @@ from pathlib import Path
 
 from altcg_core.config.operations import HomeSettings
 from altcg_core.config.project import Project
-from altcg_core.data.windows import TEST_DAYS, WindowSettings
+from altcg_core.data.windows import MOST_FOLDS, TEST_DAYS, WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.deployment import demo_folder
 from altcg_core.publishing.erasure import files_to_erase
 from altcg_core.publishing.following import kept_readings
 from altcg_core.publishing.retention import Retention
 from altcg_core.publishing.served_erasure import ServedErasure, expired_days
-from  import MOST_FOLDS
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
