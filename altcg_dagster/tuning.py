@@ -132,7 +132,7 @@ class _Tuner:
         tuned = plan.as_experiment(with_values(plan.project.settings, self._system, winner.values))
         tuned = replace(tuned, name=plan.name or f"tuned-{experiment_name(tuned.project.settings, tuned.systems)}")
         self._tell(f"Confirming trial {winner.number} at {cutoff}.")
-        present = self._judge(plan.as_trial(plan.project.settings, self._system), cutoff)[FINISHED]
+        present = self._judge(plan.as_trial(plan.project.settings, self._system), cutoff, is_sampled=False)[FINISHED]
         runs.materialize(RunContext(tuned, self._tables, self._tell), cutoff, judges=True)
         own = runs.findings_of(tuned, cutoff).input(f"of {self._system}")
         return tuned, confirm(present, own, self._truth, self._metric)
@@ -142,6 +142,6 @@ class _Tuner:
         values = values | {("windows", "test_days"): windows.test_days}
         return with_values(self._plan.project.settings, self._system, values)
 
-    def _judge(self, plan: RunPlan, cutoff: date) -> Mapping[str, Artifact]:
-        done = runs.materialize(RunContext(plan, self._tables), cutoff, judges=True)
+    def _judge(self, plan: RunPlan, cutoff: date, is_sampled: bool = True) -> Mapping[str, Artifact]:
+        done = runs.materialize(RunContext(plan, self._tables, is_sampled=is_sampled), cutoff, judges=True)
         return done.run(system_key(self._system, "evaluation"), self._system).stages.metrics(self._system)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from altcg_core.config.operations import HomeSettings
 from altcg_core.config.settings import Settings
+from altcg_core.data.references import References
 from altcg_core.publishing.backtests import backtest_identity
 from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.retention import Retention
@@ -43,7 +44,7 @@ class TrialScores:
 
         read = version_of(plan.project, self._tables, plan.systems, cutoff, judged=True).name
         used = {"cutoff": cutoff, "read": read, "identity": backtest_identity(settings, plan.systems)}
-        score = self._home.store.build("score", used, {}, write)
+        score = self._home.store.build("score", used | {"sample": settings.of(References).backtest}, {}, write)
         self._remove(self._made.difference(*self._recent))
         return score.result.summary
 

@@ -30,7 +30,7 @@ _OF_SOURCES = {
     **dict.fromkeys(("hotel2vec", "gnn", "lightgcn", "graphsage"), _OF_NETWORKS),
 }
 _OF_RANKERS = {
-    "learning_rate": "0.02..0.2:log",
+    "learning_rate": "0.02..0.4:log",
     "leaves": "4..128:log",
     "lightgbm.feature_fraction": "0.15..1",
     "lightgbm.lambda_l2": "0.3..100:log",
