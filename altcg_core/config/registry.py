@@ -29,7 +29,7 @@ ENTRY_POINT_GROUP = "altcg.plugins"
 Part = type[Source] | type[Family] | type[Fusion] | type[Metric]
 _NOT_FOR_SOURCES = (
     *("input", "catalog", "events", "graph", "truth", "labels", "pool", "ranker", "reranker", "lists", "metrics"),
-    *("audit", "digests", "findings", "trial", "report", "publication", "pin"),
+    *("audit", "digests", "findings", "trial", "score", "report", "publication", "pin"),
 )
 """A source's lists are stored and credited under its name, and these stand for other things."""
 
