@@ -14,6 +14,7 @@ from altcg_core.errors import AltcgError
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.records import records_of
+from altcg_core.stages.extras import lacking_extras
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.home import DEFAULT_HOME
 from altcg_dagster.assets.graph import cutoff_partitions
@@ -38,6 +39,7 @@ def invoke() -> Invocation:
 def defs() -> dg.Definitions:
     plan = invoke().plan()
     offered = () if plan.base and not plan.base.is_demo else _TO_TRY_FIRST
+    offered = tuple(system for system in offered if not lacking_extras(plan.project.settings, system))
     marketplace = definitions_of(invoke, plan, STANDALONE, cutoff_partitions(*_cutoffs_of_log(plan)), offered)
     return dg.Definitions.merge(marketplace, dg.Definitions(executor=dg.in_process_executor))
 

@@ -21,6 +21,7 @@ from altcg_core.publishing.runs import RefusedError
 from altcg_core.runtime.parallel import progress
 from altcg_core.stages import report
 from altcg_core.stages.cutoff import EmptyWindowError
+from altcg_core.stages.extras import require_extras
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
@@ -29,6 +30,7 @@ from altcg_dagster.assets.keys import STANDALONE, system_key
 from altcg_dagster.assets.sinks import sink_assets
 from altcg_dagster.instance import open_instance, process_tag
 from altcg_dagster.resources import IO_MANAGER, RunContext
+from altcg_dagster.tracking.store import tracking_uri
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
@@ -168,8 +170,9 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
 def reading(plan: RunPlan, only_recent: bool = False) -> Iterator[Artifact]:
     """The input. No prune runs inside the block."""
     project = plan.project
-    for system in plan.systems:
-        project.for_system(system)  # A mistyped setting is refused before any long work.
+    # A mistyped setting, a missing extra or an unusable MLflow is refused before any long work.
+    require_extras(project.settings, plan.systems)
+    tracking_uri(project)
     with explaining_full_disk(project.home.folder), project.home.store.in_use():
         tables = plan.read_recent() if only_recent else read_tables(project)
         if project.settings.of(HomeSettings).check_disk:

@@ -9,7 +9,18 @@ import yaml
 
 import benchmarks
 
-_SHARED = {"__main__", "timing", "marketplace", "public_data", "commands", "reshaping", "stand_in_search", "script"}
+_SHARED = {
+    "__main__",
+    "timing",
+    "marketplace",
+    "public_data",
+    "commands",
+    "reshaping",
+    "stand_in_search",
+    "script",
+    "compiled_trees",
+    "onnx_encoder",
+}
 NAMES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - _SHARED)
 
 

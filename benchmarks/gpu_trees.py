@@ -5,13 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from altcg_core.ranking.forest import BATCH_PAIRS, Forest
-from benchmarks.ranker import FEATURES, TOLERANCE, draw_rows, train
+from altcg_core.ranking.recipes import Recipe
+from benchmarks.ranker import TOLERANCE, draw_rows, train
 from benchmarks.timing import THREADS, best_time
+
+FEATURES = 40
 
 
 def run(rows: int = 2**22) -> dict:
     rng = np.random.default_rng(0)
-    booster, matrix = train(rng), draw_rows(rng, rows)[0]
+    booster, matrix = train(rng, Recipe(trees=300), FEATURES), draw_rows(rng, rows, FEATURES)[0]
     expected = booster.predict(matrix, num_threads=THREADS)
     seconds = {"Booster.predict": best_time(lambda: booster.predict(matrix, num_threads=THREADS), 2)}
     for device in ("cpu", "cuda"):

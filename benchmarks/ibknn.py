@@ -1,11 +1,12 @@
 """IBKNN with the amenity boost and the rules, against sparse libraries that do just the audience overlap.
 
-Everyone starts from a user-listing matrix and its transpose, and ends with lists in memory. The peers get rows in id
-order, as their users would. They are also timed on altcg's geographic row order, which speeds them up too.
+Everyone starts from a user-listing matrix and its transpose, and ends with lists in memory. All get the same rows
+in the same order, which is altcg's geographic one: it makes the peers about a third quicker than the order of the ids.
 """
 
+from collections.abc import Callable
+
 import numpy as np
-import pyarrow.compute as pc
 import scipy.sparse as sp
 import similaripy
 from implicit.nearest_neighbours import all_pairs_knn
@@ -19,7 +20,7 @@ from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.sources.ibknn import Ibknn, IbknnSettings
 from benchmarks.marketplace import simulated_folder, view_of
-from benchmarks.timing import THREADS, best_time
+from benchmarks.timing import THREADS, ratio_of, side_by_side
 
 
 def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dict:
@@ -39,28 +40,21 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
 
         lists = Candidates.join(ours())
         check(lists, view, by_listing, by_listing.T.tocsr(), k)
-        own = best_time(ours)
-        visited = view.audience > 0  # similaripy fails on a matrix that ends in an empty row.
-        by_id = pc.sort_indices(view.catalog.ids).to_numpy()
-        users = np.random.default_rng(0).permutation(by_listing.shape[1])  # As opaque user ids sort.
-        seconds = time_peers(by_listing[by_id[visited[by_id]]][:, users], k)
-        helped = time_peers(by_listing[visited], k)
+        # similaripy fails on a matrix that ends in an empty row.
+        seconds = side_by_side({"altcg": ours, **peers(by_listing[view.audience > 0], k)}, repeats=5)
     sizes = {"listings": listings, "events": events, "k": k, "pairs": len(lists.rows), "threads": THREADS}
-    with_our_order = {"ratio": min(helped.values()) / own, "seconds": helped}
-    ratio = min(seconds.values()) / own
-    return {"ratio": ratio, "seconds": {"altcg": own, **seconds}, "peers_given_altcgs_order": with_our_order, **sizes}
+    return {"ratio": ratio_of(seconds), "seconds": seconds, **sizes}
 
 
-def time_peers(by_listing: sp.csr_matrix, k: int) -> dict[str, float]:
+def peers(by_listing: sp.csr_matrix, k: int) -> dict[str, Callable[[], object]]:
     by_listing.sort_indices()
     by_user = by_listing.T.tocsr()
     doubles = by_user.astype(np.float64)
-    peers = {
+    return {
         "sparse_dot_topn": lambda: sp_matmul_topn(by_listing, by_user, top_n=k, sort=True, n_threads=THREADS),
         "similaripy": lambda: similaripy.jaccard(by_listing, by_user, k=k, num_threads=THREADS, verbose=False),
         "implicit": lambda: all_pairs_knn(doubles, k, num_threads=THREADS, show_progress=False),
     }
-    return {name: best_time(peer) for name, peer in peers.items()}
 
 
 def check(lists: Candidates, view: AsOfView, by_listing: sp.csr_matrix, by_user: sp.csr_matrix, k: int) -> None:

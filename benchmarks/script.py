@@ -1,56 +1,93 @@
-"""What an engineer would write from pandas, similaripy, flat FAISS and `Booster.predict`, with no loop over pairs."""
+"""What a good engineer would write, with no loop over pairs: `python -m benchmarks.script JOB TREES OUT`.
 
+It is pandas, similaripy on rows in the order of their markets, a flat FAISS index for each market, and compiled trees.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import faiss
-import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse as sp
 import similaripy
+import tl2cgen
 
-from altcg_core.lists.geo import EARTH_KM
-
-RADIUS_KM, CHUNK = 40, 10_000
-SOURCES = ("ibknn", "hotel2vec")
+EARTH_KM, RADIUS_KM, CHUNK = 6371.0088, 40, 2_000
+SOURCES, EMBEDDINGS = ("ibknn", "vectors"), "embeddings/vectors.parquet"
 _POLICIES = ("pets_allowed", "children_allowed", "free_cancellation", "cancellation_policy")
 _CODED = ("property_type", "host_id", "neighborhood", "city", "region", "country", *_POLICIES)
+_NUMBERS = ("price", "sleeps", "rating", "bedrooms", "bathrooms")
 
 
-def lists_from_files(
-    folder: Path, days: pd.Interval, ids: np.ndarray, vectors: list, model: Path, pool: int, k: int, threads: int
-) -> pd.DataFrame:
-    """`vectors` holds the queries and the candidates' embeddings, in the order of `ids`."""
-    listings = pd.read_parquet(folder / "listings.parquet").set_index("listing_id").loc[ids]
-    events = pd.read_parquet(folder / "events.parquet", columns=["user_id", "listing_id", "timestamp"])
-    events = events[events.timestamp.between(days.left, days.right, inclusive="left")]
-    events = events.assign(row=listings.index.get_indexer(events.listing_id)).query("row >= 0")
-    edges = pd.DataFrame({"row": events.row, "user": pd.factorize(events.user_id)[0]}).drop_duplicates()
+class Job(NamedTuple):
+    """The data folder, the features that the trees take, and the sizes."""
+
+    folder: Path | str
+    features: list[str]
+    train_days: int
+    pool: int
+    k: int
+    threads: int
+
+
+def write_lists(job: Job, trees: str, out: str) -> None:
+    predictor, writer = tl2cgen.Predictor(trees, nthread=job.threads), None
+    for pairs, features, ids in features_by_market(job):
+        pairs["score"] = predictor.predict(tl2cgen.DMatrix(features, dtype="float64")).ravel()
+        pairs = pairs.sort_values(["a", "score"], ascending=[True, False])
+        pairs = pairs.assign(rank=pairs.groupby("a").cumcount() + 1).query(f"rank <= {job.k}")
+        named = {"reference_id": ids.take(pairs.a.to_numpy()), "candidate_id": ids.take(pairs.b.to_numpy())}
+        table = pa.table(named | {"rank": pairs["rank"], "score": pairs.score})
+        writer = writer or pq.ParquetWriter(out, table.schema)
+        writer.write_table(table)
+    writer.close()
+
+
+def features_by_market(job: Job) -> Iterator[tuple[pd.DataFrame, np.ndarray, pa.Array]]:
+    """Pairs of rows, their features and every row's id, for a few thousand listings of one market at a time."""
+    folder, pool = Path(job.folder), job.pool
+    wanted = ["listing_id", "market", "latitude", "longitude", "active", "amenities", *_CODED, *_NUMBERS]
+    listings = pd.read_parquet(folder / "listings.parquet", columns=wanted)
+    listings = listings.sort_values(["market", "city", "neighborhood"]).set_index("listing_id")
+    stored = pq.read_table(folder / EMBEDDINGS)
+    vectors = stored["vector"].combine_chunks().flatten().to_numpy().reshape(len(stored), -1)
+    vectors = vectors[pd.Index(stored["listing_id"].to_numpy()).get_indexer(listings.index)]
+    jaccard, columns, ids = _jaccard(folder, listings.index, job), _columns(listings), pa.array(listings.index)
+
+    for members in listings.groupby("market", dropna=False).indices.values():
+        shown, index = members[columns["active"][members]], faiss.IndexFlatIP(vectors.shape[1])
+        index.add(vectors[shown])
+        for rows in np.split(members, range(CHUNK, len(members), CHUNK)):
+            similar, (scores, found) = jaccard[rows].tocoo(), index.search(vectors[rows], min(pool + 1, len(shown)))
+            hits = {
+                "ibknn": (rows[similar.row], similar.col, similar.data),
+                "vectors": (rows.repeat(found.shape[1]), shown[found.ravel()], scores.ravel()),
+            }
+            pairs = _pooled([_ranked(name, *hits[name], columns) for name in SOURCES], pool)
+            yield pairs[["a", "b"]].copy(), _features(pairs, columns)[job.features].to_numpy("f4"), ids
+
+
+def _jaccard(folder: Path, ids: pd.Index, job: Job) -> sp.csr_array:
+    ids_as_codes = {"columns": ["user_id", "listing_id", "timestamp"], "read_dictionary": ["user_id", "listing_id"]}
+    events = pq.read_table(folder / "events.parquet", **ids_as_codes).to_pandas()
+    events = events[events.timestamp >= events.timestamp.max().floor("D") - pd.Timedelta(days=job.train_days - 1)]
+    rows = ids.get_indexer(events.listing_id.cat.categories)[events.listing_id.cat.codes]
+    edges = pd.DataFrame({"row": rows, "user": events.user_id.cat.codes}).query("row >= 0").drop_duplicates()
     audiences = sp.csr_matrix((np.ones(len(edges), "f4"), (edges.row, edges.user)))
-    jaccard = similaripy.jaccard(audiences, k=pool + 1, verbose=False, num_threads=threads, format_output="csr")
-    index = faiss.IndexFlatIP(vectors[1].shape[1])
-    index.add(vectors[1])
-    booster, columns, parts = lgb.Booster(model_file=model), _columns(listings), []
-    for start in range(0, len(ids), CHUNK):
-        similar, (scores, rows) = (
-            jaccard[start : start + CHUNK].tocoo(),
-            index.search(vectors[0][start:][:CHUNK], pool + 1),
-        )
-        found = {
-            "ibknn": (similar.row + start, similar.col, similar.data),
-            "hotel2vec": (np.arange(start, start + len(rows)).repeat(pool + 1), rows.ravel(), scores.ravel()),
-        }
-        pairs = _pooled([_ranked(name, *found[name], columns) for name in SOURCES], pool)
-        features = _features(pairs, columns)
-        pairs["score"] = booster.predict(features[booster.feature_name()].to_numpy("f4"), num_threads=threads)
-        parts.append(
-            pairs.sort_values(["a", "score"], ascending=[True, False]).groupby("a").head(k)[["a", "b", "score"]]
-        )
-    return pd.concat(parts)
+    jaccard = similaripy.jaccard(audiences, k=job.pool + 1, verbose=False, num_threads=job.threads, format_output="csr")
+    jaccard.resize(len(ids), len(ids))
+    return jaccard
 
 
 def _columns(listings: pd.DataFrame) -> dict[str, np.ndarray]:
-    numbers = {name: listings[name].to_numpy("f4") for name in ("price", "sleeps", "rating", "bedrooms", "bathrooms")}
+    numbers = {name: listings[name].to_numpy("f4") for name in _NUMBERS}
+    numbers["active"] = listings.active.to_numpy(bool)
     angles = {name: np.radians(listings[name].to_numpy()) for name in ("latitude", "longitude")}
     names = listings.amenities.reset_index(drop=True).explode().dropna()
     bits = np.zeros(len(listings), np.uint64)
@@ -65,14 +102,19 @@ def _km(a: np.ndarray, b: np.ndarray, columns: dict) -> np.ndarray:
 
 
 def _ranked(name: str, a: np.ndarray, b: np.ndarray, scores: np.ndarray, columns: dict) -> pd.DataFrame:
-    pairs = pd.DataFrame({"a": a, "b": b, f"{name}_score": scores})[(a != b) & ~(_km(a, b, columns) > RADIUS_KM)]
+    is_allowed = (a != b) & columns["active"][b] & ~(_km(a, b, columns) > RADIUS_KM)
+    pairs = pd.DataFrame({"a": a, "b": b, f"{name}_score": scores})[is_allowed]
     own = pairs.groupby("a")[f"{name}_score"]
     places = own.rank(method="min", ascending=False) - 1
     return pairs.assign(**{f"{name}_rank": 1 - places / (own.transform("size") - 1).clip(lower=1)})
 
 
 def _pooled(sources: list[pd.DataFrame], pool: int) -> pd.DataFrame:
-    pairs = pd.merge(*sources, on=["a", "b"], how="outer")
+    keyed = [
+        own.assign(key=own.a.to_numpy("i8") << 32 | own.b.to_numpy("i8")).drop(columns=["a", "b"]) for own in sources
+    ]
+    pairs = pd.merge(*keyed, on="key", how="outer")
+    pairs["a"], pairs["b"] = np.divmod(pairs.key.to_numpy(), 2**32)
     pairs["fused"] = np.fmax(*(pairs[f"{name}_rank"] for name in SOURCES))
     return pairs.sort_values(["a", "fused"], ascending=[True, False]).groupby("a").head(pool).reset_index(drop=True)
 
@@ -90,3 +132,7 @@ def _features(pairs: pd.DataFrame, columns: dict) -> pd.DataFrame:
         **{f"{name}_difference": columns[name][b] - columns[name][a] for name in ("rating", "bedrooms", "bathrooms")},
         **{f"same_{name}": values for name, values in same.items()},
     )
+
+
+if __name__ == "__main__":
+    write_lists(Job(*json.loads(sys.argv[1])), *sys.argv[2:])

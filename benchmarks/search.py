@@ -1,12 +1,10 @@
-"""Regional search under the rules, against FAISS over the whole catalog with no rules.
+"""Regional search under the rules, against a flat FAISS index for each market, and against NumPy doing the same.
 
-The vectors are stand-ins that cluster by market and city, as learned ones do. altcg answers every
-`stride`-th shard of the catalog, and the peers a random sample. Building the indexes is not timed.
+The vectors are stand-ins that cluster by market and city, as learned ones do. All answer every `stride`-th shard of the
+catalog. The peers apply no rule, and miss neighbours across a market's edge. Building the indexes is not timed.
 """
 
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import faiss
@@ -21,35 +19,54 @@ from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel, shards
 from altcg_core.search import SearchSettings, VectorSearch, save_index
 from benchmarks.marketplace import simulated_folder, view_of
-from benchmarks.timing import THREADS, best_time
+from benchmarks.timing import THREADS, ratio_of, side_by_side
 
-IVF_RECALL = 0.99
-TUNING_QUERIES = 100
+_QUERIES_AT_ONCE = 256
 
 
-def run(listings: int = 2_000_000, dimensions: int = 64, k: int = 1_000, sample: int = 1_000, stride: int = 1) -> dict:
+def run(listings: int = 200_000, dimensions: int = 64, k: int = 1_000, stride: int = 10) -> dict:
     with view_of(simulated_folder(listings, 0)) as view, tempfile.TemporaryDirectory() as folder:
         vectors, rule_filter = stand_ins(view.catalog, dimensions), Rules().filter_for(view.catalog)
-        queries = vectors[np.random.default_rng(0).choice(len(vectors), sample)]
-        with threadpool_limits(THREADS):
-            rates, probes = peers(vectors, queries, k)
-
         save_index(Path(folder), vectors)
         search = VectorSearch(FoldContext(view, {SearchSettings: SearchSettings()}), Path(folder))
         check(search, view.catalog, vectors, rule_filter, k)
-        chosen = shards(np.arange(len(vectors), dtype=np.int32))[::stride]
+        chosen, markets = shards(np.arange(len(vectors), dtype=np.int32))[::stride], view.catalog.codes("market")
+        asked = np.concatenate(chosen)
+        jobs = [(vectors[asked[markets[asked] == m]], vectors[markets == m]) for m in np.unique(markets[asked])]
+        indexes = [faiss.IndexFlatIP(dimensions) for _ in jobs]
+        for index, (_, members) in zip(indexes, jobs, strict=True):
+            index.add(members)
+        faiss.cvar.distance_compute_blas_threshold = 0  # Matrix products, however few a market's queries are.
 
-        def pairs_of(shard: np.ndarray) -> int:
-            return len(search.search(shard, vectors[shard], rule_filter, k).rows)
+        def ours() -> None:
+            list(
+                in_parallel(lambda rows: search.search(rows, vectors[rows], rule_filter, k), chosen, THREADS, "search")
+            )
 
-        own = rate(lambda: sum(in_parallel(pairs_of, chosen, THREADS, "search")), sum(map(len, chosen)))
-    return {
-        "ratio": own["wall"] / rates["FAISS flat"]["wall"],
-        "ratio_to_ivf": own["wall"] / rates["FAISS IVF"]["wall"],
-        "queries_per_second": {"altcg": own, **rates},
-        "ivf": probes,
-        **{"listings": listings, "dimensions": dimensions, "k": k, "stride": stride, "threads": THREADS},
-    }
+        def with_faiss() -> None:
+            with threadpool_limits(THREADS):
+                for index, (queries, _) in zip(indexes, jobs, strict=True):
+                    index.search(queries, min(k, index.ntotal))
+
+        def with_numpy() -> None:
+            steps = [
+                (q[at : at + _QUERIES_AT_ONCE], own) for q, own in jobs for at in range(0, len(q), _QUERIES_AT_ONCE)
+            ]
+            list(in_parallel(lambda step: top_products(*step, k), steps, THREADS, "NumPy"))
+
+        seconds = side_by_side({"altcg": ours, "FAISS by market": with_faiss, "NumPy by market": with_numpy})
+    sizes = {"listings": listings, "queries": len(asked), "dimensions": dimensions, "k": k, "threads": THREADS}
+    reach = np.average([len(members) for _, members in jobs], weights=[len(queries) for queries, _ in jobs])
+    return {"ratio": ratio_of(seconds), "seconds": seconds, "listings_in_a_market": reach, **sizes}
+
+
+def top_products(queries: np.ndarray, vectors: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's `k` highest products in order, and their vectors' indexes."""
+    products, k = queries @ vectors.T, min(k, len(vectors))
+    top = np.argpartition(products, -k, axis=1)[:, -k:]
+    scores = np.take_along_axis(products, top, 1)
+    order = np.argsort(-scores, axis=1)
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(top, order, 1)
 
 
 def stand_ins(catalog: Catalog, dimensions: int) -> np.ndarray:
@@ -58,34 +75,6 @@ def stand_ins(catalog: Catalog, dimensions: int) -> np.ndarray:
     for codes in (catalog.codes("market"), catalog.place("city")):
         vectors += rng.standard_normal((codes.max() + 2, dimensions), np.float32)[codes]
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def rate(function: Callable[[], object], queries: int) -> dict[str, float]:
-    """Queries a second, by the clock and by the processor time of all threads."""
-    start = time.process_time()
-    return {"wall": queries / best_time(function, 1), "cpu": queries / (time.process_time() - start)}
-
-
-def peers(vectors: np.ndarray, queries: np.ndarray, k: int) -> tuple[dict, dict]:
-    """IVF gets the fewest probes at which it finds 99% of the flat index's answers."""
-    flat, answers = faiss.IndexFlatIP(vectors.shape[1]), []
-    flat.add(vectors)
-    faiss.cvar.distance_compute_blas_threshold = 0  # The sample gets the matrix products that all queries would.
-    rates = {"FAISS flat": rate(lambda: answers.extend(flat.search(queries, k)[1]), len(queries))}
-    ivf = faiss.index_factory(vectors.shape[1], f"IVF{int(len(vectors) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT)
-    ivf.train(np.random.default_rng(0).choice(vectors, min(len(vectors), 40 * ivf.nlist), replace=False))
-    ivf.add(vectors)
-
-    def recall(probes: int) -> float:
-        ivf.nprobe = probes
-        found = ivf.search(queries[:TUNING_QUERIES], k)[1]
-        return float(np.mean([np.isin(exact, some).mean() for exact, some in zip(answers, found, strict=False)]))
-
-    probes = 1
-    while (reached := recall(probes)) < IVF_RECALL:
-        probes += probes // 4 + 1
-    rates["FAISS IVF"] = rate(lambda: ivf.search(queries, k), len(queries))
-    return rates, {"lists": ivf.nlist, "probes": probes, "recall": reached}
 
 
 def check(search: VectorSearch, catalog: Catalog, vectors: np.ndarray, rule_filter: RuleFilter, k: int) -> None:

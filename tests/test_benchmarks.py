@@ -7,7 +7,7 @@ import pytest
 
 import benchmarks
 
-PEERS = {"gensim", "implicit", "sparse_dot_topn", "tl2cgen", "treelite"}
+PEERS = {"gensim", "implicit", "onnx", "onnxruntime", "sparse_dot_topn", "tl2cgen", "treelite"}
 
 
 @pytest.mark.parametrize("name", sorted({m.name for m in pkgutil.iter_modules(benchmarks.__path__)} - {"__main__"}))

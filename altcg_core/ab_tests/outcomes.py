@@ -8,10 +8,10 @@ import pandas as pd
 
 from altcg_core.ab_tests.design import AbTest
 from altcg_core.data.logs import read_log
-from altcg_core.data.windows import midnight
-from altcg_core.data.reading.database import parquet_scan, Connection
+from altcg_core.data.reading.database import Connection, parquet_scan
 from altcg_core.data.schema import EventType
 from altcg_core.data.served_log import TRAVELLER
+from altcg_core.data.windows import midnight
 
 MOST_LISTS = 200
 """Only so many of a traveller's first lists count, so that a crawler cannot set an arm's click rate."""

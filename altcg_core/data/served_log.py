@@ -9,11 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from altcg_core.data.reading.database import parquet_scan, Connection, connect, explained_errors, literal, path_literal
+from altcg_core.data.reading.database import Connection, literal, parquet_scan
 from altcg_core.data.reading.events import traveller
-from altcg_core.data.reading.report import WITHOUT_TABLE, InputReport, counted
-from altcg_core.data.reading.settings import InputSettings
-from altcg_core.data.reading.writing import BATCH_ROWS, batches_of, write_table
+from altcg_core.data.reading.writing import BATCH_ROWS, batches_of
 from altcg_core.data.schema import IMPRESSIONS
 from altcg_core.store.atomic import digest, replacing, warn_once
 from altcg_core.store.home import Home

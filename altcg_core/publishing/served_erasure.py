@@ -12,7 +12,7 @@ from altcg_core.config.project import Project
 from altcg_core.config.serving import ServingSettings
 from altcg_core.data.logs import read_log
 from altcg_core.data.reading import InputSettings
-from altcg_core.data.reading.database import parquet_scan, Connection, connect, explained_errors
+from altcg_core.data.reading.database import Connection, connect, explained_errors, parquet_scan
 from altcg_core.data.served_log import ERASED, TRAVELLER, ServedLog, files_with
 from altcg_core.store.artifacts import Artifact
 
@@ -47,7 +47,7 @@ class ServedErasure:
             now, before = _last_seen([tables]), _last_seen(earlier)
             end = "(SELECT max(timestamp_max) FROM present)"
             is_due = f"first + to_days(CASE WHEN is_in_test THEN {_TEST_GRACE_DAYS} ELSE 1 END) < {end}"
-            is_due += f" OR traveller IN (SELECT user_id FROM earlier)" if earlier else ""
+            is_due += " OR traveller IN (SELECT user_id FROM earlier)" if earlier else ""
             query = f"""SELECT traveller FROM (
                     SELECT {TRAVELLER} AS traveller, min(timestamp) AS first, count(test) > 0 AS is_in_test
                     FROM {parquet_scan(files)} GROUP BY ALL)

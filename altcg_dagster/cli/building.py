@@ -79,10 +79,11 @@ def run(
 @click.command()
 @common_options
 def demo(common: Common) -> None:
-    """Simulate a marketplace, run every system, and compare them."""
+    """Simulate a marketplace, run every system that is installed, and compare them."""
     from altcg_core.config.systems import usual
     from altcg_core.publishing.browse import FinishedLists
     from altcg_core.publishing.deployment import DeploymentHistory
+    from altcg_core.stages.extras import lacking_extras
     from altcg_dagster import demo_data, runs
 
     invocation, tell = common.invocation(), notices()
@@ -90,8 +91,12 @@ def demo(common: Common) -> None:
         raise AltcgError(f"{common.home} holds your own live lists. Give the demo its own: `altcg demo --home demo`.")
     tell(demo_data.NOTICE)
     invocation = demo_data.with_demo_data(invocation)
-    systems = invocation.project().settings.systems
-    plan = invocation.plan(usual(systems))
+    settings = invocation.project().settings
+    systems, lacking = settings.systems, {name: lacking_extras(settings, name) for name in usual(settings.systems)}
+    if left_out := [name for name, extras in lacking.items() if extras]:
+        names = ",".join(sorted(set().union(*lacking.values())))
+        tell(f"Left out, for lack of optional libraries: {', '.join(left_out)}. `altcg[{names}]` installs them.")
+    plan = invocation.plan([name for name in lacking if name not in left_out])
     # The others are built only to be compared.
     click.echo(summary(plan, runs.run(plan, None, tell, published=["best", *systems["best"].sources])))
     lists = FinishedLists(common.invocation())

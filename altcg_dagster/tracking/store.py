@@ -39,12 +39,23 @@ class TrackingError(AltcgError):
 
 def tracking_uri(project: Project) -> str:
     chosen = project.settings.of(TrackingSettings).uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if any(uri and uri.startswith(("databricks", "uc:")) for uri in (chosen, _registry_uri())):
+        raise AltcgError(
+            "altcg cannot use MLflow on Databricks or Unity Catalog: the workspace's registry has no aliases, and "
+            "Unity Catalog cannot search by tag. Name another store in `tracking.uri`, or unset MLFLOW_TRACKING_URI "
+            "and MLFLOW_REGISTRY_URI."
+        )
     return resolved_url(chosen) if chosen else HomeDatabase(project.home).uri
+
+
+def _registry_uri() -> str | None:
+    """Where models are registered, if not in the tracking store."""
+    return os.environ.get("MLFLOW_REGISTRY_URI") or None
 
 
 def is_server(uri: str) -> bool:
     """Whether MLflow is a server of its own, rather than a database that altcg opens."""
-    return uri.startswith(("http", "databricks"))
+    return uri.startswith("http")
 
 
 def runs_address(project: Project, experiment_id: str) -> str:
@@ -70,7 +81,7 @@ def tracking_store(project: Project, own: HomeDatabase | None = None) -> Iterato
             _quiet_and_impatient(),
             own.changing(_client) if uri == own.uri else nullcontext(),
         ):
-            found = (client := _client(uri)).get_experiment_by_name(name)
+            found = (client := _client(uri, _registry_uri())).get_experiment_by_name(name)
             if found and found.lifecycle_stage == "deleted":  # MLflow keeps its name taken.
                 client.restore_experiment(found.experiment_id)
                 warn_once(f"The MLflow experiment {name!r} was deleted, and is restored to hold the new runs.")
@@ -93,12 +104,13 @@ def write_once(
     """
     own, name = HomeDatabase(project.home), project.settings.of(TrackingSettings).experiment
     subject, outdates = digest([name, subject]), digest([name, outdates])
-    if tracking_uri(project) == own.uri and (known := own.notes().get(subject)) and known["state"] == digest(state):
+    is_all_own = tracking_uri(project) == own.uri and not _registry_uri()
+    if is_all_own and (known := own.notes().get(subject)) and known["state"] == digest(state):
         return known["result"]
     with tracking_store(project, own) as (client, experiment):
         result = write(client, experiment)
         own.note(outdates, None)
-        own.note(subject, {"state": digest(state), "result": result})
+        own.note(subject, None if _registry_uri() else {"state": digest(state), "result": result})
         return result
 
 
@@ -118,7 +130,7 @@ def _quiet_and_impatient() -> Iterator[None]:
 
 
 @cache
-def _client(uri: str) -> "MlflowClient":
+def _client(uri: str, registry: str | None = None) -> "MlflowClient":
     from mlflow import MlflowClient
 
     if uri.startswith(("postgresql", "mysql", "mssql")):
@@ -128,4 +140,4 @@ def _client(uri: str) -> "MlflowClient":
             create_engine(uri, poolclass=pool.NullPool).connect().close()
         except exc.SQLAlchemyError as error:
             raise TrackingError(type(error).__name__) from error
-    return MlflowClient(uri, uri)
+    return MlflowClient(uri, registry or uri)

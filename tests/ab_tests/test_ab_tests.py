@@ -66,11 +66,11 @@ def test_outcomes_are_those_of_a_plain_join(tmp_path):
     lists["listing_id"] = [rng.choice(list("abcdef"), rng.integers(4), replace=False) for _ in range(800)]
     events = pd.DataFrame({"user_id": rng.choice(USERS[:40], 900), "listing_id": rng.choice(list("abcdef"), 900)})
     events = events.assign(timestamp=moments(900), event_type=rng.choice([0, 1, 2, 4], 900, p=[0.5, 0.3, 0.1, 0.1]))
-    for name, table, schema in (("served", lists.explode("listing_id"), SERVED), ("events", events, EVENTS)):
+    for name, table, schema in (("served", lists.explode("listing_id"), SERVED), ("events.parquet", events, EVENTS)):
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         pq.write_table(pa.Table.from_pylist(rows, schema), tmp_path / name)
     test, twice = ab_test(click_minutes=300, booking_days=1), [tmp_path / "served"] * 2
-    found = outcomes_of(connect(tmp_path, 1, 1), "t", test, twice, tmp_path / "events", until)
+    found = outcomes_of(connect(tmp_path, 1, 1), "t", test, twice, tmp_path, until)
 
     expected = []
     for user, own in lists.query("test == 't' and timestamp <= @until").sort_values("timestamp").groupby("user_id"):

@@ -7,10 +7,15 @@ from pathlib import Path
 
 import mlflow
 import psycopg2
+import pytest
 
+from altcg_core.errors import AltcgError
+from altcg_core.publishing.invocation import Invocation
 from altcg_core.runtime.processes import free_port, local_server
 from altcg_core.store.home import Home
+from altcg_dagster import runs
 from altcg_dagster.instance import dagster_home
+from altcg_dagster.tracking.store import tracking_store
 from tests.builders import altcg
 from tests.servers import postgres  # noqa: F401
 from tests.serving_world import live_of
@@ -43,3 +48,21 @@ def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, m
         cursor.execute("SELECT status FROM runs")
         assert cursor.fetchall() == [("SUCCESS",)]
     assert not [*home.rglob("*.db")]
+
+
+def test_databricks_is_refused_before_any_work(marketplace, tmp_path, monkeypatch):
+    for name, uri in (("MLFLOW_TRACKING_URI", "databricks://profile"), ("MLFLOW_REGISTRY_URI", "databricks-uc")):
+        with monkeypatch.context() as patch:
+            patch.setenv(name, uri)
+            with pytest.raises(AltcgError, match="no aliases"):
+                runs.run(Invocation.of(tmp_path, None, {"data": str(marketplace)}).plan(), None, print)
+    assert not list(tmp_path.rglob("input-*"))
+
+
+def test_a_registry_that_the_environment_names_is_used(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry := (tmp_path / "registry").as_uri())
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    (tmp_path / "home").mkdir()
+    with tracking_store(Invocation.of(tmp_path / "home").project()) as (client, _):
+        client.create_registered_model("elsewhere")
+    assert [model.name for model in mlflow.MlflowClient(registry, registry).search_registered_models()] == ["elsewhere"]

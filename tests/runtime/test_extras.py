@@ -12,7 +12,7 @@ import pytest
 from altcg_core.config.settings import Settings
 from altcg_core.config.systems import usual
 from altcg_core.errors import AltcgError
-from altcg_core.runtime import devices, processes
+from altcg_core.runtime import devices, extras, processes
 from altcg_core.runtime.extras import LIBRARIES
 from altcg_core.stages.extras import lacking_extras, require_extras
 
@@ -21,9 +21,8 @@ OPTIONAL = {*(name for names in LIBRARIES.values() for name in names), "transfor
 
 @pytest.fixture
 def light(monkeypatch):
-    """Python takes a module that is None for one that is not installed."""
-    for name in OPTIONAL:
-        monkeypatch.setitem(sys.modules, name, None)
+    for module in (extras, devices):
+        monkeypatch.setattr(module, "find_spec", lambda _name: None)
     monkeypatch.setattr(devices, "_gpu_count", devices._gpu_count.__wrapped__)
 
 
@@ -42,7 +41,7 @@ def test_the_extras_hold_the_libraries_and_the_default_install_none():
 def test_each_system_names_what_it_lacks(light):
     settings = Settings()
     lacking = {system: lacking_extras(settings, system) for system in usual(settings.systems)}
-    assert {system for system, extras in lacking.items() if not extras} == {"best", *settings.systems["best"].sources}
+    assert {system for system, own in lacking.items() if not own} == {"best", *settings.systems["best"].sources}
     assert (lacking["hybrid"], lacking["union-ranked"]) == ({"deep"}, {"text"})
     assert not lacking_extras(Settings({"encoder": {"enabled": False}}), "union-ranked")
     with pytest.raises(AltcgError, match=r"`gnn`, `text` needs .* `altcg\[deep,text\]`"):
@@ -54,8 +53,11 @@ def test_each_system_names_what_it_lacks(light):
 def test_the_default_path_imports_no_optional_library(marketplace, tmp_path):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys({sorted(OPTIONAL)}))
+from importlib.machinery import PathFinder
 from pathlib import Path
+
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *others: None if name in {sorted(OPTIONAL)} else find(name, *others)
 from click.testing import CliRunner
 from altcg_dagster.cli import main
 

@@ -138,7 +138,9 @@ class InputTables:
         stems = [table.rstrip("s") for table in (*COLUMNS, *NAMED_COLUMNS)]
         return [name for name in self.unread_files if any(stem in name.lower() for stem in stems)]
 
-    def read(self, out: Path, threads: int, earlier: Iterable[Artifact] = (), code: str = "", served: Sequence[Path] = ()) -> InputReport:
+    def read(
+        self, out: Path, threads: int, earlier: Iterable[Artifact] = (), code: str = "", served: Sequence[Path] = ()
+    ) -> InputReport:
         """Writes the tables of `data.schema` into the existing folder `out`. One that is absent is written empty.
 
         What one of the `earlier` inputs read from the same files, with the same settings and version of the `code`,

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from altcg_core.data.logs import Segment
 from altcg_core.data.reading.columns import LOGS, REQUIRED
 from altcg_core.data.reading.database import Connection, connect, explained_errors, parquet_scan
 from altcg_core.data.reading.listings import catalog_notices
 from altcg_core.data.reading.logs.merging import MergedLog, link, merge
-from altcg_core.data.logs import Segment
 from altcg_core.data.reading.logs.served import served_segments
 from altcg_core.data.reading.piece_reader import PieceReader, are_reviews
 from altcg_core.data.reading.pieces import RECORD, Piece, take_over
@@ -39,7 +39,13 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def read_all(
-    tables: "InputTables", out: Path, scratch: Path, threads: int, earlier: Iterable[Artifact], code: str, served: Sequence[Path]
+    tables: "InputTables",
+    out: Path,
+    scratch: Path,
+    threads: int,
+    earlier: Iterable[Artifact],
+    code: str,
+    served: Sequence[Path],
 ) -> InputReport:
     """Writes every table into `out`, and says what was read, skipped and switched off."""
     versions = {
