@@ -22,7 +22,6 @@ class OnnxEncoder:
         if not (file := folder / "int8.onnx").exists():
             with redirect_stdout(sys.stderr):
                 _export(model, file)
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from altcg_core.config.operations import HomeSettings
 from altcg_core.config.project import Project
-from altcg_core.data.windows import TEST_DAYS, WindowSettings
+from altcg_core.data.windows import MOST_FOLDS, TEST_DAYS, WindowSettings
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.deployment import demo_folder
 from altcg_core.publishing.erasure import files_to_erase
 from altcg_core.publishing.following import kept_readings
 from altcg_core.publishing.retention import Retention
 from altcg_core.publishing.served_erasure import ServedErasure, expired_days
-from altcg_core.stages.cutoff import history_folds
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
@@ -118,7 +117,7 @@ def _old_snapshots(project: Project, kept: Retention) -> list[Removal]:
     if not snapshots:
         return []
     windows, newest = settings.of(WindowSettings), snapshots[-1][0]
-    test_days, folds = windows.test_days or TEST_DAYS, max(history_folds(settings, name) for name in settings.systems)
+    test_days, folds = windows.test_days or TEST_DAYS, MOST_FOLDS
     earliest_cutoff = min([newest - timedelta(test_days), *kept.cutoffs])
     earliest_fold = earliest_cutoff - timedelta(folds * (windows.label_days or test_days) + 1)
     horizon = min(earliest_fold, newest - timedelta(settings.of(HomeSettings).keep_snapshot_days))
