@@ -34,6 +34,8 @@ class FoldContext:
     resources: Mapping[str, Any] = field(default_factory=dict)
     """The Dagster resources that a step names. A library call may leave them out."""
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    earlier: Callable[[str], Path | None] = lambda _key: None
+    """In a step: the folder that it wrote for another fold, if that one's summary has this key under `reusable`."""
 
     @property
     def workers(self) -> Workers:

@@ -21,7 +21,7 @@ class Pace:
     """
 
     def __init__(self, read_log: Callable[[], Events]) -> None:
-        self._read_log, self._last_seen = read_log, lru_cache(maxsize=2)(self._last_events)
+        self._read_log, self._last_seen = read_log, lru_cache(maxsize=4)(self._last_events)
 
     def steps_per_listing(self, start: datetime, stop: datetime) -> float:
         """The steps in `[start, stop)`, for each listing that had an event then."""

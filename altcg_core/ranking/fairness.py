@@ -17,7 +17,7 @@ from altcg_core.runtime.parallel import in_parallel
 
 _ROUNDS, _MOST_BONUS = 6, 1.5
 _HELD_PAIRS, _SHALLOWEST, _DEEPEST = 60_000_000, 2 * TOP, 100
-_STEPS_A_UNIT = np.float32(2**12)  # Finer log-odds say nothing, and their digits would not compress.
+STEPS_A_UNIT = np.float32(2**12)  # Finer log-odds say nothing, and their digits would not compress.
 
 
 def head_of(lists: Candidates, references: int) -> Candidates:
@@ -69,7 +69,7 @@ def adjustments(
 
 def adjusted(lists: Candidates, added: np.ndarray, catalog: Catalog, slate: Slate) -> Candidates:
     """The lists in the order of their adjusted scores, with varied hosts."""
-    rescored = lists.with_scores(np.rint((lists.scores + lists.at(added)) * _STEPS_A_UNIT) / _STEPS_A_UNIT)
+    rescored = lists.with_scores(np.rint((lists.scores + lists.at(added)) * STEPS_A_UNIT) / STEPS_A_UNIT)
     return vary(rescored.top(int(lists.lengths.max(initial=0))), catalog, slate.per_host)
 
 

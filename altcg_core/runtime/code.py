@@ -16,7 +16,10 @@ from altcg_core.runtime.plugin_code import PLUGIN_VERSIONS
 _PACKAGE = Path(__file__).parents[1]
 _PLUMBING = (
     *(f"altcg_core.{name}" for name in ("config", "store", "errors", "sections")),
-    *(f"altcg_core.runtime.{name}" for name in ("code", "devices", "memory", "plugin_code", "processes", "workers")),
+    *(
+        f"altcg_core.runtime.{name}"
+        for name in ("code", "devices", "mapped_functions", "memory", "plugin_code", "processes", "workers")
+    ),
     *("platformdirs", "psutil", "pydantic", "pydantic_core", "threadpoolctl", "tqdm"),
 )
 """These decide where work runs and where it is kept, but not what it gives."""

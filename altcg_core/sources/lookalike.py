@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numba import uint32
@@ -45,6 +46,11 @@ class Lookalike(Source):
         self._nearest = nearest or Nearest(context)
         self._likeness = Likeness(context.view.catalog, context.view.own_costs)
 
+    @property
+    def compared(self) -> tuple[Any, ...]:
+        """All that the lists of listings with coordinates depend on, besides the rule filter."""
+        return fit_traits(self.view.catalog), *self._likeness.compared
+
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
         traits = fit_traits(self.view.catalog)
         fitting = self._scored(references, rule_filter._replace(fit_traits=traits)).top(k)
@@ -82,6 +88,11 @@ class Likeness:
         used = [name for name, values in codes.items() if values.max() > 0]
         self._codes = _stacked([codes[name] for name in used], len(catalog), np.int32)
         self._costs = np.array([{**_PER_MISMATCH, **own_costs}[name] for name in used], np.float32)
+
+    @property
+    def compared(self) -> tuple[Any, ...]:
+        """All that it reads of the catalog."""
+        return self._catalog.points, self._amenities, self._sizes, self._codes, self._costs
 
     def of(self, pairs: Candidates) -> np.ndarray:
         """The likeness of each pair."""

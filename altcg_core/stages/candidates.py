@@ -14,7 +14,7 @@ from altcg_core.config.project import Project
 from altcg_core.data.references import References, sampled, sampled_to_judge
 from altcg_core.data.windows import WindowSettings
 from altcg_core.rules.hard import Rules
-from altcg_core.runtime.workers import LazyFunction
+from altcg_core.runtime.workers import LazyFunction, Workers
 from altcg_core.sections import known_name
 from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.steps import Artifacts, context_for
@@ -63,7 +63,7 @@ def retrieve(
             stored = sampled(catalog, wanted, min(chosen.staged, _UNJUDGED), settings.seed)
         save_arrays(folder / WANTED, {"reference": wanted})
         make = LazyFunction(_retriever, project, name, depth, graph, steps)
-        result = store_lists(project, folder, graph, stored, make, [name])
+        result = store_lists(Workers(settings.threads), folder, graph, stored, make, [name])
         result.summary["wanted"] = len(wanted)
         if not (labels or result.summary["rows"]):
             result.notices.append(f"The source `{name}` finds no candidates in this data, so it is left out.")
@@ -79,10 +79,10 @@ def is_fully_stored(lists: Artifact) -> bool:
 
 
 def store_lists(
-    project: Project, folder: Path, graph: Artifact, references: np.ndarray, make: ListMaker, sources: Sequence[str]
+    workers: Workers, folder: Path, graph: Artifact, references: np.ndarray, make: ListMaker, sources: Sequence[str]
 ) -> BuildResult:
     """Write the lists that `make` gives for these references, and describe them."""
-    stored = write_lists(folder, references, make, project.settings.workers, folder.name)
+    stored = write_lists(folder, references, make, workers, folder.name)
     return describe_lists(stored, catalog_of(graph), sources)
 
 

@@ -39,7 +39,7 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
     def write(folder: Path) -> BuildResult:
         tail, shards = in_tail(load_view(lists.input("graph").path)), StoredLists(lists.path).shards
         work = LazyFunction(_judge, project, lists, truth, tail)
-        parts, tops = zip(*project.settings.workers.map(work, shards, "metrics"), strict=True)
+        parts, tops = zip(*project.settings.workers.map(work, shards, "metrics", folder), strict=True)
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         (measures, shown), means = shopper_measures(tops, len(tail)), averages(values)
         save_arrays(folder / EXPOSURE, {"shown": shown})
@@ -53,10 +53,10 @@ def audit(project: Project, lists: Artifact) -> Artifact:
     """Check stored lists without a truth. The summary counts the pairs with each fault, and has `shopper_measures`."""
     rules = project.settings.of(Rules)
 
-    def write(_folder: Path) -> BuildResult:
+    def write(folder: Path) -> BuildResult:
         work, shards = LazyFunction(_auditor, lists, rules), StoredLists(lists.path).shards
         totals, tops = Counter[str](), []
-        for found, top in project.settings.workers.map(work, shards, "checks"):
+        for found, top in project.settings.workers.map(work, shards, "checks", folder):
             totals.update(found)
             tops.append(top)
         listings = lists.input("graph").input("catalog").result.summary["rows"]

@@ -12,7 +12,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.fusion import Fusion, fuse
 from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features.base import PairBatch
-from altcg_core.runtime.workers import LazyFunction
+from altcg_core.runtime.workers import LazyFunction, Workers
 from altcg_core.sections import known_name
 from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader, store_lists
 from altcg_core.stages.steps import Artifacts
@@ -37,7 +37,8 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
 
     def write(folder: Path) -> BuildResult:
         make = LazyFunction(_pooler, project, used, graph, sources)
-        result = store_lists(project, folder, graph, StoredLists(first.path).references, make, system.sources)
+        workers, references = Workers(project.settings.threads), StoredLists(first.path).references
+        result = store_lists(workers, folder, graph, references, make, system.sources)
         result.summary["wanted"] = first.result.summary["wanted"]
         if size < system.pool_size and "labels" not in first.inputs:
             result.notices.append(

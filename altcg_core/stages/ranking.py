@@ -73,13 +73,13 @@ def finish(
         ranking = partial(_ranked, project, system, pool, model, steps)
         if not system.slate:
             make = LazyFunction(_cut, project, system, graph, ranking)
-            return store_lists(project, folder, graph, references, make, sources)
+            return store_lists(settings.workers, folder, graph, references, make, sources)
         # Exposure depends on every list, so all are ranked and set aside before any is finished.
         with TemporaryDirectory(dir=folder) as waiting:
             ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
             slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked, stands_for))
             make = LazyFunction(_cut, project, system, graph, slating)
-            return store_lists(project, folder, graph, references, make, sources)
+            return store_lists(settings.workers, folder, graph, references, make, sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}

@@ -1,7 +1,9 @@
 """Preparing what a source or a feature family needs for a fold, such as a model or an index."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from altcg_core.components import Component, FoldContext, Step
 from altcg_core.config.project import Project
 from altcg_core.runtime.devices import device_kind
 from altcg_core.stages.views import load_view
-from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.artifacts import Artifact, BuildResult, Store, UnreadableError
 
 Artifacts = Mapping[str, Artifact]
 """Artifacts by the name of their step or source."""
@@ -34,9 +36,18 @@ def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, res
     def write(folder: Path) -> BuildResult:
         if not graph.input("catalog").result.summary["rows"]:  # A history fold from before the first listing.
             return BuildResult({"rows": 0})
-        return step.build(replace(context_for(project, [step], graph, steps), resources=resources), folder)
+        context, earlier = context_for(project, [step], graph, steps), partial(_reusable, project.home.store, step.name)
+        return step.build(replace(context, resources=resources, earlier=earlier), folder)
 
     used = project.settings.identity(step.uses)
     if step.tool in _DEPEND_ON_THE_DEVICE:
         used["device"] = device_kind(project.settings.device)
     return project.home.store.build(step.name, used, {"graph": graph, **steps}, write, [step.build, *step.code])
+
+
+def _reusable(store: Store, kind: str, key: str) -> Path | None:
+    for folder in store.folder.glob(f"{kind}-*"):
+        with suppress(UnreadableError):
+            if (found := store.get(folder.name)).result.summary.get("reusable") == key:
+                return found.path
+    return None

@@ -14,6 +14,8 @@ from altcg_core.data.windows import Window
 from altcg_core.runtime.memory import cache_last
 from altcg_core.store.artifacts import Artifact, open_artifact
 
+_OF_EVENTS = ("events", "impressions", "users", "sessions", "days_ago")
+
 
 @cache_last
 def load_catalog(folder: Path) -> Catalog:
@@ -41,6 +43,12 @@ def load_view(graph_folder: Path) -> AsOfView:
 
 @dataclass(frozen=True, eq=False)
 class _StoredView(AsOfView):
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A Dask worker reads it from the store for itself."""
-        return load_view, (self.stored_graph,)
+    """A view that is pickled without its events, which a Dask worker seldom needs. It then reads them for itself."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _OF_EVENTS}
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _OF_EVENTS or not self.stored_graph:
+            raise AttributeError(name)
+        return getattr(load_view(self.stored_graph), name)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import xxhash
 
 
 def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -14,6 +16,15 @@ def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
     # Splitting values into byte planes lets a fast compressor find the bytes that rarely change.
     options = {"use_dictionary": False, "use_byte_stream_split": True, "write_statistics": False}
     pq.write_table(table, file, compression="zstd", **options)
+
+
+def digest_of_arrays(values: Any) -> str:
+    """A hash of arrays and plain values, in lists and tuples of any depth."""
+    if isinstance(values, list | tuple):
+        return xxhash.xxh3_128_hexdigest(" ".join(map(digest_of_arrays, values)))
+    if isinstance(values, np.ndarray):
+        return f"{values.dtype}{values.shape}{xxhash.xxh3_128_hexdigest(np.ascontiguousarray(values).reshape(-1).data)}"
+    return repr(values)
 
 
 def load_arrays(file: Path) -> dict[str, np.ndarray]:

@@ -62,7 +62,7 @@ def write_lists(
 ) -> StoredLists:
     """Makes and stores the references' lists a shard at a time, so that they are never all in memory."""
     parts = shards(references)
-    written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description)
+    written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description, folder)
     lengths = np.concatenate([np.empty(0, np.int64), *written])
     for abandoned in folder.glob("*.part"):
         abandoned.unlink(missing_ok=True)

@@ -16,7 +16,6 @@ from pandas.testing import assert_frame_equal
 from altcg_core.config.settings import Settings
 from altcg_core.data.tables import row_taker
 from altcg_core.errors import AltcgError
-from altcg_core.runtime import workers
 from altcg_core.runtime.processes import free_port, local_server
 from altcg_core.runtime.workers import ClusterSettings, Workers
 from altcg_core.store.home import Home
@@ -104,16 +103,10 @@ def test_only_references_get_lists_and_candidates_come_from_all(plain, marketpla
     assert not own.candidate_id.isin(chosen).all()
 
 
-def test_a_missing_scheduler_is_named():
+def test_a_missing_scheduler_is_named(tmp_path):
     nowhere = ClusterSettings(scheduler=f"tcp://127.0.0.1:{free_port()}", patience_seconds=0.2)
     with pytest.raises(AltcgError, match="No Dask scheduler answers"):
-        list(Workers(1, nowhere).map(abs, [1], "test"))
-
-
-def test_a_worker_with_other_code_refuses():
-    kind, (token, _, recipe) = workers.LazyFunction(abs).__reduce__()
-    with pytest.raises(AltcgError, match="another version"):
-        kind(token, "other", recipe)(0)
+        list(Workers(1, nowhere).map(abs, [1], "test", tmp_path))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -10,12 +10,14 @@ from altcg_core.components import FoldContext, Step
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.fusion import merge
 from altcg_core.rules.hard import Rules
+from altcg_core.runtime.code import code_version
 from altcg_core.runtime.memory import cache_last
 from altcg_core.runtime.workers import LazyFunction
 from altcg_core.sections import Section
 from altcg_core.sources.lookalike import Lookalike
 from altcg_core.sources.walk import covisits
 from altcg_core.sources.walk.algebra import shares
+from altcg_core.store.arrays import digest_of_arrays
 from altcg_core.store.artifacts import BuildResult
 from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
@@ -49,11 +51,16 @@ class Neighbours:
 
 def _build(context: FoldContext, folder: Path) -> BuildResult:
     everyone, links = np.arange(len(context.view.catalog), dtype=np.int32), {}
-    for name, prepare in {"visited": _visited, "alike": _alike, "shown": _shown}.items():
+    alike = _Alike(context)
+    for name, make in {
+        "visited": LazyFunction(_visited, context),
+        "alike": alike,
+        "shown": LazyFunction(_shown, context),
+    }.items():
         (folder / name).mkdir()
-        stored = write_lists(folder / name, everyone, LazyFunction(prepare, context), context.workers, name)
-        links[name] = int(stored.lengths.sum())
-    return BuildResult({"rows": sum(links.values())}, preview=[{"kind": name, "links": n} for name, n in links.items()])
+        links[name] = int(write_lists(folder / name, everyone, make, context.workers, name).lengths.sum())
+    summary = {"rows": sum(links.values()), "reusable": alike.key, "kept_lookalikes": alike.kept is not None}
+    return BuildResult(summary, preview=[{"kind": name, "links": count} for name, count in links.items()])
 
 
 def _visited(context: FoldContext) -> ListMaker:
@@ -68,11 +75,27 @@ def _visited(context: FoldContext) -> ListMaker:
     return visited
 
 
-def _alike(context: FoldContext) -> ListMaker:
-    # A listing need not be bookable to lend.
-    rule_filter = Rules(require_active=False, min_open_days=0).filter_for(context.view.catalog)
-    lookalike, k = Lookalike(context), context.settings(WalkSettings).lookalikes
-    return lambda rows: shares(lookalike.retrieve(rows, rule_filter, k))
+class _Alike:
+    """Each listing's look-alikes. Events play no part for a listing that has coordinates.
+
+    So those are kept from any other fold, or day, at which all that they depend on in the catalog was the same.
+    """
+
+    def __init__(self, context: FoldContext) -> None:
+        # A listing need not be bookable to lend.
+        self._rule_filter = Rules(require_active=False, min_open_days=0).filter_for(context.view.catalog)
+        self._lookalike, self._k = Lookalike(context), context.settings(WalkSettings).lookalikes
+        self._located = context.view.catalog.located
+        self.key = digest_of_arrays([code_version(_Alike), self._k, self._rule_filter, self._lookalike.compared])
+        earlier = context.earlier(self.key) if self._located.any() else None
+        self.kept = StoredLists(earlier / "alike") if earlier else None
+
+    def __call__(self, rows: np.ndarray) -> Candidates:
+        known = self._located[rows] & (self.kept is not None)  # Those with coordinates are the first rows.
+        parts = [self.kept.read(rows[known])] if self.kept and known.any() else []
+        if not known.all():
+            parts.append(shares(self._lookalike.retrieve(rows[~known], self._rule_filter, self._k)))
+        return Candidates.join(parts)
 
 
 def _shown(context: FoldContext) -> ListMaker:
