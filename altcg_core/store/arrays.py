@@ -21,7 +21,7 @@ def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
 def digest_of_arrays(values: Any) -> str:
     """A hash of arrays and plain values, in lists and tuples of any depth."""
     if isinstance(values, list | tuple):
-        return xxhash.xxh3_128_hexdigest(" ".join(map(digest_of_arrays, values)))
+        return xxhash.xxh3_128_hexdigest(" ".join(map(digest_of_arrays, values)).encode())
     if isinstance(values, np.ndarray):
         return f"{values.dtype}{values.shape}{xxhash.xxh3_128_hexdigest(np.ascontiguousarray(values).reshape(-1).data)}"
     return repr(values)
