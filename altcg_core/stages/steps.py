@@ -1,7 +1,9 @@
 """Preparing what a source or a feature family needs for a fold, such as a model or an index."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from altcg_core.runtime.devices import device_kind
 from altcg_core.runtime.extras import Extra, require
 from altcg_core.runtime.processes import with_torch_apart
 from altcg_core.stages.views import load_view
-from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.artifacts import Artifact, BuildResult, Store, UnreadableError
 from altcg_core.text.settings import EncoderSettings
 
 Artifacts = Mapping[str, Artifact]
@@ -45,12 +47,20 @@ def prepare(project: Project, step: Step, graph: Artifact, steps: Artifacts, res
             return BuildResult({"rows": 0})
         if extra := extra_for(project.settings, step):
             require(extra, f"The asset {step.name}")
-        context = context_for(project, [step], graph, steps)
+        context, earlier = context_for(project, [step], graph, steps), partial(_reusable, project.home.store, step.name)
         if step.tool == "pytorch" and extra:
             return with_torch_apart(step.build, context, folder)
-        return step.build(replace(context, resources=resources), folder)
+        return step.build(replace(context, resources=resources, earlier=earlier), folder)
 
     used = project.settings.identity(step.uses)
     if step.tool in _DEPEND_ON_THE_DEVICE:
         used["device"] = device_kind(project.settings.device)
     return project.home.store.build(step.name, used, {"graph": graph, **steps}, write, [step.build, *step.code])
+
+
+def _reusable(store: Store, kind: str, key: str) -> Path | None:
+    for folder in store.folder.glob(f"{kind}-*"):
+        with suppress(UnreadableError):
+            if (found := store.get(folder.name)).result.summary.get("reusable") == key:
+                return found.path
+    return None
