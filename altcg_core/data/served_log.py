@@ -64,7 +64,8 @@ class ServedLog:
             every = [file for folder in self.days().values() for file in _sound(folder)]
             for file in files_with(db, every, condition):
                 query = f"""FROM {parquet_scan([file])} WHERE ({condition}) IS NOT TRUE
-                    UNION ALL BY NAME SELECT {remains} FROM {parquet_scan([file])} WHERE test IS NOT NULL AND ({condition})"""
+                    UNION ALL BY NAME SELECT {remains} FROM {parquet_scan([file])}
+                    WHERE test IS NOT NULL AND ({condition})"""
                 self.add(date.fromisoformat(file.parent.name), (b.cast(SERVED) for b in batches_of(db, query)))
                 file.unlink()
 

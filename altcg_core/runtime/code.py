@@ -18,7 +18,7 @@ _PLUMBING = (
     *(f"altcg_core.{name}" for name in ("config", "store", "errors", "sections")),
     *(
         f"altcg_core.runtime.{name}"
-        for name in ("code", "devices", "extras", "memory", "plugin_code", "processes", "workers")
+        for name in ("code", "devices", "extras", "mapped_functions", "memory", "plugin_code", "processes", "workers")
     ),
     *("platformdirs", "psutil", "pydantic", "pydantic_core", "threadpoolctl", "tqdm"),
 )
