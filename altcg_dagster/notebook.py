@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
@@ -17,10 +18,12 @@ import pyarrow.parquet as pq
 from altcg_core.api import Results
 from altcg_core.config.settings import SettingsDict, as_stored, merged
 from altcg_core.data.reading import InputSettings
+from altcg_core.data.reading.writing import BATCH_ROWS
 from altcg_core.data.schema import NAMED_TABLES, TABLES
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import RunPlan, experiment_name
+from altcg_core.runtime.parallel import run_concurrently
 from altcg_core.sections import known_name
 from altcg_dagster import runs
 from altcg_dagster.cli.common import notices
@@ -89,10 +92,9 @@ def _with_data(plan: RunPlan, data: object) -> Iterator[RunPlan]:
     ]:
         raise AltcgError(f"Tables in memory cannot be mixed with input.{elsewhere[0]}, which the settings locate.")
     with tempfile.TemporaryDirectory(prefix="altcg-tables-") as folder:
-        for name, table in data.items():
-            file = Path(folder, f"{name if '/' in name else known_name(name, TABLES, 'table')}.parquet")
-            file.parent.mkdir(exist_ok=True)
-            _write(table, file)
+        files = [Path(folder, f"{name if '/' in name else known_name(name, TABLES, 'table')}.parquet") for name in data]
+        writes = [partial(_write, table, file) for table, file in zip(data.values(), files, strict=True)]
+        run_concurrently(plan.project.settings.threads, *writes)
         if "listings" not in data:
             raise AltcgError("The catalog is missing. Give it as the table `listings`.")
         # Each call is an experiment of its own, and none cuts a deployment off from its data by accident.
@@ -106,6 +108,8 @@ def _write(table: Table | pd.DataFrame, file: Path) -> None:
     if not hasattr(table, "__arrow_c_stream__"):
         raise AltcgError(f"{file.stem} is a {type(table).__name__}. Give a pandas, Polars or Arrow table.")
     try:
-        pq.write_table(pa.table(table), file)
+        file.parent.mkdir(exist_ok=True)
+        # The file is read once, and then removed.
+        pq.write_table(pa.table(table), file, BATCH_ROWS, compression="none", write_statistics=False)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise AltcgError(f"{file.stem} cannot be read as a table: {'. '.join(map(str, error.args))}.") from None

@@ -97,6 +97,7 @@ class Settings:
         self.data, self.seed, self.threads = general.data, general.seed, general.threads or available_threads()
         self.device, self._general = general.device, general
         self._sections = {kind: _parse(kind, given.get(name, {}), f"{name}.") for name, kind in SECTIONS.items()}
+        self._of_systems: dict[str, Settings] = {}
         self.workers = Workers(self.threads, self.of(ClusterSettings))
         self.sinks = _parse_named(SinkSettings, {}, given, "sinks")
         for number, rule in enumerate(self.of(Rules).require, 1):
@@ -176,10 +177,13 @@ class Settings:
 
     def for_system(self, name: str) -> "Settings":
         """The settings in force for one system: its preset's, then the user's, then the user's for this system."""
-        entries = self.given.get("systems", {})
-        line = ancestry(entries, known_name(name, self.systems, "system"), "systems")
-        preset, chosen = ([tables.get(other, {}).get("set", {}) for other in line] for tables in (PRESETS, entries))
-        return Settings(reduce(merged, [*preset, self.given, *chosen]))
+        if name not in self._of_systems:
+            entries = self.given.get("systems", {})
+            line = ancestry(entries, known_name(name, self.systems, "system"), "systems")
+            preset, chosen = ([tables.get(other, {}).get("set", {}) for other in line] for tables in (PRESETS, entries))
+            given = reduce(merged, [*preset, self.given, *chosen])
+            self._of_systems[name] = self if given == self.given else Settings(given)
+        return self._of_systems[name]
 
     def _check_expression(self, setting: str, text: str, is_rule: bool) -> None:
         from altcg_core.rules.expressions import checked

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 from altcg_core.config.edits import (
     edits_between,
@@ -43,7 +44,7 @@ class RunPlan:
     def systems(self) -> list[str]:
         return self.declaration.systems
 
-    @property
+    @cached_property
     def experiment(self) -> str:
         """The name that its lists are recorded under. The same data, settings and systems get the same one."""
         return self.name or experiment_name(self.project.settings, self.systems)
@@ -64,7 +65,7 @@ class RunPlan:
         """Whether it reads the deployment's data."""
         return bool(self.base and self.base.declaration.data == self.declaration.data)
 
-    @property
+    @cached_property
     def is_change(self) -> bool:
         """Whether publishing it would change the deployment by more than fresh data."""
         if not self.base or not self.base.lists.keys() >= set(self.systems):
