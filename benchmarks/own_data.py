@@ -1,7 +1,7 @@
 """What a team's own columns give, and what rules and a boost cost, on simulated data.
 
 `listings` get a brand and five columns of noise. The brand is planted in the log: each traveller has a favourite, and
-half of their visits to other brands are removed. `timed` listings are then run with and without two rules and a boost.
+four in five of their visits to other brands are removed. `timed` listings are then run with and without two rules and a boost.
 """
 
 import tempfile
@@ -27,20 +27,20 @@ NOISE = {"colour": "category", "code": "category", "stars": "number", "luck": "n
 _OWN = """'brand ' || drawn(listing_id, 'brand', 4) AS brand, 'colour ' || drawn(listing_id, 'colour', 6) AS colour,
     'code ' || drawn(listing_id, 'code', 500) AS code, nullif(drawn(listing_id, 'stars', 6), 0) AS stars,
     drawn(listing_id, 'luck', 1000) AS luck, drawn(listing_id, 'odd', 2) = 0 AS odd"""
-_IS_KEPT = "drawn(listing_id, 'brand', 4) = drawn(user_id, 'brand', 4) OR drawn(user_id, listing_id, 2) = 0"
+_IS_KEPT = "drawn(listing_id, 'brand', 4) = drawn(user_id, 'brand', 4) OR drawn(user_id, listing_id, 5) = 0"
 _EXPRESSIONS = (
     'rules.require=["candidate.brand = reference.brand", "candidate.price <= 2 * reference.price"]',
     "systems.best.boost=1 + 0.2 * candidate.stars",
 )
 
 
-def run(listings: int = 5_000, timed: int = 200_000) -> dict:
+def run(listings: int = 3_000, timed: int = 200_000) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         return (_columns(Path(scratch), listings) if listings else {}) | (_cost(Path(scratch), timed) if timed else {})
 
 
 def _columns(scratch: Path, listings: int) -> dict:
-    data = _with_own_columns(simulated_folder(listings, 40 * listings), scratch / "planted")
+    data = _with_own_columns(simulated_folder(listings, 60 * listings), scratch / "planted")
     _rewrite(data / "events", f"* FROM own WHERE {_IS_KEPT}")
     recalls = {}
     for name, extra in {"none": {}, "planted": {"brand": "category"}, "noise": NOISE}.items():

@@ -13,6 +13,7 @@ from altcg_core.data.events import Events
 from altcg_core.data.transitions import transitions
 
 _PRIOR_COST, _PRIOR_WEIGHT, _HIGHEST_COST = 0.2, 25.0, 3.0
+_STEPS_TO_JUDGE_BY, _STANDARD_ERRORS = 2_000, 4.0
 _BESIDE, _MOST_STEPS, _NEWTON_STEPS = 50, 200_000, 4
 
 
@@ -55,10 +56,13 @@ def compared_columns(
 
 
 def _cost(gains: np.ndarray) -> float:
-    """A logistic fit with one weight. `gains` say how much more alike each real step's ends are."""
-    cost = _PRIOR_COST
+    """A logistic fit with one weight. `gains` say how much more alike each real step's ends are.
+
+    Without clear evidence for a column, it has a small cost that fades as the steps grow in number.
+    """
+    cost = usual = _PRIOR_COST * max(0, 1 - len(gains) / _STEPS_TO_JUDGE_BY)
     for _ in range(_NEWTON_STEPS):
         missed = (1 - np.tanh(cost * gains / 2)) / 2
-        slope = (gains * missed).sum() - _PRIOR_WEIGHT * (cost - _PRIOR_COST)
-        cost += slope / ((gains**2 * missed * (1 - missed)).sum() + _PRIOR_WEIGHT)
-    return round(float(np.clip(cost, 0, _HIGHEST_COST)), 2)
+        curvature = (gains**2 * missed * (1 - missed)).sum() + _PRIOR_WEIGHT
+        cost += ((gains * missed).sum() - _PRIOR_WEIGHT * (cost - usual)) / curvature
+    return float(min(cost, _HIGHEST_COST)) if (cost - usual) * np.sqrt(curvature) > _STANDARD_ERRORS else usual

@@ -15,6 +15,7 @@ from altcg_core.ranking.features.papers import is_cheap
 from altcg_core.ranking.linear import PRIOR, SHORTLIST_FILE, LinearModel, Term, fit_correction
 from altcg_core.ranking.objective import SoftmaxLoss
 from altcg_core.ranking.recipes import Recipe
+from altcg_core.ranking.screening import idle_features, own_column
 from altcg_core.runtime.parallel import progress
 from altcg_core.store.artifacts import BuildResult
 
@@ -65,6 +66,7 @@ def train(
     if can_learn:
         training, validation = subset(False), subset(True) if pairs.lengths[validating].any() else None
         if recipe.prior:
+            summary["features"] -= len(training.silence_noise(_LINEAR_EVIDENCE / event_weight))
             linear = replace(linear, terms=training.fit_terms(names, _LINEAR_EVIDENCE / event_weight))
         if recipe.shortlist and evidence >= _TREE_EVIDENCE and "retrieval" in recipe.features:
             cheap = training.fit_terms([name for name in names if is_cheap(name)], _LINEAR_EVIDENCE / event_weight)
@@ -97,6 +99,16 @@ class _Subset:
 
     def scores(self, linear: LinearModel) -> np.ndarray:
         return linear.scores(self.columns.items(), len(self.pairs.rows))
+
+    def silence_noise(self, ridge: float) -> list[str]:
+        """Zeroes the features of own columns that add nothing to the others, so that nothing is fitted to them."""
+        others = [name for name in self.names if not own_column(name)]
+        if len(others) == len(self.names):
+            return []
+        errors = self.loss.gradients(self.scores(LinearModel(self.fit_terms(others, ridge))), None)[0]
+        idle = idle_features(self.columns, self.pairs, errors)
+        self.matrix[np.isin(self.names, idle)] = 0
+        return idle
 
     def fit_terms(self, names: Sequence[str], ridge: float) -> tuple[Term, ...]:
         """The prior, and its correction by these features. The prior loses the terms of the others."""
