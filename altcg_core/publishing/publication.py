@@ -162,6 +162,7 @@ def _write_catalog(file: Path, catalog: Catalog) -> None:
     """Without descriptions, and with each amenity's name stored once."""
     bulky = catalog.columns("title", "amenities")
     offsets, names = coded_amenities(bulky["amenities"])
+    names = names.cast(pa.dictionary(pa.from_numpy_dtype(np.min_scalar_type(len(names.dictionary))), pa.string()))
     table = catalog.table.append_column("title", bulky["title"])
     table = table.append_column("amenities", pa.LargeListArray.from_arrays(offsets, names))
     with pa.ipc.new_file(file, table.schema) as writer:

@@ -95,8 +95,9 @@ class ProcessLane:
 
     async def _run_one(self) -> None:
         environment, pipe = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, asyncio.subprocess.PIPE
+        # Its own group keeps Ctrl-C from it. In a session of its own, Linux would ignore its lower priority.
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, env=environment, process_group=0
         )
         assert process.stdin and process.stdout
         try:
