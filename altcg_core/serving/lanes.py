@@ -95,9 +95,9 @@ class ProcessLane:
 
     async def _run_one(self) -> None:
         environment, pipe = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, asyncio.subprocess.PIPE
-        # Its own group keeps Ctrl-C from it. In a session of its own, Linux would ignore its lower priority.
+        # It stays in this session, since Linux compares priorities only within one.
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, env=environment, process_group=0
+            sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, env=environment
         )
         assert process.stdin and process.stdout
         try:
@@ -134,7 +134,8 @@ def _serve_parent() -> None:
     """Answers the calls on standard input until it is closed, so that it never outlives its worker."""
     replies, turn = os.fdopen(os.dup(sys.stdout.fileno()), "wb"), Lock()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # So that nothing that is printed is taken for a reply.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The worker finishes its calls first.
+    for number in (signal.SIGINT, signal.SIGTERM):  # The worker finishes its calls first.
+        signal.signal(number, signal.SIG_IGN)
     os.nice(_NICENESS)
     _LOG.setLevel(logging.ERROR)  # The worker's own watcher logs the same problems.
 
