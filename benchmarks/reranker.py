@@ -1,171 +1,144 @@
-"""The final re-ranker of `best`, on real impressions (`hotels-rio`) and on simulated bookings.
+"""How often the service's top 10 holds the next new listing of a session, on the public sets' test windows.
 
-Real data is found through `ALTCG_TEST_DATA`. `--size validation=1` uses the earlier splits, for choosing settings.
+Each set is published with `altcg run --cutoff` and default settings. Its test window's sessions are then replayed through
+the HTTP routes. Every order leaves out what the session has seen. `ratio` is the geometric mean of the re-ranker's hits
+over the stored order's. The steps are found here with pandas, from the referee's reading of the files.
 """
 
-import json
-import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date, timedelta
+import time
+from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import lightgbm as lgb
 import numpy as np
-from sklearn.metrics import dcg_score
+import pandas as pd
+from fastapi.testclient import TestClient
 
-from altcg_core.config.project import Project
-from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.invocation import Invocation
-from altcg_core.publishing.records import records_of
-from altcg_core.reranking.features import NetworkInputs, inputs_of
-from altcg_core.reranking.lists import ListBatch, large_enough, with_stored_ranks
-from altcg_core.reranking.metrics import ndcg, ndcg_summary
-from altcg_core.reranking.network import RerankerNetwork
-from altcg_core.reranking.profiles import profiles_of
-from altcg_core.reranking.request_log import TASKS
-from altcg_core.reranking.scoring import scores_of
-from altcg_core.reranking.split import STORED_ORDER, RequestSplit
-from altcg_core.stages.cutoff import CutoffStages
-from altcg_core.stages.input import read_tables
-from altcg_core.stages.reranking import split_after
-from altcg_core.store.artifacts import Artifact
-from altcg_core.store.home import Home
-from altcg_core.store.lists import StoredLists
-from altcg_dagster import runs
-from benchmarks.marketplace import simulated_folder
+from altcg_core.reranking.metrics import paired_summary
+from altcg_core.runtime.processes import LOOPBACK
+from altcg_core.serving.app import create_app
+from altcg_core.serving.queries import MAX_IDS, Query
+from altcg_core.serving.service import Service
+from benchmarks import session_peers
+from benchmarks.public_data import PublicSet, geometric_mean, public_sets
 
-CREDIT = "trivago, RecSys Challenge 2019; subset by Santana et al. (MARS-Gym)"
+TOP, STORED, RERANKER = 10, "stored order", "re-ranker"
 
 
-def run(listings: int = 2_000, events: int = 120_000, validation: int = 0) -> dict:
-    with built(simulated_folder(listings, events), date(2025, 8 if validation else 9, 1), {"test_days": 30}) as project:
-        result: dict = {"simulated": on_bookings(project) | {"listings": listings, "events": events}}
-    if "ALTCG_TEST_DATA" not in os.environ:
-        return result | {"hotels-rio": "skipped: ALTCG_TEST_DATA is not set"}
-    folder = Path(os.environ["ALTCG_TEST_DATA"]) / "hotels-rio"
-    windows = json.loads((folder / ("validation.json" if validation else "split.json")).read_text())
-    with built(folder, date.fromisoformat(windows.pop("cutoff")), windows) as project:
-        return result | {"hotels-rio": on_impressions(project) | {"credit": CREDIT}}
+class Step(NamedTuple):
+    """A move to a listing that is new to its session. Listings are the referee's rows, oldest first."""
+
+    user: str
+    history: np.ndarray
+    """The user's listings before the cutoff."""
+    seen: np.ndarray
+    stay: dict[str, str]
+    """The party and the dates of the event before the step."""
+    next: int
 
 
-@contextmanager
-def built(data: Path, cutoff: date, windows: dict) -> Iterator[Project]:
-    with tempfile.TemporaryDirectory() as home:
-        plan = Invocation(Home(Path(home)), overrides={"data": str(data), "windows": windows}).plan(["best"])
-        runs.run(plan, cutoff, lambda _notice: None)
-        yield plan.project
+def run(validation: int = 0, steps: int = 4_000, network: int = 0, peers: int = 1) -> dict:
+    """`validation=1` uses the earlier splits. `steps` is the most for each set. `network=1` lets the network compete."""
+    options = ['--set=reranker.models=["trees", "network"]'] * network
+    sets = {}
+    for data in public_sets(validation, large_too=True):
+        with tempfile.TemporaryDirectory() as home:
+            data.run(Path(home), ["best"], *options)
+            sets[data.name] = measured(data, Path(home), steps, bool(peers))
+    ratios = pd.DataFrame({name: own["times the stored order"] for name, own in sets.items()})
+    means = ratios.agg(geometric_mean, axis=1).to_dict()
+    return {"ratio": means[RERANKER], "lowest": ratios.loc[RERANKER].min(), "geometric mean": means, **sets}
 
 
-def parts(project: Project) -> tuple[Artifact, RequestSplit, StoredLists]:
-    """The re-ranker, the test window's requests, and the finished lists."""
-    stages = CutoffStages(project, read_tables(project), records_of(project.home)[0].cutoff)
-    model, lists, truth = stages.reranker("best"), stages.lists("best"), stages.truth(0)
-    return model, split_after(project, lists, truth), StoredLists(lists.path)
+def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
+    """The figures of one set, whose lists are live in `home`."""
+    every = list(steps_of(data))
+    steps = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:most]]
+    service, ids = Service(Invocation.of(home)), data.listings.index.to_numpy()
+    with TestClient(create_app(service, None), base_url=f"http://{LOOPBACK}") as client:
 
+        def hits(among: list[Step], change: Callable[[Step], dict] = lambda _step: {}, route: bool = True) -> np.ndarray:
+            def hit(step: Step) -> bool:
+                seen = ",".join(ids[step.seen[-MAX_IDS:]])
+                asked: dict[str, Any] = {"viewed": seen, "user_id": step.user, "k": TOP, **step.stay} | change(step)
+                reply = client.get(f"/listings/{ids[step.seen[-1]]}" * route + "/alternatives", params=asked)
+                return ids[step.next] in [own["listing_id"] for own in reply.raise_for_status().json()["alternatives"]]
 
-def on_bookings(project: Project) -> dict:
-    """Beside a rule that needs no model: put first what the traveller has looked at before."""
-    model, split, pool = parts(project)
-    network, evaluation = RerankerNetwork.load(model.path), split.evaluation_set([pool], held_out=False)
-    profiles, requests = profiles_of(split.view, network.vocabulary)[0], evaluation.log.requests(split.journeys)
-    lists = large_enough(split.stored(pool, evaluation.log), profiles, requests)
-    history = np.hstack([requests.viewed, requests.earlier]).repeat(lists.lengths, axis=0) == lists.rows[:, None]
-    seen_first = np.where(history.any(axis=1), history.shape[1] - history.argmax(axis=1), -lists.scores)
-    orders = {STORED_ORDER: -lists.scores, "seen listings first": seen_first}
-    orders["re-ranker"] = scores_of([network], profiles, requests, lists)[0]
-    about = {"task": evaluation.task, "training_seconds": model.seconds, "serves": model.result.summary["serves"]}
-    return about | table(lists, orders, evaluation.relevant, evaluation.log.travellers)
+            return np.array([hit(step) for step in among], float)
 
+        found = {STORED: hits(steps, lambda _step: {"rerank": False}), RERANKER: hits(steps)}
+        # Only a known user or a stay can make these differ from the re-ranker's own figure.
+        found["without user or stay"] = again = found[RERANKER].copy()
+        personal = np.array([bool(len(step.history) or step.stay) for step in steps])
+        blank = dict.fromkeys(("user_id", "guests", "check_in", "check_out"), "")
+        again[personal] = hits([step for step, own in zip(steps, personal, strict=True) if own], lambda _step: blank)
+        found["without a reference"] = hits(steps, route=False)
 
-def on_impressions(project: Project) -> dict:
-    """Each order sorts the hotels of a displayed list, and is judged on that list's own click."""
-    model, split, pool = parts(project)
-    network, shown = RerankerNetwork.load(model.path), split.shown()
-    clicks = shown.labels(split.journeys, timedelta(microseconds=1))
-    profiles, requests = profiles_of(split.view, network.vocabulary)[0], shown.requests(split.journeys)
-    lists = with_stored_ranks(shown.shown, split.stored(pool, shown))
-    audience = split.view.audience[lists.rows]
-    inputs = inputs_of(profiles, requests, lists)
-    filled = np.arange(inputs["candidates"].shape[1]) < lists.lengths[:, None]
-    rows = flat(inputs, filled.astype(np.float32))[filled]
-    orders = {
-        STORED_ORDER: np.where(np.isnan(lists.scores), audience, audience.max() + 1_000 - lists.scores),
-        "popularity": audience,
-        "displayed": shown.shown.scores,
-        "lightgbm": lightgbm_for(project, model).predict(rows) + stored_start(rows),
-        "re-ranker": scores_of([network], profiles, requests, lists, "click")[0],
-    }
+        def without_history(step: Step) -> dict:
+            return {"exclude": ",".join(ids[pd.unique(step.history[::-1])[:MAX_IDS]])}
 
-    def among(keep: np.ndarray) -> dict:
-        kept = lists.where(keep)
-        relevant = clicks.where(clicks.locate_in(kept) >= 0)
-        judged = np.flatnonzero(relevant.lengths)
-        scores = {name: lists.with_scores(own).where(keep).take(judged).scores for name, own in orders.items()}
-        return table(kept.take(judged), scores, relevant.take(judged), shown.travellers[judged])
+        is_new = np.array([step.next not in step.history for step in steps])
+        known = is_new & np.array([len(step.history) > 0 for step in steps])
+        strict, returning = {name: found[name].copy() for name in (STORED, RERANKER)}, [steps[i] for i in known.nonzero()[0]]
+        strict[STORED][known] = hits(returning, lambda step: without_history(step) | {"rerank": False})
+        strict[RERANKER][known] = hits(returning, without_history)
 
-    # A stored list never holds its own listing, so repeated clicks on it are also left out in a second table.
+    found |= peer_hits(data, steps) if with_peers else {}
+    users, stored = np.array([step.user for step in steps]), found[STORED].mean()
+    paired = paired_summary("hits", found[RERANKER], found[STORED], users)
+    ratios = {name: own.mean() / stored for name, own in found.items() if name != STORED}
+    ratios["new to the user"] = strict[RERANKER][is_new].mean() / strict[STORED][is_new].mean()
+    published = service.watcher.of(None).publication.artifact
+    model = published.input("reranker") if "reranker" in published.inputs else None
     return {
-        "all_lists": among(np.ones(len(lists.rows), bool)),
-        "alternatives_only": among((lists.owners >= 0) & (lists.rows != lists.owners)),
-        "training_lists": model.result.summary["rows"],
+        "steps": len(steps),
+        "of": len(every),
+        "next@10": {name: own.mean() for name, own in found.items()},
+        "times the stored order": ratios,
+        "interval": [1 + paired[bound] / stored for bound in ("gain_low", "gain_high")],
+        "served": model.result.summary | {"seconds": model.seconds} if model else STORED,
+        "request_ms": request_ms(service, ids, steps),
     }
 
 
-def table(lists: Candidates, orders: dict[str, np.ndarray], relevant: Candidates, travellers: np.ndarray) -> dict:
-    values = {name: ndcg(lists, scores, relevant) for name, scores in orders.items()}
-    check(lists.with_scores(orders["re-ranker"]), relevant, values["re-ranker"])
-    rows = {name: ndcg_summary(own, values[STORED_ORDER], travellers) for name, own in values.items()}
-    leads = {name: ndcg_summary(values["re-ranker"], own, travellers) for name, own in values.items()}
-    return {name: rows["re-ranker"][name] for name in ("requests", "travellers")} | {
-        name: {
-            "ndcg@5": [row[part] for part in ("ndcg@5", "low", "high")],
-            "lead_of_re-ranker": [leads[name][part] for part in ("gain", "gain_low", "gain_high")],
-        }
-        for name, row in rows.items()
-    }
+def steps_of(data: PublicSet) -> Iterator[Step]:
+    history = {user: own.to_numpy() for user, own in data.train.sort_values("day", kind="stable").groupby("user_id").row}
+    stated = [name for name in ("guests", "check_in", "check_out") if name in data.test]
+    ordered = data.test.sort_values(["session_id", "day"], kind="stable")
+    rows, users, stays = ordered.row.to_numpy(), ordered.user_id.to_numpy(), ordered[stated].fillna("").to_numpy()
+    turns = ordered.groupby("session_id").cumcount().to_numpy()
+    for at in np.flatnonzero((turns > 0) & ~ordered.duplicated(["session_id", "row"]).to_numpy()):
+        stay = dict(zip(stated, stays[at - 1], strict=True))
+        stay = stay if stay.get("check_in", "") < stay.get("check_out", "") else {}
+        yield Step(users[at], history.get(users[at], rows[:0]), rows[at - turns[at] : at], stay, rows[at])
 
 
-def check(lists: Candidates, relevant: Candidates, values: np.ndarray) -> None:
-    for index in np.flatnonzero(lists.lengths > 1)[:100]:
-        own, hits = lists.between(index, index + 1), relevant.between(index, index + 1).rows
-        ideal = sum(1 / np.log2(place + 2) for place in range(min(5, len(hits))))
-        order = np.lexsort((own.rows, -own.scores))
-        plain = dcg_score([np.isin(own.rows[order], hits)], [-np.arange(len(order))], k=5) / ideal
-        np.testing.assert_allclose(values[index], plain, atol=1e-6)
+def peer_hits(data: PublicSet, steps: list[Step]) -> dict[str, np.ndarray]:
+    """Each peer is filled up with popular listings nearby. V-SKNN gets the best of its variants on this very split."""
+    references = np.unique([step.seen[-1] for step in steps])
+    fillers = data.referee["lists_of"](data.listings, data.train, references, session_peers.DEPTH, {})
+    filler = dict(zip(references, fillers.get("same place", fillers.get("near and popular")), strict=True))
+
+    def hits(lists: list[np.ndarray]) -> np.ndarray:
+        filled = (pd.unique(np.append(own, filler[step.seen[-1]])) for own, step in zip(lists, steps, strict=True))
+        tops = (own[~np.isin(own, step.seen)][:TOP] for own, step in zip(filled, steps, strict=True))
+        return np.array([step.next in top for top, step in zip(tops, steps, strict=True)], float)
+
+    sessions, size = [step.seen for step in steps], len(data.listings)
+    variants = (hits(session_peers.vsknn(data.train, size, sessions, *own)) for own in product((100, 500), (False, True)))
+    found = {"V-SKNN": max(variants, key=np.mean)}
+    lists = session_peers.sasrec(data.train, [np.append(step.history, step.seen) for step in steps])
+    return found | ({"SASRec": hits(lists)} if lists else {})
 
 
-def flat(inputs: NetworkInputs, shown: np.ndarray) -> np.ndarray:
-    """The network's inputs as one row for each pair."""
-    listings = np.hstack([inputs[name] for name in ("listing", "categories", "amenities")], dtype=np.float32)
-    asked = np.hstack([inputs["user"], inputs["search"], inputs["has_reference"]])[:, None].repeat(shown.shape[1], 1)
-    return np.concatenate([inputs["pair"], listings[inputs["candidates"]], asked, shown[..., None]], axis=2)
-
-
-def stored_start(rows: np.ndarray) -> np.ndarray:
-    """LightGBM starts from the stored order, as the network does."""
-    return -np.nan_to_num(rows[:, 0], nan=np.log(100))
-
-
-def lightgbm_for(project: Project, model: Artifact) -> lgb.Booster:
-    """LambdaRank on the network's own lists, whole or just their shown part. Held-out shown lists choose the best."""
-    lists = model.input("lists")
-    split = split_after(project, lists, model.input("labels"))
-    training, held_out = split.batches(StoredLists(lists.path), profiles_of(split.view)[0])
-
-    def dataset(batches: list[ListBatch], whole: bool) -> lgb.Dataset:
-        kept = [np.isfinite(batch.log_counts) if whole else batch.shown > 0 for batch in batches]
-        rows = np.vstack([flat(b.inputs, b.shown)[own] for b, own in zip(batches, kept, strict=True)])
-        labels = np.hstack([b.labels[own] & TASKS["click"] for b, own in zip(batches, kept, strict=True)])
-        lengths = np.hstack([own.sum(axis=1) for own in kept])
-        return lgb.Dataset(rows, labels, group=lengths[lengths > 0], init_score=stored_start(rows))
-
-    def trained(whole: bool, leaves: int) -> lgb.Booster:
-        chosen = {"objective": "lambdarank", "eval_at": [5], "learning_rate": 0.05, "feature_fraction": 0.5}
-        chosen |= {"num_leaves": leaves, "num_threads": 1, "verbosity": -1}
-        stop = lgb.early_stopping(50, verbose=False)
-        return lgb.train(chosen, dataset(training, whole), 500, [dataset(held_out, False)], callbacks=[stop])
-
-    boosters = [trained(whole, leaves) for whole in (True, False) for leaves in (4, 8, 31)]
-    return max(boosters, key=lambda booster: booster.best_score["valid_0"]["ndcg@5"])
+def request_ms(service: Service, ids: np.ndarray, steps: list[Step]) -> float:
+    """The CPU time of choosing one personal list, without HTTP."""
+    live = service.watcher.of(None)
+    asked = [(ids[s.seen[-1]], Query(viewed=tuple(ids[s.seen[-MAX_IDS:]]), user_id=s.user, **s.stay)) for s in steps[:300]]
+    start = time.thread_time()
+    for reference, query in asked:
+        live.choose(reference, query)
+    return 1_000 * (time.thread_time() - start) / len(asked)

@@ -33,5 +33,6 @@ def with_study(settings: Settings, name: str) -> tuple[Settings, list[str]]:
         for variant, changes in study.variants.items():
             sampled = {"references": {"sample": study.sample}} if study.sample else {}
             variants[f"{system}-{variant}"] = base | {"set": merged(merged(own, sampled), changes)}
-    changed = settings.changed({"systems": variants, "reranker": {"systems": study.reranked}})
+    reranker = {"systems": study.reranked} | ({"models": ["network"]} if name == "papers" else {})
+    changed = settings.changed({"systems": variants, "reranker": reranker})
     return changed, list(dict.fromkeys([*study.systems, *variants, *study.beside]))

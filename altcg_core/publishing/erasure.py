@@ -16,6 +16,7 @@ from altcg_core.publishing.publication import Publication
 from altcg_core.ranking.audiences import Audiences
 from altcg_core.reranking.journeys import Journeys
 from altcg_core.reranking.keys import keys_of
+from altcg_core.reranking.visits import Visits
 from altcg_core.stages.lineage import HAS_USER_VECTORS, is_model
 from altcg_core.store.artifacts import Artifact, UnreadableError
 
@@ -31,7 +32,7 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
             erased[artifact.name] = list(artifact.checksums)
         elif artifact.kind == PUBLICATION and not log.has_travellers_of(artifact):
             erased[artifact.name] = [
-                file_of(artifact.folder, kind, field).name for kind in (Journeys, Audiences) for field in kind._fields
+                file_of(artifact.folder, kind, field).name for kind in (Journeys, Visits, Audiences) for field in kind._fields
             ]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:

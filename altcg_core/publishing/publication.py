@@ -1,6 +1,5 @@
 """A publication: all that the service needs of one system, in one folder of files that it maps into memory."""
 
-import shutil
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -25,8 +24,11 @@ from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.slate import Slate, arrange, vary
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
-from altcg_core.reranking.network import ABOUT_FILE, WEIGHTS_FILE, RerankerNetwork
+from altcg_core.reranking.knowledge import Knowledge, ListTable
 from altcg_core.reranking.profiles import Profiles, profiles_of
+from altcg_core.reranking.reranker import Reranker, load_model
+from altcg_core.reranking.stays import Stays
+from altcg_core.reranking.visits import Visits
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.parallel import in_parallel
 from altcg_core.stages.lineage import input_of
@@ -73,9 +75,10 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
         journeys = journeys_between(tables.path, catalog, view.window.start, view.window.cutoff)
         save_group(folder, journeys._replace(stays=journeys.stays[:0]))
         if model:
-            for name in (WEIGHTS_FILE, ABOUT_FILE):
-                shutil.copyfile(model.path / name, folder / name)
-            save_group(folder, profiles_of(view, RerankerNetwork.load(folder).vocabulary)[0])
+            (trained := load_model(model.path)).save(folder)
+            save_group(folder, profiles_of(view, trained.vocabulary)[0])
+            save_group(folder, Visits.of(journeys, len(catalog)))
+            save_group(folder, Stays.of(journeys, len(catalog), microseconds(view.window.cutoff)))
         summary = {"rows": int(offsets[-1]), "listings": len(catalog), "cutoff": view.window.cutoff}
         summary |= {"sources": lists.result.summary["sources"], "reranks": model is not None}
         return BuildResult(summary)
@@ -107,9 +110,7 @@ class Publication:
         # `altcg prune` erases these two once they hold somebody who has left the input.
         self.audiences = map_group(folder, Audiences, absent=Audiences.of_nobody(summary["listings"]))
         self.journeys = map_journeys(folder)
-        self.network = RerankerNetwork.load(folder) if summary["reranks"] else None
-        if self.network:
-            self.profiles = map_group(folder, Profiles)
+        self.reranker = Reranker(load_model(folder), self._knowledge(folder)) if summary["reranks"] else None
 
     @property
     def has_order_rules(self) -> bool:
@@ -127,6 +128,13 @@ class Publication:
         if self.tail_share:
             lists = reserve(lists, self.listings.tail, self.tail_share)
         return cap_hosts(lists, self.catalog, self.rules.max_per_host) if self.rules.max_per_host else lists
+
+    def _knowledge(self, folder: Path) -> Knowledge:
+        """Visits are erased with the journeys. A publication of format 1 has neither them nor stays."""
+        lists, visits = ListTable(self.listings.offsets, *self.pairs[:2]), Visits.of_nobody(len(self.catalog))
+        visits = map_group(folder, Visits, absent=visits) if len(self.journeys.rows) else visits
+        stays = map_group(folder, Stays, absent=Stays.of_nobody())
+        return Knowledge(self.midnight, lists, map_group(folder, Profiles), self.journeys, visits, stays)
 
 
 def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:

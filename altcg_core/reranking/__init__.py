@@ -1,7 +1,7 @@
-"""The final re-ranker of the ensemble paper (4.7): a small network that orders a stored list for one request.
+"""The final re-ranker, which orders a stored list for one request.
 
 A *request* is one traveller asking for one listing's alternatives, with their search and what they viewed before.
-`journeys`, `moments` and `split` find past requests in the log, `lists` labels them, and `training` fits `network`.
-The service runs `requests`, `features` and `scoring`. It may use `evaluation`, `data`, `store` and the packages below
-those. Only `training` loads torch.
+The service runs `reranker`, which computes `signals` from the `knowledge` of a publication, and hands them to `trees`
+or to the ensemble paper's `network`. Training finds `steps` in the log, makes `examples` of them, and holds a `contest`.
+It may use `evaluation`, `ranking`, `data`, `store` and the packages below those. Only `network_training` loads torch.
 """

@@ -1,18 +1,33 @@
-"""The network's inputs. Training, the study and the service all make them here."""
+"""The network's inputs. Training, the study and the service all make them here.
+
+Stored networks read these columns by position, so their order and meaning must stay. Signals follow them, by name.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from altcg_core.data.amenities import AmenitySets, amenity_jaccard
+from altcg_core.data.schema import EventType
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.geo import squared_chord, surface_km
-from altcg_core.reranking.profiles import PRICE, SLEEPS, Profiles
-from altcg_core.reranking.request_log import TASK_BITS, TASKS
+from altcg_core.ranking.columns import as_matrix
+from altcg_core.reranking.likeness import likeness
+from altcg_core.reranking.profiles import SLEEPS, Profiles
 from altcg_core.reranking.requests import MOST_EARLIER, MOST_VIEWED, RequestBatch
-from altcg_core.runtime.jit import kernel
+from altcg_core.reranking.signals import RANK, Signals
 
 NetworkInputs = dict[str, np.ndarray]
 
-_COMPARISONS = 8
+TASKS = {"click": 1, "funnel": 2, "booking": 4, "cancellation": 8}
+"""The network's tasks, in the order of the funnel. A label is a set of these bits."""
+_TASKS_BY_TYPE = {
+    EventType.VIEW: "click",
+    EventType.CLICK: "click",
+    EventType.AVAILABILITY_CHECK: "funnel",
+    EventType.PAYMENT: "funnel",
+    EventType.BOOKING: "booking",
+    EventType.CANCELLATION: "cancellation",
+}
+TASK_BITS = np.array([TASKS[_TASKS_BY_TYPE[kind]] for kind in EventType], np.uint8)
 _VIEWED_WEIGHTS = (0.9 ** np.arange(MOST_VIEWED)).astype(np.float32)
 _EARLIER_WEIGHTS = (0.95 ** np.arange(MOST_EARLIER)).astype(np.float32)
 _TASK_OF_TYPE = np.vstack([TASK_BITS[:, None] == list(TASKS.values()), np.zeros(len(TASKS))]).astype(np.float32)
@@ -20,19 +35,20 @@ _TASK_OF_TYPE = np.vstack([TASK_BITS[:, None] == list(TASKS.values()), np.zeros(
 
 
 def padded(lists: Candidates, values: np.ndarray, missing: float) -> np.ndarray:
-    """A value for each pair as a matrix: a row for each list, filled up with `missing`."""
+    """The values of each pair as an array with a row for each list, filled up with `missing`."""
     filled = np.arange(lists.lengths.max(initial=1)) < lists.lengths[:, None]
-    dense = np.full(filled.shape, missing, values.dtype)
+    dense = np.full(filled.shape + values.shape[1:], missing, values.dtype)
     dense[filled] = values
     return dense
 
 
-def inputs_of(profiles: Profiles, requests: RequestBatch, lists: Candidates) -> NetworkInputs:
-    """The network's input arrays, for one list to each request.
-
-    The scores of `lists` must be ranks in the stored list, from 0, and NaN for a listing that it lacks.
-    """
-    candidates, ranks = padded(lists, lists.rows, 0), padded(lists, lists.scores, np.nan)
+def inputs_of(
+    profiles: Profiles, requests: RequestBatch, lists: Candidates, signals: Signals, names: Sequence[str]
+) -> NetworkInputs:
+    """The input arrays of a network that reads the signals `names`, for one list to each request."""
+    candidates, ranks = padded(lists, lists.rows, 0), padded(lists, signals[RANK], np.nan)
+    named = as_matrix(signals.items(), names, len(lists.rows)).T
+    named = padded(lists, np.sign(named) * np.log1p(100 * abs(named)), np.nan)  # Many are small shares.
     reference, stays = requests.references[:, None], requests.stays
     tasks = _TASK_OF_TYPE[requests.earlier_types]
     opened = np.hstack([(requests.viewed >= 0) * _VIEWED_WEIGHTS, tasks[..., 0] * _EARLIER_WEIGHTS])
@@ -55,7 +71,7 @@ def inputs_of(profiles: Profiles, requests: RequestBatch, lists: Candidates) -> 
         "candidates": index[:, 1 + history.shape[1] :],
         "user": np.hstack([np.log1p(counts), 1 / (1 + requests.earlier_days[:, :1])]),
         "search": _with_missing_flags(np.log1p(stays.clip(0))),
-        "pair": _pair_features(profiles, requests, candidates, lists.lengths, ranks, tasks),
+        "pair": np.concatenate([_pair_features(profiles, requests, lists, candidates, ranks, tasks), named], axis=2),
     }
 
 
@@ -66,8 +82,8 @@ def _with_missing_flags(numbers: np.ndarray) -> np.ndarray:
 def _pair_features(
     profiles: Profiles,
     requests: RequestBatch,
+    lists: Candidates,
     candidates: np.ndarray,
-    lengths: np.ndarray,
     ranks: np.ndarray,
     tasks: np.ndarray,
 ) -> np.ndarray:
@@ -80,11 +96,7 @@ def _pair_features(
         return (candidates[:, :, None] == others[:, None, :]).astype(np.float32) @ values
 
     def similarities(others: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sets = AmenitySets(profiles.amenity_sizes, profiles.amenity_bits, profiles.rare_offsets, profiles.rare)
-        others = np.ascontiguousarray(others)
-        return _similarities(
-            candidates, lengths, others, weights, profiles.numbers, profiles.groups, profiles.points, sets
-        )
+        return padded(lists, likeness(profiles, lists, others, weights), np.nan)
 
     just_viewed = np.column_stack([np.ones(MOST_VIEWED), 1 / np.arange(1, MOST_VIEWED + 1)]).astype(np.float32)
     freshness = 1 / (1 + requests.earlier_days[..., None] / 7)
@@ -97,42 +109,3 @@ def _pair_features(
         similarities(requests.earlier, _EARLIER_WEIGHTS),
     ]
     return np.concatenate(parts, axis=2)
-
-
-@kernel
-def _similarities(
-    candidates: np.ndarray,
-    lengths: np.ndarray,
-    others: np.ndarray,
-    weights: np.ndarray,
-    numbers: np.ndarray,
-    groups: np.ndarray,
-    points: np.ndarray,
-    sets: AmenitySets,
-) -> np.ndarray:
-    """How each candidate compares with its request's other listings, as weighted means over the known values."""
-    means = np.zeros((len(candidates), candidates.shape[1], _COMPARISONS), np.float32)
-    masses, overlap = np.empty(means.shape[1:], np.float32), np.empty(candidates.shape[1], np.float32)
-    values = np.empty(_COMPARISONS, np.float32)
-    for request in range(len(candidates)):
-        rows, totals = candidates[request, : lengths[request]], means[request]
-        masses[:] = 0
-        for other, weight in zip(others[request], weights):  # noqa: B905 (Numba's zip has no `strict`)
-            if other < 0:
-                break
-            amenity_jaccard(sets, other, rows, overlap)
-            for i, row in enumerate(rows):
-                values[0] = numbers[row, PRICE] - numbers[other, PRICE]
-                values[1] = abs(values[0])
-                values[2] = abs(numbers[row, SLEEPS] - numbers[other, SLEEPS])
-                values[3] = 3 / (1 + surface_km(squared_chord(points, row, other)))
-                values[4] = 3 * overlap[i]
-                for j in range(3):
-                    mine, theirs = groups[row, j], groups[other, j]
-                    values[5 + j] = np.nan if min(mine, theirs) < 0 else mine == theirs
-                for j in range(_COMPARISONS):
-                    if not np.isnan(values[j]):
-                        totals[i, j] += weight * values[j]
-                        masses[i, j] += weight
-        totals /= masses
-    return means

@@ -36,6 +36,10 @@ class Journeys(NamedTuple):
         indexes = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[indexes] == keys, indexes, -1)
 
+    def travellers_of(self, events: np.ndarray) -> np.ndarray:
+        """The number of the traveller who made each of these events."""
+        return np.searchsorted(self.offsets, events, side="right") - 1
+
     def first_from(self, travellers: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The index of each traveller's first event at or after a time. Those before it are strictly earlier."""
         return _first_from(self.offsets, self.times, travellers.astype(np.int64), times)
@@ -49,7 +53,13 @@ def read_window(file: Path, start: datetime, stop: datetime, columns: list[str])
 
 def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:
     """Read the events on the catalog's listings in `[start, stop)`, leaving out bots."""
-    table = read_window(tables / "events.parquet", start, stop, ["event_type", "guests", "check_in", "check_out"])
+    return journeys_and_sessions(tables, catalog, start, stop)[0]
+
+
+def journeys_and_sessions(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> tuple[Journeys, np.ndarray]:
+    """The journeys of `[start, stop)`, and the number of each event's session."""
+    columns = ["event_type", "guests", "check_in", "check_out", "session"]
+    table = read_window(tables / "events.parquet", start, stop, columns)
     keys, rows = keys_of(table["user_id"]), catalog.rows_of(table["listing_id"])
     times = table["timestamp"].cast(pa.int64()).to_numpy()
     order = np.lexsort((times, keys))
@@ -60,7 +70,8 @@ def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: date
     check_in, check_out = (table[n].cast(pa.int32()).cast(pa.float32()).to_numpy() for n in ("check_in", "check_out"))
     stays = np.column_stack([table["guests"].to_numpy(), check_out - check_in, check_in - np.float32(times // DAY)])
     offsets, types = offsets_of(np.bincount(run_numbers(keys[order]))), table["event_type"].to_numpy()
-    return Journeys(keys[order[offsets[:-1]]], offsets, rows[order], times[order], types[order], stays[order])
+    journeys = Journeys(keys[order[offsets[:-1]]], offsets, rows[order], times[order], types[order], stays[order])
+    return journeys, table["session"].to_numpy()[order]
 
 
 @kernel

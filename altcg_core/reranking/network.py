@@ -97,6 +97,8 @@ class RerankerNetwork:
     goal: str
     """The task whose head orders a list."""
     vocabulary: dict[str, list[str]]
+    signals: Sequence[str] = ()
+    """The names of the last columns of the input `pair`."""
 
     def predict(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Each task's scores, as requests by candidates, for the arrays that `inputs_of` makes."""
@@ -104,7 +106,7 @@ class RerankerNetwork:
 
     def save(self, folder: Path) -> None:
         save_file(self.weights, folder / WEIGHTS_FILE)
-        about = {"tasks": self.tasks, "goal": self.goal, "vocabulary": self.vocabulary}
+        about = {"tasks": self.tasks, "goal": self.goal, "vocabulary": self.vocabulary, "signals": self.signals}
         (folder / ABOUT_FILE).write_text(json.dumps(about), "utf-8")
 
     @classmethod

@@ -1,7 +1,7 @@
 """What is known when a list is asked for, in training and in the service alike.
 
-The service holds events up to the last midnight, and the caller names the listings viewed since. So a request from
-the log is cut in the same way: it sees the type and time of earlier days' events, but only the order of today's.
+The service holds events up to its cutoff, and the caller names the listings viewed since. So a request from the log is
+cut in the same way: it sees the type and time of events before its fold's cutoff, but only the order of its session's.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from altcg_core.reranking.journeys import Journeys
 from altcg_core.runtime.jit import kernel
 
 MOST_VIEWED, MOST_EARLIER = 12, 20
-_EVENTS_TODAY = 200
 
 
 class RequestBatch(NamedTuple):
@@ -21,14 +20,16 @@ class RequestBatch(NamedTuple):
 
     references: np.ndarray
     viewed: np.ndarray
-    """The listings viewed today."""
+    """The other listings of the session."""
+    history: np.ndarray
+    """Where the traveller's events start and stop in the journeys."""
     earlier: np.ndarray
-    """The listings of the traveller's events before today."""
+    """The listings of the latest of those events."""
     earlier_types: np.ndarray
     earlier_days: np.ndarray
-    """How many days before midnight each of those events was."""
+    """How many days before the cutoff each of them was."""
     stays: np.ndarray
-    """Guests, nights and days until check-in, NaN where not given."""
+    """Guests, nights and days from the cutoff to the check-in, NaN where not given."""
 
     def take(self, which: np.ndarray | slice) -> "RequestBatch":
         return RequestBatch(*(column[which] for column in self))
@@ -36,45 +37,39 @@ class RequestBatch(NamedTuple):
 
 def requests_of(
     journeys: Journeys,
+    cutoff: int,
     travellers: np.ndarray,
-    midnights: np.ndarray,
     references: np.ndarray,
     viewed: np.ndarray,
     stays: np.ndarray,
 ) -> RequestBatch:
-    """Put requests together from what the caller sends and the traveller's events before `midnights`.
+    """Put requests together from what the caller sends and from the journeys, which end at `cutoff`.
 
-    `viewed` may hold repeats, gaps and the reference.
+    A traveller is a number in the journeys, or -1. `viewed` may hold repeats, gaps and the reference.
     """
-    events = _latest(journeys.offsets[travellers.clip(0)], journeys.first_from(travellers, midnights), MOST_EARLIER)
-    days = (midnights[:, None] - _at(journeys.times, events, 0)) / DAY
+    history = np.where(travellers[:, None] >= 0, journeys.offsets[travellers[:, None] + np.arange(2)], 0)
+    events = latest(history[:, 0], history[:, 1], MOST_EARLIER)
+    days = (cutoff - at(journeys.times, events, 0)) / DAY
     return RequestBatch(
-        references,
-        _distinct(viewed, references, MOST_VIEWED),
-        _at(journeys.rows, events, -1),
-        _at(journeys.types, events, -1),
+        references.astype(np.int32),
+        _distinct(np.ascontiguousarray(viewed, np.int32), references.astype(np.int32), MOST_VIEWED),
+        history,
+        at(journeys.rows, events, -1),
+        at(journeys.types, events, -1),
         np.where(events >= 0, days, np.inf).astype(np.float32),
-        stays,
+        stays.astype(np.float32),
     )
 
 
-def logged_requests(
-    journeys: Journeys, travellers: np.ndarray, times: np.ndarray, references: np.ndarray
-) -> RequestBatch:
-    """Past requests, each seeing only events strictly before its time. Its stay is the day's latest event's."""
-    midnights = times // DAY * DAY
-    today = _latest(journeys.first_from(travellers, midnights), journeys.first_from(travellers, times), _EVENTS_TODAY)
-    viewed, stays = _at(journeys.rows, today, -1), _at(journeys.stays, today[:, 0], np.nan)
-    return requests_of(journeys, travellers, midnights, references, viewed, stays)
-
-
-def _latest(starts: np.ndarray, stops: np.ndarray, most: int) -> np.ndarray:
+def latest(starts: np.ndarray, stops: np.ndarray, most: int) -> np.ndarray:
+    """The last `most` indexes of each span, the last one first, and then -1."""
     events = stops[:, None] - 1 - np.arange(most)
     return np.where(events >= starts[:, None], events, -1)
 
 
-def _at(values: np.ndarray, events: np.ndarray, missing: float) -> np.ndarray:
-    found = np.full(events.shape + values.shape[1:], missing, values.dtype)
+def at(values: np.ndarray, events: np.ndarray, missing: float) -> np.ndarray:
+    """`values[events]`, with `missing` where an index is -1."""
+    found = np.full(events.shape, missing, values.dtype)
     found[events >= 0] = values[events[events >= 0]]
     return found
 

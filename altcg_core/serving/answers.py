@@ -13,9 +13,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.availability import Availability, passing
 from altcg_core.publishing.publication import Publication
 from altcg_core.reranking.keys import key_of
-from altcg_core.reranking.network import RerankerNetwork
-from altcg_core.reranking.requests import requests_of
-from altcg_core.reranking.scoring import scores_of
+from altcg_core.reranking.reranker import Reranker
 from altcg_core.serving.queries import Filters, Query
 from altcg_core.serving.replies import Order
 
@@ -60,7 +58,7 @@ class ServedSystem:
     """Any process that serves the same publication, catalog files and blocks has the same one."""
 
     def reranks(self, query: Query) -> bool:
-        return query.is_personal and bool(self.publication.network)
+        return query.is_personal and bool(self.publication.reranker)
 
     def choose(self, listing_id: str, query: Query) -> Choice:
         published = self.publication
@@ -71,20 +69,33 @@ class ServedSystem:
             )
         start, stop = published.listings.offsets[reference : reference + 2].tolist()
         rows, scores, tags = published.pairs
-        network, k, stored = published.network if query.is_personal else None, query.k, rows[start:stop]
-        places = self.passing(stored, query, stop - start if network or published.has_order_rules else k)
+        reranker, k, stored = published.reranker if query.is_personal else None, query.k, rows[start:stop]
+        places = self.passing(stored, query, stop - start if reranker or published.has_order_rules else k)
         pairs = places + start
         rows, scores, tags = rows[pairs], scores[pairs], tags[pairs]
-        if network or (published.has_order_rules and len(places) < stop - start):
+        if reranker or (published.has_order_rules and len(places) < stop - start):
             lists = one_list(reference, rows, scores, tags)
-            if network:
-                lists = lists.with_scores(self._scores(network, lists.with_scores(places), query)).top(len(rows))
+            if reranker:
+                requests = reranker.requests(lists.references, self._rows_of(query.viewed)[::-1], *self._asked(query))
+                lists = lists.with_scores(reranker.scores(requests, lists)).top(len(rows))
             lists = published.with_order_rules(lists, self.stored(reference))
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
         is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()
-        order: Order = "reranker" if network else "stored"
+        order: Order = "reranker" if reranker else "stored"
         return Choice(reference, rows[:k], scores[:k], tags[:k], order, bool(is_drained))
+
+    def choose_among(self, reranker: Reranker, seen: np.ndarray, query: Query) -> Choice:
+        """The re-ranker's choice from the lists of the latest listings `seen`, which come latest first."""
+
+        def passed(row: int) -> Candidates:
+            stored = self.stored(row)
+            places = self.passing(stored.rows, query, len(stored.rows))
+            return one_list(row, stored.rows[places], stored.scores[places], stored.tags[places])
+
+        pool = reranker.pooled(seen, *self._asked(query), passed)
+        best = self.publication.with_order_rules(pool, self.stored(seen[0])).head(query.k)
+        return Choice(int(seen[0]), best.rows, best.scores, best.tags, "reranker", len(best.rows) < query.k)
 
     def stored(self, reference: int) -> Candidates:
         """A listing's published list, with no filter."""
@@ -94,19 +105,15 @@ class ServedSystem:
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
         """The places of the first `most` of these rows that pass the live filters."""
         known = *self.availability[2:], self.publication.listings.sleeps
-        asked = self._rows_of(filters.exclude), filters.guests or 0, *filters.stay, filters.max_total_price or np.inf
+        asked = self._rows_of(filters.left_out), filters.guests or 0, *filters.stay, filters.max_total_price or np.inf
         return passing(rows, *known, *asked, most)
 
-    def _scores(self, network: RerankerNetwork, placed: Candidates, query: Query) -> np.ndarray:
-        published, (check_in, check_out) = self.publication, query.stay
-        traveller = np.array([-1])
-        if query.user_id:
-            traveller = published.journeys.find(np.array([key_of(query.user_id.encode(errors="replace"))]))
-        dates = [check_out - check_in, check_in - published.midnight // DAY] if query.check_in else [np.nan] * 2
-        stays = np.array([[query.guests or np.nan, *dates]], np.float32)
-        viewed, midnight = self._rows_of(query.viewed)[None, ::-1].copy(), np.array([published.midnight])
-        requests = requests_of(published.journeys, traveller, midnight, placed.references, viewed, stays)
-        return scores_of([network], published.profiles, requests, placed)[0]
+    def _asked(self, query: Query) -> tuple[int | None, np.ndarray]:
+        """The user's key and the stay, as the re-ranker takes them."""
+        (check_in, check_out), today = query.stay, self.publication.midnight // DAY
+        dates = [check_out - check_in, check_in - today] if query.check_in else [np.nan] * 2
+        key = key_of(query.user_id.encode(errors="replace")) if query.user_id else None
+        return key, np.array([query.guests or np.nan, *dates])
 
     def _rows_of(self, ids: Sequence[str]) -> np.ndarray:
         return self.publication.ids.rows_of(ids) if ids else _NO_ROWS

@@ -88,6 +88,11 @@ class Filters(RequestParams):
         return self
 
     @property
+    def left_out(self) -> tuple[str, ...]:
+        """The ids that the reply must not hold."""
+        return self.exclude
+
+    @property
     def stay(self) -> tuple[int, int]:
         """In days since 1970. With no dates, it has no nights."""
         if self.check_in and self.check_out:
@@ -99,9 +104,13 @@ class Query(Filters):
     """A request for a published listing's alternatives."""
 
     viewed: ListingIds = ()
-    """Ids that the traveller has viewed since the cutoff, oldest first. They inform the order, and may be returned."""
+    """Ids that the traveller has viewed since the cutoff, oldest first. They inform the order, and are left out."""
     rerank: bool = True
     """False keeps the stored order."""
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return self.exclude + self.viewed
 
     @property
     def is_personal(self) -> bool:

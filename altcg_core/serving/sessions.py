@@ -21,7 +21,8 @@ def history_of(published: Publication, user_id: str) -> np.ndarray:
 def for_session(live: ServedSystem, query: Query) -> Choice | None:
     """The list, which leaves out what was seen. None if no published listing was seen.
 
-    The latest listing that has a list is the reference. Where its list runs out, those of earlier ones follow.
+    The latest listing that has a list is the reference. A re-ranker pools its list with those of the listings
+    just before. Where that runs out, the lists of earlier ones follow.
     """
     published = live.publication
     seen = published.ids.rows_of(query.viewed)
@@ -33,7 +34,10 @@ def for_session(live: ServedSystem, query: Query) -> Choice | None:
     latest = latest if query.viewed else latest[:_MOST_SEEN]
     query = query.model_copy(update={"exclude": (*query.exclude, *published.ids.ids_of(latest))})
     reference, *earlier = [row for row in latest if offsets[row + 1] > offsets[row]][:_MOST_SEEN] or latest[:1]
-    choice = live.choose(published.ids.ids_of([reference])[0], query)
+    if published.reranker and query.rerank:
+        choice = live.choose_among(published.reranker, np.array([reference, *earlier], np.int32), query)
+    else:
+        choice = live.choose(published.ids.ids_of([reference])[0], query)
     for stored in map(live.stored, earlier):
         if len(choice.rows) >= query.k:
             break

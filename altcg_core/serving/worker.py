@@ -81,7 +81,7 @@ class Worker:
             await asyncio.shield(self._opening)
         await self._lane.started()
         systems = {
-            system: {"publication": p.name, "cutoff": p.cutoff, "listings": len(p.catalog), "reranks": bool(p.network)}
+            system: {"publication": p.name, "cutoff": p.cutoff, "listings": len(p.catalog), "reranks": bool(p.reranker)}
             for system, p in ((system, live.publication) for system, live in self._watcher.live.items())
         }
         problems, running = self.problems(), self._test_of(self._clock())

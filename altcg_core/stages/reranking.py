@@ -1,8 +1,10 @@
-"""From a history fold's lists to the final re-ranker, and from the re-rankers to the recall-conversion study."""
+"""From the history folds' session steps to the final re-ranker."""
 
-from collections.abc import Mapping
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,125 +12,167 @@ import numpy as np
 
 from altcg_core.config.project import Project
 from altcg_core.config.serving import ServingSettings
-from altcg_core.reranking.network import RerankerNetwork
-from altcg_core.reranking.profiles import category_rows, profiles_of
-from altcg_core.reranking.request_log import TASKS
+from altcg_core.config.systems import System
+from altcg_core.data.events import microseconds
+from altcg_core.data.references import References
+from altcg_core.data.view import AsOfView
+from altcg_core.lists.candidates import Candidates
+from altcg_core.ranking.boosts import Boosts
+from altcg_core.ranking.slate import Slate
+from altcg_core.ranking.training import MODEL_FILE
+from altcg_core.reranking.contest import FEWEST_LISTS, Contender, Fit, contend
+from altcg_core.reranking.examples import LabelledRequests, examples_of
+from altcg_core.reranking.journeys import journeys_between
+from altcg_core.reranking.knowledge import Knowledge, ListTable
+from altcg_core.reranking.profiles import Vocabulary, profiles_of
 from altcg_core.reranking.settings import RerankerSettings
-from altcg_core.reranking.split import STORED_ORDER, RequestSplit
+from altcg_core.reranking.stays import Stays
+from altcg_core.reranking.steps import SessionSteps
+from altcg_core.reranking.trees import fit_trees
+from altcg_core.reranking.visits import Visits
 from altcg_core.runtime.devices import device_kind, torch_device
-from altcg_core.runtime.memory import trim_memory
-from altcg_core.stages.views import load_view
+from altcg_core.runtime.parallel import in_parallel, shards
+from altcg_core.stages.ranking import ranked_lists
+from altcg_core.stages.training import HistoryFold
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
-from altcg_core.store.lists import StoredLists
 
-FEWEST_LISTS = 100
+VALIDATED = "validated"
+"""The folder, in a re-ranker's own, of the model that never saw the first share of the travellers."""
 _UNTRAINED = "Too little history to train the final re-ranker, so the service uses the stored order."
 
 
 @dataclass(frozen=True)
-class ListsAndReranker:
-    """A system's finished lists, and its re-ranker."""
+class PastLists:
+    """A system's lists at its history folds, which are made on demand and never stored."""
 
-    lists: Artifact
-    model: Artifact
+    project: Project
+    system: System
+    folds: Sequence[HistoryFold]
+    ranker: Artifact | None
+    """Orders the pools in place of the system's own, which could repeat these folds' labels."""
+
+    def of(self, fold: HistoryFold, rows: np.ndarray) -> Candidates:
+        """The lists of these rows, without `boost`, exposure or the tail's bonus, so that none is learned away."""
+        settings, system = self.project.settings, self.system.model_copy(update={"boost": None})
+        make = ranked_lists(self.project, system, fold.pool, self.ranker, fold.steps)
+        depth = min(system.k, settings.of(ServingSettings).depth)
+        made = in_parallel(lambda shard: make(shard).head(depth), shards(rows), settings.threads, "past lists")
+        return Candidates.join(list(made))
 
 
-def reranker(project: Project, lists: Artifact, labels: Artifact) -> Artifact:
-    """Train the final re-ranker, and compare it with the stored order on held-out travellers.
-
-    `lists` are those of a history fold, made without the events of its label window.
-    """
-    settings = project.settings
+def without_trees(project: Project, ranker: Artifact) -> Artifact:
+    """A ranker's linear part alone. Its few weights hold for all pairs, so it cannot repeat a label as trees can."""
 
     def write(folder: Path) -> BuildResult:
-        untrained = BuildResult({"trained": False, "serves": False}, [_UNTRAINED])
-        if not labels.result.summary["rows"]:
-            return untrained
-        split, pool = split_after(project, lists, labels), StoredLists(lists.path)
-        if (evaluation := split.evaluation_set([pool], held_out=True)) is None:
-            return untrained
-        profiles, vocabulary = profiles_of(split.view)
-        training, validation = split.batches(pool, profiles)
-        labelled = {task: sum(int((b.labels & bit).any(axis=1).sum()) for b in training) for task, bit in TASKS.items()}
-        count = sum(len(batch.labels) for batch in training)
-        if count < FEWEST_LISTS or not validation or not labelled[evaluation.task]:
-            return untrained
+        for name in ranker.checksums.keys() - {MODEL_FILE}:
+            shutil.copyfile(ranker.path / name, folder / name)
+        return BuildResult(ranker.result.summary | {"trees": 0})
 
-        from altcg_core.reranking.training import fit
-
-        # One thread is as quick for so small a network, and gives the same weights on every machine size.
-        device, rng = torch_device(settings.device, threads=1), np.random.default_rng(settings.seed)
-        tasks, reranker_settings = [task for task in TASKS if labelled[task]], settings.of(RerankerSettings)
-        weights, curves = fit(training, validation, tasks, category_rows(vocabulary), reranker_settings, device, rng)
-        network = RerankerNetwork(weights, tasks, evaluation.task, vocabulary)
-        network.save(folder)
-
-        results = split.evaluate(evaluation, pool, profiles, {"re-ranker": network})
-        own, stored = results["re-ranker"], results[STORED_ORDER]
-        summary = {"trained": True, "serves": own["gain"] > 0, "goal": evaluation.task, "rows": count}
-        summary |= {"label_days": split.period.horizon / timedelta(days=1), "stored_ndcg@5": stored["ndcg@5"], **own}
-        summary |= {f"{task}_lists": labelled[task] for task in tasks}
-        notice = (
-            f"On validation the final re-ranker's {evaluation.task} NDCG@5 is {own['ndcg@5']:.3f} and the stored "
-            f"order's is {stored['ndcg@5']:.3f}, so the service keeps the stored order."
-        )
-        preview = [{"order": name, **row} for name, row in results.items()]
-        return BuildResult(summary, [] if summary["serves"] else [notice], preview, curves)
-
-    return project.home.store.build("reranker", _identity(project), {"lists": lists, "labels": labels}, write)
+    return project.home.store.build("ranker", ranker.settings | {"trees": False}, {"ranker": ranker}, write)
 
 
-def study(project: Project, systems: Mapping[str, ListsAndReranker], truth: Artifact) -> Artifact:
-    """The recall-conversion study: the NDCG@5 of every re-ranker, and of the stored order, on every system's lists.
+def reranker(past: PastLists) -> Artifact:
+    """Train each kind of model, judge it on held-out travellers, and keep the best."""
+    settings, seed = past.project.settings.of(RerankerSettings), past.project.settings.seed
 
-    The rows where `trained_on` equals `scored_on` are those of the ensemble paper's Table 5.
-    """
+    def write(folder: Path) -> BuildResult:
+        folds, vocabulary = _labelled_requests(past)
+        contenders: dict[str, Contender] = {}
+        for kind in dict.fromkeys(settings.models) if vocabulary else ():
+            draw = partial(examples_of, with_shown=kind == "network", seed=seed)
+            examples = list(in_parallel(draw, folds, past.project.settings.threads, "examples"))
+            if contender := contend(_fitter(past.project, kind, vocabulary), examples, folds, settings, seed):
+                contenders[kind] = contender
+        if not contenders:
+            return BuildResult({"trained": False, "serves": False}, [_UNTRAINED])
 
-    def write(_folder: Path) -> BuildResult:
-        networks = {
-            n: RerankerNetwork.load(s.model.path) for n, s in systems.items() if s.model.result.summary["trained"]
-        }
-        rows: list[dict[str, Any]] = []
-        if networks:
-            history = {name: system.model.input("lists") for name, system in systems.items()}
-            finished = {name: system.lists for name, system in systems.items()}
-            labels = next(iter(systems.values())).model.input("labels")
-            rows += _cross_scores(project, "validation", history, labels, networks)
-            rows += _cross_scores(project, "test", finished, truth, networks)
-        return BuildResult({"rows": len(rows), "systems": list(systems)}, preview=rows)
+        kind, best = max(contenders.items(), key=lambda named: (named[1].wins(settings), named[1].result["gain"]))
+        best.model.save(folder)
+        (folder / VALIDATED).mkdir()
+        best.validated.save(folder / VALIDATED)
+        summary = {"trained": True, "serves": best.wins(settings), "model": kind, **best.result}
+        summary |= {f"{name}_gain": contender.result["gain"] for name, contender in contenders.items()}
+        preview = [{"model": name, **contender.result} for name, contender in contenders.items()]
+        return BuildResult(summary, [] if best.wins(settings) else [_loss_notice(best)], preview, best.model.curves)
 
-    inputs = {f"{role}_{name}": part for name, system in systems.items() for role, part in vars(system).items()}
-    return project.home.store.build("study", _identity(project), inputs | {"truth": truth}, write)
+    inputs = {
+        f"{role}_{number}": artifact
+        for number, fold in enumerate(past.folds, 1)
+        for role, artifact in {"pool": fold.pool, "labels": fold.labels, **fold.steps}.items()
+    } | ({"ranker": past.ranker} if past.ranker else {})
+    return past.project.home.store.build("reranker", _identity(past), inputs, write)
 
 
-def split_after(project: Project, lists: Artifact, truth: Artifact) -> RequestSplit:
-    """The requests of a truth's window, for lists of the same fold."""
-    settings, end = project.settings, datetime.fromisoformat(truth.settings["end"])
-    trim_memory()
-    tables, view = truth.input("input").path, load_view(lists.input("graph").path)
-    return RequestSplit(
-        tables, view, end, settings.of(RerankerSettings), settings.of(ServingSettings).depth, settings.seed
+def window_after(truth: Artifact) -> tuple[Any, ...]:
+    """The tables, the catalog, the start and the end of the events behind a truth."""
+    start, end = (datetime.fromisoformat(truth.settings[name]) for name in ("cutoff", "end"))
+    return truth.input("input").path, catalog_of(truth), start, end
+
+
+def knowledge_of(
+    tables: Path, view: AsOfView, lists: Candidates, vocabulary: Vocabulary | None
+) -> tuple[Knowledge, Vocabulary]:
+    """What a publication of these lists would hold for a re-ranker, and the vocabulary of its profiles."""
+    size, cutoff = len(view.catalog), microseconds(view.window.cutoff)
+    journeys = journeys_between(tables, view.catalog, view.window.start, view.window.cutoff)
+    profiles, vocabulary = profiles_of(view, vocabulary)
+    past = journeys, Visits.of(journeys, size), Stays.of(journeys, size, cutoff)
+    return Knowledge(cutoff, ListTable.of(lists, size), profiles, *past), vocabulary
+
+
+def listings_of(steps: SessionSteps, among: np.ndarray) -> np.ndarray:
+    """Those of the rows `among` whose lists these steps' requests read."""
+    return np.intersect1d(steps.seen().rows, among).astype(np.int32)
+
+
+def _labelled_requests(past: PastLists) -> tuple[list[LabelledRequests], Vocabulary]:
+    """The latest folds' steps, until there are enough. Reviews are no sessions, so they give none."""
+    settings, own = past.project.settings, past.project.settings.of(RerankerSettings)
+    steps_left, lists_left, rng = own.max_lists, own.max_lists // 2, np.random.default_rng(settings.seed)
+    folds, vocabulary = list[LabelledRequests](), Vocabulary()
+    for fold in past.folds:
+        graph = fold.pool.input("graph")
+        if folds and min(steps_left, lists_left) < FEWEST_LISTS:
+            break
+        if not fold.labels.result.summary["rows"] or graph.input("events").result.summary["events_are_reviews"]:
+            continue
+        window = window_after(fold.labels)
+        steps, listed = SessionSteps.between(*window), settings.of(References).rows(window[1], settings.seed)
+        steps = steps.take(np.isin(steps.references, listed)).sample(steps_left, lists_left, rng)
+        if not len(steps):
+            continue
+        lists = past.of(fold, listings_of(steps, listed))
+        known, vocabulary = knowledge_of(window[0], load_view(graph.path), lists, vocabulary)
+        shown = steps.shown(*window) if "network" in own.models else None
+        folds.append(LabelledRequests.of(known, steps, own.label_days, shown))
+        steps_left, lists_left = steps_left - len(steps), lists_left - len(lists.references)
+    return folds, vocabulary
+
+
+def _fitter(project: Project, kind: str, vocabulary: Vocabulary) -> Fit:
+    settings = project.settings
+    if kind == "trees":
+        return partial(fit_trees, seed=settings.seed, threads=settings.threads)
+    # One thread is as quick for so small a network, and gives the same weights on every machine size.
+    device = torch_device(settings.device, threads=1)
+    from altcg_core.reranking.network_training import fit_network
+
+    return lambda examples: fit_network(examples, vocabulary, settings.of(RerankerSettings), device, settings.seed)
+
+
+def _loss_notice(best: Contender) -> str:
+    result = best.result
+    return (
+        f"The final re-ranker has no clear gain on {result['travellers']:,} held-out travellers, so the service keeps "
+        f"the stored order. It puts {result['next@10']:.1%} of their next listings in the top 10, and the stored order "
+        f"{result['stored_next@10']:.1%}."
     )
 
 
-def _cross_scores(
-    project: Project, name: str, lists: Mapping[str, Artifact], truth: Artifact, networks: Mapping[str, RerankerNetwork]
-) -> list[dict[str, Any]]:
-    if not truth.result.summary["rows"]:
-        return []
-    split = split_after(project, next(iter(lists.values())), truth)
-    pools = {system: StoredLists(artifact.path) for system, artifact in lists.items()}
-    if (evaluation := split.evaluation_set(list(pools.values()), held_out=name == "validation")) is None:
-        return []
-    profiles, _ = profiles_of(split.view, next(iter(networks.values())).vocabulary)
-    return [
-        {"trained_on": trained_on, "scored_on": scored_on, "split": name, "task": evaluation.task, **row}
-        for scored_on, pool in pools.items()
-        for trained_on, row in split.evaluate(evaluation, pool, profiles, networks).items()
-    ]
-
-
-def _identity(project: Project) -> dict[str, Any]:
-    settings = project.settings
-    depth, device = settings.of(ServingSettings).depth, device_kind(settings.device)
-    return settings.identity([RerankerSettings]) | {"depth": depth, "device": device}
+def _identity(past: PastLists) -> dict[str, Any]:
+    settings = past.project.settings
+    used = settings.identity([RerankerSettings]) | {"depth": settings.of(ServingSettings).depth, "k": past.system.k}
+    used |= {"slate": settings.of(Slate).identity() if past.system.slate else None}
+    used |= {"boosts": settings.of(Boosts).identity()}
+    return used | ({"device": device_kind(settings.device)} if "network" in settings.of(RerankerSettings).models else {})

@@ -25,7 +25,8 @@ def save_models(folder: Path, lists: Artifact, reranker: Artifact | None) -> Non
             for file in model.path.glob("model.*"):
                 shutil.copy(file, folder / model.kind)
     if reranker and reranker.result.summary["trained"]:
-        _save_reranker(folder / "reranker", reranker)
+        save = _save_network if (reranker.path / network.WEIGHTS_FILE).exists() else _save_ranker
+        save(folder / "reranker", reranker)
 
 
 def save_per_listing(folder: Path, metrics: Artifact) -> None:
@@ -51,7 +52,7 @@ def _save_ranker(folder: Path, ranker: Artifact) -> None:
     about.save(folder / "MLmodel")
 
 
-def _save_reranker(folder: Path, model: Artifact) -> None:
+def _save_network(folder: Path, model: Artifact) -> None:
     import mlflow.pyfunc
 
     code = Path(network.__file__)

@@ -1,20 +1,62 @@
 """Fitting the network with a listwise softmax for each task. Importing this module loads torch."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from altcg_core.reranking.lists import ListBatch
-from altcg_core.reranking.network import NORMALIZED, Tensors, forward, initial_weights, normalized
-from altcg_core.reranking.request_log import TASKS
+from altcg_core.reranking.examples import Examples, draws_of, signal_names
+from altcg_core.reranking.features import TASKS, NetworkInputs, inputs_of, padded
+from altcg_core.reranking.network import NORMALIZED, RerankerNetwork, Tensors, forward, initial_weights, normalized
+from altcg_core.reranking.profiles import Vocabulary, category_rows
+from altcg_core.reranking.reranker import NetworkModel
 from altcg_core.reranking.settings import RerankerSettings
 
 _TASK_WEIGHTS = {"click": 1.0, "funnel": 1.0, "booking": 1.0, "cancellation": 0.5}
 _SMALLEST_SPREAD = 0.25  # Otherwise a rare flag would dwarf the other inputs.
 _DIRECT_RATE, _DROPOUT = 0.02, 0.3
 _BATCHES_FOR_SCALES, _PATIENCE = 16, 2
+_BATCH_LISTS, _STOPPING_SHARE = 64, 0.15
+
+
+@dataclass(frozen=True)
+class ListBatch:
+    """A batch of labelled training lists. `labels`, `shown` and `log_counts` are requests by candidates."""
+
+    inputs: NetworkInputs
+    labels: np.ndarray
+    shown: np.ndarray
+    log_counts: np.ndarray
+    """The logarithm of how many candidates each one stands for, and minus infinity past the end of a list."""
+
+
+def fit_network(
+    examples: Sequence[Examples], vocabulary: Vocabulary, settings: RerankerSettings, device: torch.device, seed: int
+) -> NetworkModel:
+    """The network, with a head for each task that has labels. Some of these travellers stop its training."""
+    names, rng = signal_names(examples), np.random.default_rng(seed)
+    draws = [draws_of(part.keys >> 32, seed) for part in examples]
+    limit = np.quantile(np.concatenate(draws), _STOPPING_SHARE)
+    training, stopping = (
+        [b for part, own in zip(examples, draws, strict=True) for b in _batches(part, (own <= limit) == held, names, rng)]
+        for held in (False, True)
+    )
+    training = training or stopping
+    tasks = [task for task, bit in TASKS.items() if task == "click" or any((b.labels & bit).any() for b in training)]
+    weights, curves = fit(training, stopping, tasks, category_rows(vocabulary), settings, device, rng)
+    return NetworkModel(RerankerNetwork(weights, tasks, "click", vocabulary, names), curves)
+
+
+def _batches(examples: Examples, among: np.ndarray, names: list[str], rng: np.random.Generator) -> list[ListBatch]:
+    chosen, batches = rng.permutation(np.flatnonzero(among)), []
+    for start in range(0, len(chosen), _BATCH_LISTS):
+        part = examples.take(chosen[start : start + _BATCH_LISTS])
+        inputs, pairs = inputs_of(part.profiles, part.requests, part.pairs, part.signals, names), part.pairs
+        shown, log_counts = padded(pairs, part.shown.astype(np.float32), 0), padded(pairs, -np.log(pairs.scores), -np.inf)
+        batches.append(ListBatch(inputs, padded(pairs, pairs.tags, 0), shown, log_counts))
+    return batches
 
 
 def fit(
