@@ -78,7 +78,8 @@ class ServedSystem:
             if reranker:
                 requests = reranker.requests(lists.references, self._rows_of(query.viewed)[::-1], *self._asked(query))
                 lists = lists.with_scores(reranker.scores(requests, lists)).top(len(rows))
-            lists = published.with_order_rules(lists, self.stored(reference))
+            # Filters alone move no misfit above a home that fits.
+            lists = published.with_order_rules(lists, self.stored(reference) if reranker else None)
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
         is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()

@@ -126,16 +126,20 @@ class CutoffStages:
 
     @_once
     def reranker(self, system: str) -> Artifact:
-        """The final re-ranker, which learns from the lists of fold 1."""
-        if model := self.carried(system).get("reranker"):
-            return model
-        stand_in = None
-        if name := self.project.settings.systems[system].ranker:
-            # The system's own ranker has seen the labels of fold 1, so one from the fold before orders those lists.
-            recipe = self._of(system).settings.rankers[name]
-            one_fold = recipe.model_copy(update={"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)})
-            stand_in = training.ranker(self._of(system), one_fold, [self._history_fold(system, 2)])
-        return reranking.reranker(self.project, self._finish(system, 1, stand_in), self.truth(1))
+        return self.carried(system).get("reranker") or reranking.reranker(self.past_lists(system))
+
+    def past_lists(self, system: str) -> reranking.PastLists:
+        """What a system's final re-ranker learns from. Its ranker's trees have seen the labels of those folds."""
+        project, definition = self._of(system), self.project.settings.systems[system]
+        count = history_folds(self.project.settings, system)
+        folds = self.history(system) or [self._history_fold(system, fold) for fold in range(1, count + 1)]
+        if not definition.ranker:
+            return reranking.PastLists(project, definition, folds, None)
+        if (recipe := project.settings.rankers[definition.ranker]).prior:
+            return reranking.PastLists(project, definition, folds, reranking.without_trees(project, self.ranker(system)))
+        # With no linear part to go by, trees from the second fold order the lists of the first.
+        one_fold = recipe.model_copy(update={"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)})
+        return reranking.PastLists(project, definition, folds[:1], training.ranker(project, one_fold, folds[1:2]))
 
     def metrics(self, system: str) -> dict[str, Artifact]:
         """The metrics of a system's sources, pool and finished lists, by stage."""
