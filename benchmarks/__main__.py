@@ -9,7 +9,17 @@ import yaml
 
 import benchmarks
 
-_SHARED = {"__main__", "timing", "marketplace", "public_data", "commands", "reshaping", "stand_in_search", "script", "session_peers"}
+_SHARED = {
+    "__main__",
+    "timing",
+    "marketplace",
+    "public_data",
+    "commands",
+    "reshaping",
+    "stand_in_search",
+    "script",
+    "session_peers",
+}
 NAMES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - _SHARED)
 
 

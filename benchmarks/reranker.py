@@ -1,6 +1,6 @@
 """How often the service's top 10 holds the next new listing of a session, on the public sets' test windows.
 
-Each set is published with `altcg run --cutoff` and default settings. Its test window's sessions are then replayed through
+Each set is published with `altcg run --cutoff` and default settings. The test sessions are then replayed through
 the HTTP routes. Every order leaves out what the session has seen. `ratio` is the geometric mean of the re-ranker's hits
 over the stored order's. The steps are found here with pandas, from the referee's reading of the files.
 """
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 
 def run(validation: int = 0, steps: int = 4_000, network: int = 0, peers: int = 1) -> dict:
-    """`validation=1` uses the earlier splits. `steps` is the most for each set. `network=1` lets the network compete."""
+    """`validation=1` uses the earlier splits. `steps` is the most for each set. `network=1` adds it to the trees."""
     options = ['--set=reranker.models=["trees", "network"]'] * network
     sets = {}
     for data in public_sets(validation, large_too=True):
@@ -60,7 +60,9 @@ def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
     service, ids = Service(Invocation.of(home)), data.listings.index.to_numpy()
     with TestClient(create_app(service, None), base_url=f"http://{LOOPBACK}") as client:
 
-        def hits(among: list[Step], change: Callable[[Step], dict] = lambda _step: {}, route: bool = True) -> np.ndarray:
+        def hits(
+            among: list[Step], change: Callable[[Step], dict] = lambda _step: {}, route: bool = True
+        ) -> np.ndarray:
             def hit(step: Step) -> bool:
                 seen = ",".join(ids[step.seen[-MAX_IDS:]])
                 asked: dict[str, Any] = {"viewed": seen, "user_id": step.user, "k": TOP, **step.stay} | change(step)
@@ -82,7 +84,10 @@ def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
 
         is_new = np.array([step.next not in step.history for step in steps])
         known = is_new & np.array([len(step.history) > 0 for step in steps])
-        strict, returning = {name: found[name].copy() for name in (STORED, RERANKER)}, [steps[i] for i in known.nonzero()[0]]
+        strict, returning = (
+            {name: found[name].copy() for name in (STORED, RERANKER)},
+            [steps[i] for i in known.nonzero()[0]],
+        )
         strict[STORED][known] = hits(returning, lambda step: without_history(step) | {"rerank": False})
         strict[RERANKER][known] = hits(returning, without_history)
 
@@ -105,7 +110,9 @@ def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
 
 
 def steps_of(data: PublicSet) -> Iterator[Step]:
-    history = {user: own.to_numpy() for user, own in data.train.sort_values("day", kind="stable").groupby("user_id").row}
+    history = {
+        user: own.to_numpy() for user, own in data.train.sort_values("day", kind="stable").groupby("user_id").row
+    }
     stated = [name for name in ("guests", "check_in", "check_out") if name in data.test]
     ordered = data.test.sort_values(["session_id", "day"], kind="stable")
     rows, users, stays = ordered.row.to_numpy(), ordered.user_id.to_numpy(), ordered[stated].fillna("").to_numpy()
@@ -128,7 +135,9 @@ def peer_hits(data: PublicSet, steps: list[Step]) -> dict[str, np.ndarray]:
         return np.array([step.next in top for top, step in zip(tops, steps, strict=True)], float)
 
     sessions, size = [step.seen for step in steps], len(data.listings)
-    variants = (hits(session_peers.vsknn(data.train, size, sessions, *own)) for own in product((100, 500), (False, True)))
+    variants = (
+        hits(session_peers.vsknn(data.train, size, sessions, *own)) for own in product((100, 500), (False, True))
+    )
     found = {"V-SKNN": max(variants, key=np.mean)}
     lists = session_peers.sasrec(data.train, [np.append(step.history, step.seen) for step in steps])
     return found | ({"SASRec": hits(lists)} if lists else {})
@@ -137,7 +146,9 @@ def peer_hits(data: PublicSet, steps: list[Step]) -> dict[str, np.ndarray]:
 def request_ms(service: Service, ids: np.ndarray, steps: list[Step]) -> float:
     """The CPU time of choosing one personal list, without HTTP."""
     live = service.watcher.of(None)
-    asked = [(ids[s.seen[-1]], Query(viewed=tuple(ids[s.seen[-MAX_IDS:]]), user_id=s.user, **s.stay)) for s in steps[:300]]
+    asked = [
+        (ids[s.seen[-1]], Query(viewed=tuple(ids[s.seen[-MAX_IDS:]]), user_id=s.user, **s.stay)) for s in steps[:300]
+    ]
     start = time.thread_time()
     for reference, query in asked:
         live.choose(reference, query)

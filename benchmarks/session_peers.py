@@ -76,7 +76,9 @@ def _fit_and_recommend(known: list[list[int]], asked: list[list[int]]) -> list[l
     epochs = min(_MOST_EPOCHS, -(-_BATCHES * _BATCH // len(pieces)))
     quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
     sizes = {"n_factors": 64, "n_blocks": 1, "n_heads": 2, "session_max_len": _LONGEST, "batch_size": _BATCH}
-    model = SASRecModel(**sizes, lr=0.005, dropout_rate=0.3, get_trainer_func=lambda: Trainer(max_epochs=epochs, **quiet))
+    model = SASRecModel(
+        **sizes, lr=0.005, dropout_rate=0.3, get_trainer_func=lambda: Trainer(max_epochs=epochs, **quiet)
+    )
     model.fit(dataset(pieces))
     trained = {row for own in pieces for row in own}
     asked = [[row for row in moves(own) if row in trained][-_LONGEST:] for own in asked]

@@ -33,7 +33,7 @@ CUTOFF = "2025-09-01"
 USER, NAME, MOMENT = "planted-user-7f3a", "Zebulon Plantedguest", pd.Timestamp("2025-08-10 11:22:33.445566")
 RERANKED = """
 threads = 1
-reranker = { systems = ["ibknn", "ranked"], max_judged = 200, max_lists = 1500, epochs = 4 }
+reranker = { systems = ["ibknn", "ranked"], max_judged = 200, max_lists = 3000, epochs = 2 }
 systems.ranked = { sources = ["ibknn", "nearest"], ranker = "ensemble", k = 40, pool = 60, depth = 40 }
 rankers.ensemble.trees = 10
 """

@@ -32,7 +32,9 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
             erased[artifact.name] = list(artifact.checksums)
         elif artifact.kind == PUBLICATION and not log.has_travellers_of(artifact):
             erased[artifact.name] = [
-                file_of(artifact.folder, kind, field).name for kind in (Journeys, Visits, Audiences) for field in kind._fields
+                file_of(artifact.folder, kind, field).name
+                for kind in (Journeys, Visits, Audiences)
+                for field in kind._fields
             ]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:

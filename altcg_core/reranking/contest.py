@@ -31,7 +31,7 @@ class Contender:
     def wins(self, settings: RerankerSettings) -> bool:
         result = self.result
         is_clear = result["gain_low"] > settings.least_gain * result["stored_place_score"]
-        return is_clear and result["travellers"] >= FEWEST_TRAVELLERS and result["next@10"] >= result["stored_next@10"]
+        return is_clear and result["travellers"] >= FEWEST_TRAVELLERS
 
 
 def shares_of(keys: np.ndarray, settings: RerankerSettings, seed: int) -> np.ndarray:

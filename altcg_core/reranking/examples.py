@@ -72,7 +72,10 @@ def examples_of(fold: LabelledRequests, with_shown: bool, seed: int) -> Examples
     if with_shown:
         lists = merge([lists, fold.shown], add=False)[0]
         places = look_up(places, lists.locate_in(fold.lists), 0)
-    tags, shown = look_up(fold.labels.tags, lists.locate_in(fold.labels), 0), with_shown & (lists.locate_in(fold.shown) >= 0)
+    tags, shown = (
+        look_up(fold.labels.tags, lists.locate_in(fold.labels), 0),
+        with_shown & (lists.locate_in(fold.shown) >= 0),
+    )
     by_place = _DENSEST * np.minimum(1, (10 / np.arange(1, places.max(initial=0) + 2)) ** 0.7)
     familiar = shown | (lists.locate_in(_as_lists(lists, fold.requests.earlier)) >= 0)
     chances = np.where(tags > 0, 1, np.where(familiar, _FAMILIAR, by_place[places]))
@@ -88,7 +91,9 @@ def examples_of(fold: LabelledRequests, with_shown: bool, seed: int) -> Examples
 
 def signal_names(examples: Sequence[Examples]) -> list[str]:
     """The signals that vary among these examples. The data cannot give the others."""
-    varied = (n for part in examples for n, v in part.signals.items() if len(v) and np.fmin.reduce(v) < np.fmax.reduce(v))
+    varied = (
+        n for part in examples for n, v in part.signals.items() if len(v) and np.fmin.reduce(v) < np.fmax.reduce(v)
+    )
     return sorted(set(varied))
 
 

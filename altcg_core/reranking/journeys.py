@@ -56,7 +56,9 @@ def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: date
     return journeys_and_sessions(tables, catalog, start, stop)[0]
 
 
-def journeys_and_sessions(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> tuple[Journeys, np.ndarray]:
+def journeys_and_sessions(
+    tables: Path, catalog: Catalog, start: datetime, stop: datetime
+) -> tuple[Journeys, np.ndarray]:
     """The journeys of `[start, stop)`, and the number of each event's session."""
     columns = ["event_type", "guests", "check_in", "check_out", "session"]
     table = read_window(tables / "events.parquet", start, stop, columns)

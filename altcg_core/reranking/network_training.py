@@ -40,7 +40,11 @@ def fit_network(
     draws = [draws_of(part.keys >> 32, seed) for part in examples]
     limit = np.quantile(np.concatenate(draws), _STOPPING_SHARE)
     training, stopping = (
-        [b for part, own in zip(examples, draws, strict=True) for b in _batches(part, (own <= limit) == held, names, rng)]
+        [
+            b
+            for part, own in zip(examples, draws, strict=True)
+            for b in _batches(part, (own <= limit) == held, names, rng)
+        ]
         for held in (False, True)
     )
     training = training or stopping
@@ -54,7 +58,10 @@ def _batches(examples: Examples, among: np.ndarray, names: list[str], rng: np.ra
     for start in range(0, len(chosen), _BATCH_LISTS):
         part = examples.take(chosen[start : start + _BATCH_LISTS])
         inputs, pairs = inputs_of(part.profiles, part.requests, part.pairs, part.signals, names), part.pairs
-        shown, log_counts = padded(pairs, part.shown.astype(np.float32), 0), padded(pairs, -np.log(pairs.scores), -np.inf)
+        shown, log_counts = (
+            padded(pairs, part.shown.astype(np.float32), 0),
+            padded(pairs, -np.log(pairs.scores), -np.inf),
+        )
         batches.append(ListBatch(inputs, padded(pairs, pairs.tags, 0), shown, log_counts))
     return batches
 

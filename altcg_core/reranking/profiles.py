@@ -14,7 +14,15 @@ from altcg_core.data.view import AsOfView
 MOST_AMENITIES, _MOST_VALUES, _FEWEST_LISTINGS = 64, 40, 10
 CATEGORIES = ("property_type", "cancellation_policy", "market")
 PRICE, SLEEPS, AUDIENCE = 0, 1, 7
-PROPERTIES = {"price": PRICE, "audience": AUDIENCE, "recent": 8, "bookings": 11, "shown": 12, "click_rate": 14, "place": 15}
+PROPERTIES = {
+    "price": PRICE,
+    "audience": AUDIENCE,
+    "recent": 8,
+    "bookings": 11,
+    "shown": 12,
+    "click_rate": 14,
+    "place": 15,
+}
 """Columns of `Profiles.numbers`."""
 _AMOUNTS = ("price", "sleeps", "bedrooms", "bathrooms", "review_count", "age_days")
 _PLAIN = ("rating", "premier", "pets_allowed", "children_allowed", "free_cancellation")

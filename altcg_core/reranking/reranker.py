@@ -62,7 +62,9 @@ class Reranker:
         """One traveller's request at each of `references`. `viewed` is latest first, and `key` is the user's."""
         journeys, each = self.known.journeys, np.zeros(len(references), int)
         traveller = np.array([-1]) if key is None else journeys.find(np.array([key]))
-        return requests_of(journeys, self.known.cutoff, traveller[each], references, viewed[None][each], stay[None][each])
+        return requests_of(
+            journeys, self.known.cutoff, traveller[each], references, viewed[None][each], stay[None][each]
+        )
 
     def scores(self, requests: RequestBatch, lists: Candidates, task: str | None = None) -> np.ndarray:
         """The log-odds of each pair. Each request has one list: any part of its reference's stored one."""

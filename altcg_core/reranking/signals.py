@@ -19,7 +19,15 @@ Signals = dict[str, np.ndarray]
 
 RANK = "stored_rank"
 """A candidate's place in the reference's stored list, from 0."""
-_OF_LISTS = (RANK, "stored_gap", "stored_share", "session_share", "session_log_share", "viewed_rank", "viewed_best_rank")
+_OF_LISTS = (
+    RANK,
+    "stored_gap",
+    "stored_share",
+    "session_share",
+    "session_log_share",
+    "viewed_rank",
+    "viewed_best_rank",
+)
 _OF_HISTORY = ("own_visits", "own_latest_visits", "own_freshness", "own_steps_with_reference", "own_bookings")
 _MOST_OWN_EVENTS, _MOST_COMPARED = 300, 6
 _FURTHEST_GAP, _DEEPEST_RANK = 10, 330
@@ -76,7 +84,8 @@ def _from_lists(
             weight, total = 0.75**age, odds.sum()
             mass += weight
             for rank in range(end - start):
-                if (pair := pair_of[stored.rows[start + rank]] - 1) < 0:
+                pair = pair_of[stored.rows[start + rank]] - 1
+                if pair < 0:
                     continue
                 share = odds[rank] / total
                 found[3, pair] += weight * share
@@ -112,11 +121,14 @@ def _from_history(
         for pair in range(offsets[request], offsets[request + 1]):
             pair_of[candidates[pair]] = pair + 1
         for event in range(max(start, stop - _MOST_OWN_EVENTS), stop):
-            if (pair := pair_of[rows[event]] - 1) >= 0:
+            pair = pair_of[rows[event]] - 1
+            if pair >= 0:
                 found[0, pair] += 1
                 found[1, pair] += 0.95 ** (stop - event)
                 found[2, pair] = 1 / (1 + (cutoff - journeys.times[event]) / (7 * DAY))
-                found[3, pair] += rows[max(event - 1, start)] == reference or rows[min(event + 1, stop - 1)] == reference
+                found[3, pair] += (
+                    rows[max(event - 1, start)] == reference or rows[min(event + 1, stop - 1)] == reference
+                )
                 found[4, pair] += journeys.types[event] == _BOOKING
         for pair in range(offsets[request], offsets[request + 1]):
             pair_of[candidates[pair]] = 0

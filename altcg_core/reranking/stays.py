@@ -41,7 +41,9 @@ class Stays(NamedTuple):
         np.fmax.at(most_guests, rows, stays[:, 0])
 
         first = np.nan_to_num(stays[:, 2] + (journeys.times[stated] // DAY - cutoff // DAY), nan=DAYS_AHEAD).astype(int)
-        nights = np.nan_to_num(stays[:, 1]).astype(int).clip(0, DAYS_AHEAD) * (journeys.types[stated] == EventType.BOOKING)
+        nights = np.nan_to_num(stays[:, 1]).astype(int).clip(0, DAYS_AHEAD) * (
+            journeys.types[stated] == EventType.BOOKING
+        )
         return cls(usual, most_guests, _bits(rows, first, size), _bits(rows.repeat(nights), spans(first, nights), size))
 
     @classmethod
@@ -71,7 +73,12 @@ def _bits(rows: np.ndarray, days: np.ndarray, listings: int) -> np.ndarray:
 
 @kernel
 def _compare_dates(
-    check_ins: np.ndarray, booked: np.ndarray, asked: np.ndarray, offsets: np.ndarray, rows: np.ndarray, found: np.ndarray
+    check_ins: np.ndarray,
+    booked: np.ndarray,
+    asked: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     for request in range(len(asked)):
         if not (0 <= asked[request, 2] < DAYS_AHEAD and asked[request, 1] >= 0):

@@ -47,7 +47,9 @@ class SessionSteps:
         by_session = np.argsort(sessions, kind="stable")
         sessions = run_numbers(sessions[by_session]).astype(np.int64)
         firsts = np.sort(np.unique(sessions << 32 | log.rows[by_session], return_index=True)[1])
-        return cls(log, by_session, firsts, sessions[firsts], np.flatnonzero(np.diff(sessions[firsts], prepend=-1) == 0))
+        return cls(
+            log, by_session, firsts, sessions[firsts], np.flatnonzero(np.diff(sessions[firsts], prepend=-1) == 0)
+        )
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -100,7 +102,9 @@ class SessionSteps:
         opened = TASKS["click"] + TURN * spans(np.ones_like(turns), turns)
 
         travellers, times = self.log.travellers_of(self._before), self.log.times[self._before]
-        counts = (self.log.first_from(travellers, times + int(days * DAY)) - self._before - 1).clip(0, _MOST_LABEL_EVENTS)
+        counts = (self.log.first_from(travellers, times + int(days * DAY)) - self._before - 1).clip(
+            0, _MOST_LABEL_EVENTS
+        )
         events = spans(self._before + 1, counts)
         deeper = TASK_BITS[self.log.types[events]] & ~np.uint8(TASKS["click"])
 

@@ -83,6 +83,8 @@ def fit_trees(examples: Sequence[Examples], seed: int, threads: int) -> TreesMod
     terms = (_STORED_ORDER, *fit_correction(columns, start, loss, _LINEAR_EVIDENCE))
     linear = LinearModel(terms, lists / (lists + _TREE_EVIDENCE))
 
-    data = lightgbm.Dataset(matrix.T, pairs.tags, init_score=linear.scores(columns.items(), len(start)), feature_name=names)
+    data = lightgbm.Dataset(
+        matrix.T, pairs.tags, init_score=linear.scores(columns.items(), len(start)), feature_name=names
+    )
     parameters = _PARAMETERS | {"objective": loss.gradients, "seed": seed, "num_threads": threads}
     return TreesModel(linear, lightgbm.train(parameters, data, _TREES), {})

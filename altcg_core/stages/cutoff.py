@@ -136,7 +136,9 @@ class CutoffStages:
         if not definition.ranker:
             return reranking.PastLists(project, definition, folds, None)
         if (recipe := project.settings.rankers[definition.ranker]).prior:
-            return reranking.PastLists(project, definition, folds, reranking.without_trees(project, self.ranker(system)))
+            return reranking.PastLists(
+                project, definition, folds, reranking.without_trees(project, self.ranker(system))
+            )
         # With no linear part to go by, trees from the second fold order the lists of the first.
         one_fold = recipe.model_copy(update={"folds": 1, "max_pairs": max(1_000, recipe.max_pairs // recipe.folds)})
         return reranking.PastLists(project, definition, folds[:1], training.ranker(project, one_fold, folds[1:2]))

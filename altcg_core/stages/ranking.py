@@ -72,7 +72,9 @@ def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifac
     return Ranker(model.path, features, project.settings.device)
 
 
-def ranked_lists(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> ListMaker:
+def ranked_lists(
+    project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts
+) -> ListMaker:
     """Lists in the order of the ranker and the boosts, with misfits last."""
     settings, graph = project.settings, pool.input("graph")
     view, batch_of, slate = load_view(graph.path), batch_reader(project, pool), settings.of(Slate)

@@ -165,8 +165,8 @@ def _loss_notice(best: Contender) -> str:
     result = best.result
     return (
         f"The final re-ranker has no clear gain on {result['travellers']:,} held-out travellers, so the service keeps "
-        f"the stored order. It puts {result['next@10']:.1%} of their next listings in the top 10, and the stored order "
-        f"{result['stored_next@10']:.1%}."
+        f"the stored order. Its place score is {result['place_score']:.3f} against {result['stored_place_score']:.3f}, "
+        f"and the difference lies between {result['gain_low']:+.3f} and {result['gain_high']:+.3f}."
     )
 
 
@@ -175,4 +175,6 @@ def _identity(past: PastLists) -> dict[str, Any]:
     used = settings.identity([RerankerSettings]) | {"depth": settings.of(ServingSettings).depth, "k": past.system.k}
     used |= {"slate": settings.of(Slate).identity() if past.system.slate else None}
     used |= {"boosts": settings.of(Boosts).identity()}
-    return used | ({"device": device_kind(settings.device)} if "network" in settings.of(RerankerSettings).models else {})
+    return used | (
+        {"device": device_kind(settings.device)} if "network" in settings.of(RerankerSettings).models else {}
+    )

@@ -12,18 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+from altcg_core.reranking.lists import large_enough
+from altcg_core.reranking.request_log import from_sessions
+from altcg_core.reranking.scoring import scores_of
+from altcg_core.reranking.split import STORED_ORDER
 
 from altcg_core.api import open_home
 from altcg_core.data.events import DAY
 from altcg_core.publishing.publication import build_publication
 from altcg_core.reranking.features import inputs_of
 from altcg_core.reranking.keys import keys_of
-from altcg_core.reranking.lists import large_enough
 from altcg_core.reranking.network import WEIGHTS_FILE, RerankerNetwork, forward, normalized
 from altcg_core.reranking.profiles import profiles_of
-from altcg_core.reranking.request_log import from_sessions
-from altcg_core.reranking.scoring import scores_of
-from altcg_core.reranking.split import STORED_ORDER
 from altcg_core.stages.reranking import split_after
 from altcg_core.store.lists import StoredLists
 from tests.builders import altcg, write_data
