@@ -12,7 +12,7 @@ TRAIN_DAYS, TEST_DAYS = 90, 30
 SPARSE_TRAIN_DAYS = (180, 365, 730)
 ENOUGH_STEPS = 1
 """A window is sparse if travellers moved from one listing to another fewer times than this, for each listing."""
-LABEL_SHARE = 1 / 6
+LABEL_SHARE, MOST_FOLDS = 1 / 6, 8
 
 
 class WindowSettings(Section):
@@ -30,12 +30,13 @@ class WindowSettings(Section):
     history_references: int = Field(20_000, ge=100)
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
     history_listings: int = Field(1_000_000, ge=1)
-    """A budget for the catalogs of one cutoff's history folds together. The earliest folds that exceed it stay empty,
-    but never the latest two. A catalog that large has enough labels in those."""
+    """A budget for the catalogs of one cutoff's history folds together. A fold whose catalog holds over an eighth of
+    it keeps only some whole areas of the map, and each fold keeps other ones."""
 
-    def most_folds(self, listings: int) -> int:
-        """How many history folds of a catalog of this size fit in `history_listings`."""
-        return max(2, self.history_listings // max(listings, 1))
+    @property
+    def fold_listings(self) -> int:
+        """One history fold's share of `history_listings`."""
+        return -(-self.history_listings // MOST_FOLDS)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from altcg_core.runtime.parallel import in_parallel
 
 _ROUNDS, _MOST_BONUS = 6, 1.5
 _HELD_PAIRS, _SHALLOWEST, _DEEPEST = 60_000_000, 2 * TOP, 100
+_STEPS_A_UNIT = np.float32(2**12)  # Finer log-odds say nothing, and their digits would not compress.
 
 
 def head_of(lists: Candidates, references: int) -> Candidates:
@@ -42,16 +43,24 @@ def tail_bonus(expected: float, slate: Slate) -> float:
 
 
 def adjustments(
-    heads: Sequence[Candidates], catalog: Catalog, bonuses: np.ndarray, slate: Slate, threads: int
+    heads: Sequence[Candidates],
+    catalog: Catalog,
+    bonuses: np.ndarray,
+    slate: Slate,
+    threads: int,
+    stands_for: float = 1,
 ) -> np.ndarray:
     """What to add to each listing's score: its bonus, less the penalty for the top 10s that it then is in.
 
-    Only whole counts pass between shards, so the result does not depend on how the lists are split.
+    Only whole counts pass between shards, so the result does not depend on how the lists are split. Where the lists
+    are a sample, each `stands_for` that many.
     """
     added = bonuses.astype(np.float32)
     for done in range(_ROUNDS if slate.exposure else 0):
         tops = in_parallel(partial(_top_rows, catalog, slate, added), heads, threads, "exposure")
         shown = np.bincount(np.concatenate(list(tops)), minlength=len(catalog))
+        # Seen from a list that holds it, a listing is in that one, and in what the sample's other lists stand for.
+        shown = shown + (stands_for - 1) * np.maximum(shown - 1, 0)
         # Shrinking steps settle where full ones would swing between two states.
         step = 2 / (done + 3)
         added = (added + step * (bonuses - slate.exposure * np.log1p(shown) - added)).astype(np.float32)
@@ -60,7 +69,7 @@ def adjustments(
 
 def adjusted(lists: Candidates, added: np.ndarray, catalog: Catalog, slate: Slate) -> Candidates:
     """The lists in the order of their adjusted scores, with varied hosts."""
-    rescored = lists.with_scores(lists.scores + lists.at(added))
+    rescored = lists.with_scores(np.rint((lists.scores + lists.at(added)) * _STEPS_A_UNIT) / _STEPS_A_UNIT)
     return vary(rescored.top(int(lists.lengths.max(initial=0))), catalog, slate.per_host)
 
 

@@ -96,7 +96,7 @@ def _history(system: str, run: CutoffRun, _altcg: RunContext) -> AssetReport:
     rows = [
         {
             "cutoff": fold.labels.settings["cutoff"],
-            "pairs": fold.pool.result.summary["rows"],
+            "labelled_listings": fold.labelled,
             "labels": fold.labels.result.summary["rows"],
         }
         for fold in folds
