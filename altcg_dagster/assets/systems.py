@@ -24,6 +24,7 @@ _LIST_CHECKS = {
     "well_formed": "No list holds its own listing or a candidate twice, and scores fall down each list.",
     "rules_hold": "Every stored candidate passes the hard rules.",
 }
+_NOT_RERANKED = "These lists are not to go live, so none is trained. Set `reranker.systems` to have it studied."
 
 
 def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
@@ -65,11 +66,11 @@ def add_system(factory: AssetFactory, settings: Settings, name: str) -> None:
         factory.add(
             key("reranker"),
             about,
-            history,
-            lambda run, _: run.reranker(name),
+            [*history, *[key("ranker")] * bool(system.ranker)],
+            lambda run, _: run.reranker(name) or AssetReport(metadata={"note": _NOT_RERANKED}),
             [reranking.reranker],
             priority=LEARNING,
-            kinds={"pytorch"},
+            kinds={"lightgbm"},
         )
 
     about = f"The finished lists of `{name}`: up to {system.k:,} alternatives for each listing."

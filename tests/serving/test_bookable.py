@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from altcg_core.serving.queries import Query
 from tests.builders import KM, altcg, write_data
 from tests.serving_world import client_of, ids_of
 
@@ -39,7 +40,8 @@ def town(tmp_path_factory):
     options = [part for setting in settings for part in ("--set", setting)]
     data = write_data(folder / "data", listings=listings, calendar=calendar)
     altcg("refresh", data, "--system", "lookalike", *options, home=folder / "home")
-    return client_of(folder / "home")[0], listings.set_index("listing_id"), calendar.set_index(["listing_id", "date"])
+    client, service = client_of(folder / "home")
+    return client, listings.set_index("listing_id"), calendar.set_index(["listing_id", "date"]), service
 
 
 def is_bookable(usual, nights, budget):
@@ -56,7 +58,7 @@ def is_bookable(usual, nights, budget):
     ("start", "length", "budget"), [(0, 1, None), (2, 2, 160.2), (3, 4, 450), (6, 3, 330), (20, 2, 200)]
 )
 def test_every_offer_takes_the_stay_and_fits_the_budget(town, start, length, budget):
-    client, listings, calendar = town
+    client, listings, calendar, _ = town
     days = [FIRST + timedelta(start + night) for night in range(length)]
     query = {"k": 300, "check_in": days[0], "check_out": days[-1] + timedelta(1), "max_total_price": budget}
     offered = ids_of(client.get("/listings/h1/alternatives", params=query))
@@ -79,7 +81,7 @@ def test_a_new_listing_gets_homes_that_fit_even_beyond_the_nearest(town, monkeyp
 
 
 def test_the_slate_holds_after_filters_in_a_refill_and_for_a_new_listing(town):
-    client, listings, _ = town
+    client, listings, *_ = town
     stored = ids_of(client.get("/listings/h1/alternatives?k=24"))
     house = {"latitude": 10, "longitude": 20, "sleeps": 8, "room_type": "entire"}
     replies = [
@@ -93,3 +95,13 @@ def test_the_slate_holds_after_filters_in_a_refill_and_for_a_new_listing(town):
     assert len(ids_of(replies[1])) == 20
     for top in (listings.loc[ids_of(reply)[:10]] for reply in replies):
         assert (len(top), set(top.room_type)) == (10, {"entire"}) and (top.host_id == "big").sum() <= 4
+
+
+def test_a_filtered_list_is_what_the_rules_on_order_make_of_all_that_passes(town):
+    rng, live = np.random.default_rng(0), town[3].watcher.of(None)
+    for name in rng.choice(town[1].index, 200):
+        query = Query(k=int(rng.integers(1, 15)), exclude=rng.choice(town[1].index, rng.integers(12)).tolist())
+        stored = live.stored(live.publication.ids.row_of(name))
+        passed = stored.where(~np.isin(stored.rows, live.publication.ids.rows_of(query.exclude)))
+        expected, chosen = live.publication.with_order_rules(passed, stored).head(query.k), live.choose(name, query)
+        assert (chosen.rows.tolist(), chosen.scores.tolist()) == (expected.rows.tolist(), expected.scores.tolist())
