@@ -1,11 +1,13 @@
 """The HTTP routes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -153,11 +155,18 @@ class _Shortcut:
 @lru_cache(maxsize=256)  # A carousel sends the same few queries for every listing.
 def _parse(kind: type[RequestParams], query: bytes) -> Any:
     """One pydantic call, since FastAPI's checks take longer than the lookup. An empty parameter counts as absent."""
-    given = parse_qs(query.decode(errors="replace"))
+    given = defaultdict(list)
+    for name, value in chain.from_iterable(map(_decoded, query.split(b"&"))):
+        given[name].append(value)
     try:
         return kind.model_validate({name: values if name in _LISTS else values[-1] for name, values in given.items()})
     except ValidationError as error:
         raise RequestValidationError(error.errors()) from None
+
+
+@lru_cache(maxsize=1_024)  # Queries that differ still share most parameters, and decoding is a third of a lookup.
+def _decoded(parameter: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(parameter.decode(errors="replace"))
 
 
 async def _refuse(_request: Request | None, error: Exception) -> Response:

@@ -3,16 +3,18 @@
 import re
 import unicodedata
 from collections import defaultdict
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache
 from weakref import ref
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from altcg_core.data.catalog import PLACE_LEVELS
 from altcg_core.publishing.publication import Publication
+from altcg_core.serving.excerpt import codes_by_text
 
-_SEARCHED = ("title", "property_type", *PLACE_LEVELS, "listing_id")
+_DISTINCT, _REPEATED = ("title", "listing_id"), ("property_type", *PLACE_LEVELS)
 _LATIN = (*range(0xC0, 0x250), *range(0x1E00, 0x1F00))
 
 
@@ -25,16 +27,22 @@ def matching_rows(published: Publication, text: str) -> np.ndarray:
 def _matching_rows(reference: "ref[Publication]", text: str) -> np.ndarray:
     published = reference()
     assert published
-    table = published.catalog.table.select(_SEARCHED)
+    catalog, table = published.catalog, published.catalog.table.select(_DISTINCT)
     rows = np.arange(len(table), dtype=np.int32)
     if not text:  # From across the catalog, whose first rows are all in one corner of the map.
         return np.random.default_rng(0).permutation(rows)
     for word in sorted(text.split(), key=len, reverse=True):
-        found = [pc.match_substring_regex(column, _pattern(word), ignore_case=True) for column in table.columns]
-        holds = reduce(pc.or_kleene, found).fill_null(False)
-        table, rows = table.filter(holds), rows[holds.to_numpy()]
+        holds = np.logical_or.reduce([_holds(column, word) for column in table.columns])
+        for name in _REPEATED:  # Each value is searched once. The last is the missing one, whose code is -1.
+            values = pa.array([*codes_by_text(catalog, name), None], pa.string())
+            holds |= _holds(values, word)[catalog.codes(name)[rows]]
+        table, rows = table.filter(holds), rows[holds]
     exact = published.ids.row_of(text)
     return rows if exact < 0 else np.append(exact, rows[rows != exact])
+
+
+def _holds(texts: pa.Array | pa.ChunkedArray, word: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(texts, _pattern(word), ignore_case=True).fill_null(False), bool)
 
 
 def _pattern(word: str) -> str:

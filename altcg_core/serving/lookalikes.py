@@ -21,9 +21,10 @@ from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.publishing.publication import Publication, plain_rows
 from altcg_core.rules.filter import RuleFilter
-from altcg_core.rules.fit import FIT_COLUMNS, misfits
+from altcg_core.rules.fit import misfits
 from altcg_core.rules.hard import admitted
 from altcg_core.serving.answers import Choice, ServedSystem, one_list
+from altcg_core.serving.excerpt import Excerpt
 from altcg_core.serving.queries import Filters
 from altcg_core.serving.surroundings import PLACE_COLUMNS, Surroundings
 from altcg_core.sources.base import Source
@@ -112,7 +113,7 @@ def _lookalikes(live: ServedSystem, listing: pa.Table, filters: Filters, without
 def _retrieved(published: Publication, listing: pa.Table, around: np.ndarray) -> Candidates:
     """The source runs on a small catalog of these rows, which come nearest first, and the listing."""
     rows = np.sort(around)
-    catalog = Catalog(pa.concat_tables([plain_rows(published.catalog, rows), listing], promote_options="permissive"))
+    catalog = Excerpt(published.catalog, rows, listing)
     rule_filter = published.rules.filter_for(catalog)._replace(any_located=_index_of(published).has_positions)
     now = datetime.fromisoformat(published.cutoff)
     context = FoldContext(AsOfView(Window(now, now, now), catalog, _NO_EVENTS, known_costs=published.own_costs))
@@ -133,10 +134,8 @@ class _Nearby(Source):
 
 
 def _misfits(catalog: Catalog, listing: pa.Table, rows: np.ndarray) -> np.ndarray:
-    stated = [name for name in FIT_COLUMNS if name in catalog.table.column_names]
-    both = pa.concat_tables([catalog.table.select(stated).take(rows), listing.select(stated)])
     pairs = one_list(len(rows), np.arange(len(rows), dtype=np.int32), np.zeros(len(rows), np.float32))
-    return misfits(Catalog(both), pairs)
+    return misfits(Excerpt(catalog, rows, listing), pairs)
 
 
 def _surroundings(published: Publication, listing: pa.Table) -> Iterator[np.ndarray]:

@@ -1,13 +1,20 @@
 """The quick ways to read a posted listing and to find its surroundings, each against the plain way."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from altcg_core.data.catalog import Catalog
 from altcg_core.data.reading import InputSettings
 from altcg_core.lists.geo import unit_vectors
+from altcg_core.rules.fit import misfits
+from altcg_core.rules.hard import Rules, admitted
 from altcg_core.serving import posted
+from altcg_core.serving.answers import one_list
+from altcg_core.serving.excerpt import Excerpt
 from altcg_core.serving.queries import NewListing
 from altcg_core.serving.surroundings import PLACE_COLUMNS, Surroundings
+from altcg_core.sources.lookalike import Likeness
 from tests.builders import catalog_of, plain_distances, random_view
 
 PLAIN = {
@@ -75,3 +82,21 @@ def test_a_city_alone_is_taken_for_the_biggest_place_of_that_name():
     assert index.completed(unnamed | {"city": "paris"}) == unnamed | {"city": "paris", "country": "FR", "market": "a"}
     assert index.completed(unnamed | {"city": "Paris", "country": "us"})["market"] == "b"
     assert index.completed(unnamed | {"city": "Rome"}) == unnamed | {"city": "Rome"}
+
+
+@pytest.mark.parametrize("stated", [{}, {"city": "C01", "property_type": "yurt", "amenities": ["A1", "a300", "new"]}])
+def test_an_excerpt_compares_listings_as_a_catalog_of_its_rows_would(stated):
+    whole, rows = random_view(0).catalog, np.arange(0, 400, 3)
+    matrix, names = whole.amenity_matrix()
+    rare = names[matrix[rows].indices.max()]
+    cells = {"listing_id": "new", "sleeps": 3, "country": "land0", **stated}
+    listing = posted.plain_row(cells | ({"amenities": [*stated["amenities"], rare]} if stated else {}), InputSettings())
+    plain = Catalog(pa.concat_tables([whole.table.take(rows), listing], promote_options="permissive"))
+    pairs = one_list(len(rows), np.arange(len(rows), dtype=np.int32), np.zeros(len(rows), np.float32))
+    rules = Rules(require=["candidate.price > 100", "candidate.title <> 'loft number 3'"])
+    found, expected = (
+        (Likeness(own, {}).of(pairs), misfits(own, pairs), admitted(pairs, rules.filter_for(own)).rows)
+        for own in (Excerpt(whole, rows, listing), plain)
+    )
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-6)
