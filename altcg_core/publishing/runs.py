@@ -19,7 +19,8 @@ from altcg_core.publishing.plans import RunPlan
 from altcg_core.publishing.publication import build_publication
 from altcg_core.publishing.records import Backtest, ListsRecord, Models, records_of
 from altcg_core.publishing.versions import version_of
-from altcg_core.stages import evaluation, reranking, study
+from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.stages import conversion, evaluation, study
 from altcg_core.stages.cutoff import CutoffStages, is_reranked
 from altcg_core.stages.folds import keep_snapshot
 from altcg_core.stages.input import timeline
@@ -63,9 +64,11 @@ class CutoffRun:
         resources: Mapping[str, Any] | None = None,
         is_sampled: bool = False,
         judged_before: date | None = None,
+        only_judges: bool = False,
     ) -> None:
         self.plan, self.project, self.tables, self.cutoff, self.tell = plan, plan.project, tables, cutoff, tell
         self.is_judged, self.is_refresh, self._carries = is_judged, is_refresh, carries and not plan.retrain
+        self._only_judges = only_judges
         self.log_end = timeline(self.project, tables).end.date()
         self._carried = cache(self._models_to_carry)
         if plan.retrain or not self.project.settings.of(RefreshSettings).retrain_days:
@@ -117,7 +120,13 @@ class CutoffRun:
         return Models(artifacts=names, trained=self.cutoff, folds_of=folds_of, identity=identity, learned_from=read)
 
     def reranker(self, system: str) -> Artifact | None:
-        return self.stages.reranker(system) if is_reranked(self.project.settings, system) else None
+        """The system's final re-ranker. It is trained only for lists that are to go live, or to be studied."""
+        is_needed = (self.publishes and not self._only_judges) or self._studies_rerankers
+        return self.stages.reranker(system) if is_needed and is_reranked(self.project.settings, system) else None
+
+    @property
+    def _studies_rerankers(self) -> bool:
+        return self.is_judged and self.project.settings.of(RerankerSettings).is_studied
 
     @cached_property
     def findings(self) -> Artifact:
@@ -130,7 +139,7 @@ class CutoffRun:
         is_whole = trained_here and not any("sample" in lists.settings for lists in systems.values())
         backtest = Backtest(
             findings=findings.name,
-            conversion=conversion.name if trained_here and (conversion := self._recall_conversion()) else None,
+            conversion=studied.name if trained_here and (studied := self._recall_conversion()) else None,
             identity=backtest_identity(self.project.settings, self.plan.systems) if is_whole else "",
             read=version_of(self.project, self.tables, self.plan.systems, self.cutoff, judged=True),
         )
@@ -241,8 +250,8 @@ class CutoffRun:
 
     def _recall_conversion(self) -> Artifact | None:
         pairs = {
-            n: reranking.ListsAndReranker(self.stages.lists(n), model)
+            n: conversion.StudiedSystem(self.stages.lists(n), model, self.stages.past_lists(n))
             for n in self.plan.systems
-            if (model := self.reranker(n))
+            if self._studies_rerankers and (model := self.reranker(n))
         }
-        return reranking.study(self.project, pairs, self.stages.truth(0)) if pairs else None
+        return conversion.study(self.project, pairs, self.stages.truth(0)) if pairs else None
