@@ -9,7 +9,7 @@ from altcg_core.data.catalog import Catalog
 from altcg_core.data.view import AsOfView
 from altcg_core.sections import Section
 
-_MOST_JUDGED = 20_000
+_MOST_GROWTH, _MOST_JUDGED = 4, 20_000
 
 
 class References(Section):
@@ -47,10 +47,10 @@ def sampled_to_judge(view: AsOfView, rows: np.ndarray, size: int, seed: int) -> 
     """A seeded sample of these rows that is likely to hold enough listings with a truth.
 
     It has at least `size` rows. Where few listings are browsed, it grows until it should hold `size` that shared a
-    session with another, but not beyond 20,000.
+    session with another, but not beyond four times `size`, or 20,000.
     """
     browsed = np.count_nonzero(view.sessions.co_visits[rows]) if len(rows) > size else 0
-    grown = min(size * len(rows) // browsed, _MOST_JUDGED) if browsed else size
+    grown = min(size * len(rows) // browsed, _MOST_GROWTH * size, _MOST_JUDGED) if browsed else size
     return sampled(view.catalog, rows, max(size, grown), seed)
 
 

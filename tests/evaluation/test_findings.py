@@ -53,6 +53,15 @@ def test_verdicts():
     assert compare(values[:5], "old").verdict[1] == "too few listings"
 
 
+def test_a_source_with_a_sample_of_lists_leaves_the_systems_comparison_whole():
+    base = np.linspace(0.1, 0.9, 100)
+    values = pd.DataFrame({"source": np.where(base < 0.5, base - 0.05, np.nan), "old": base, "new": base + 0.02})
+    table = compare(values, "old")
+    assert table.system.tolist() == list(values)
+    assert table.judged.tolist() == [50, 100, 100]
+    assert table.difference.tolist() == pytest.approx([-0.05, 0, 0.02])
+
+
 def test_the_verdict_names_every_system_that_ties_and_how_many_listings_were_judged():
     base = np.linspace(0.1, 0.9, 33)
     values = pd.DataFrame({"best": base, "a": base[::-1] - 0.01, "b": base[::-1] - 0.02, "close": base - 0.001})

@@ -68,9 +68,11 @@ def _visited(context: FoldContext) -> ListMaker:
     penalty, k = (view.audience + 1) ** np.float32(-settings.popularity_penalty), settings.neighbours
     ways = [way(view, settings.halvings) for way in (covisits.by_session, covisits.by_user)]
 
+    weight = view.event_weight
+
     def visited(rows: np.ndarray) -> Candidates:
         steps = shares(merge([shares(way.top(rows, 2 * k, penalty)) for way in ways], add=True)[0].top(k))
-        return steps.with_scores(steps.scores * view.event_weight)
+        return _rounded(steps.with_scores(steps.scores * weight))
 
     return visited
 
@@ -94,7 +96,7 @@ class _Alike:
         known = self._located[rows] & (self.kept is not None)  # Those with coordinates are the first rows.
         parts = [self.kept.read(rows[known])] if self.kept and known.any() else []
         if not known.all():
-            parts.append(shares(self._lookalike.retrieve(rows[~known], self._rule_filter, self._k)))
+            parts.append(_rounded(shares(self._lookalike.retrieve(rows[~known], self._rule_filter, self._k))))
         return Candidates.join(parts)
 
 
@@ -102,7 +104,12 @@ def _shown(context: FoldContext) -> ListMaker:
     settings = context.settings(WalkSettings)
     shown = covisits.shown_together(context.view, settings.halvings)
     penalty = (shown.mass + 1e-6) ** np.float32(-0.5)
-    return lambda rows: shares(shown.top(rows, settings.lookalikes, penalty))
+    return lambda rows: _rounded(shares(shown.top(rows, settings.lookalikes, penalty)))
+
+
+def _rounded(steps: Candidates) -> Candidates:
+    """Weights to 8 significant bits, which is within 0.4%. The rest would be noise, and half of the stored bytes."""
+    return steps.with_scores(((steps.scores.view(np.uint32) + 0x8000) & np.uint32(0xFFFF0000)).view(np.float32))
 
 
 NEIGHBOURS = Step(
