@@ -77,7 +77,7 @@ def reranker(past: PastLists) -> Artifact:
     settings, seed = past.project.settings.of(RerankerSettings), past.project.settings.seed
 
     def write(folder: Path) -> BuildResult:
-        folds, vocabulary = _labelled_requests(past)
+        folds, vocabulary = labelled_requests(past)
         contenders: dict[str, Contender] = {}
         for kind in dict.fromkeys(settings.models) if vocabulary else ():
             draw = partial(examples_of, with_shown=kind == "network", seed=seed)
@@ -126,7 +126,7 @@ def listings_of(steps: SessionSteps, among: np.ndarray) -> np.ndarray:
     return np.intersect1d(steps.seen().rows, among).astype(np.int32)
 
 
-def _labelled_requests(past: PastLists) -> tuple[list[LabelledRequests], Vocabulary]:
+def labelled_requests(past: PastLists) -> tuple[list[LabelledRequests], Vocabulary]:
     """The latest folds' steps, until there are enough. Reviews are no sessions, so they give none."""
     settings, own = past.project.settings, past.project.settings.of(RerankerSettings)
     steps_left, lists_left, rng = own.max_lists, own.max_lists // 2, np.random.default_rng(settings.seed)

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from altcg_core.reranking.network_training import ListBatch, fit
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from altcg_core.components import FoldContext
 from altcg_core.errors import AltcgError
 from altcg_core.lists.candidates import Candidates
 from altcg_core.ranking.forest import Forest
+from altcg_core.reranking.network_training import ListBatch, fit
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.devices import device_kind, torch_device
