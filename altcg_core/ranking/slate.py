@@ -77,6 +77,22 @@ def vary(lists: Candidates, catalog: Catalog, most: int) -> Candidates:
     return lists.reorder(order).with_scores(lists.scores)
 
 
+def is_varied(rows: np.ndarray, catalog: Catalog, most: int) -> bool:
+    """Whether `vary` would leave a list that starts with these rows as it is. They must cover its top 10."""
+    return max(_most_alike(catalog.codes("host_id"), rows), _most_alike(catalog.codes("building_id"), rows)) <= most
+
+
+@kernel
+def _most_alike(codes: np.ndarray, rows: np.ndarray) -> int:
+    most = 0
+    for row in rows[:TOP]:
+        alike = 0
+        for other in rows[:TOP]:
+            alike += codes[row] >= 0 and codes[other] == codes[row]
+        most = max(most, alike)
+    return most
+
+
 @kernel
 def _vary(offsets: np.ndarray, rows: np.ndarray, hosts: np.ndarray, buildings: np.ndarray, most: int) -> np.ndarray:
     order = np.arange(len(rows))

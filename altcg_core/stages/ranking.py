@@ -70,7 +70,7 @@ def finish(
         return result
 
     def write_for(folder: Path, references: np.ndarray, stands_for: float) -> BuildResult:
-        ranking = partial(_ranked, project, system, pool, model, steps)
+        ranking = partial(ranked_lists, project, system, pool, model, steps)
         if not system.slate:
             make = LazyFunction(_cut, project, system, graph, ranking)
             return store_lists(settings.workers, folder, graph, references, make, sources)
@@ -99,7 +99,9 @@ def ranker_of(project: Project, model: Artifact, graph: Artifact, steps: Artifac
     return Ranker(model.path, features, project.settings.device)
 
 
-def _ranked(project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts) -> ListMaker:
+def ranked_lists(
+    project: Project, system: System, pool: Artifact, model: Artifact | None, steps: Artifacts
+) -> ListMaker:
     """Lists in the order of the ranker and the boosts, with misfits last."""
     settings, graph = project.settings, pool.input("graph")
     view, batch_of, slate = load_view(graph.path), batch_reader(project, pool), settings.of(Slate)
