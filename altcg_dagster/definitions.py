@@ -38,8 +38,8 @@ def invoke() -> Invocation:
 @dg.definitions
 def defs() -> dg.Definitions:
     plan = invoke().plan()
-    offered = () if plan.base and not plan.base.is_demo else _TO_TRY_FIRST
-    offered = tuple(system for system in offered if not lacking_extras(plan.project.settings, system))
+    to_try = () if plan.base and not plan.base.is_demo else _TO_TRY_FIRST
+    offered = [system for system in to_try if not lacking_extras(plan.project.settings, system)]
     marketplace = definitions_of(invoke, plan, STANDALONE, cutoff_partitions(*_cutoffs_of_log(plan)), offered)
     return dg.Definitions.merge(marketplace, dg.Definitions(executor=dg.in_process_executor))
 

@@ -56,6 +56,7 @@ class AssetFactory:
         checks: Mapping[str, str | None] = {},
         priority: int = 0,
         group_name: str | None = None,
+        dagster_type: Any = dg.Any,
         **options: Any,
     ) -> dg.AssetKey:
         """`code` is what makes its result, and `checks` describes each of its checks. A key is added only once."""
@@ -95,7 +96,8 @@ class AssetFactory:
                 io_manager_key=namespace.name(IO_MANAGER),
                 group_name=namespace.group(group_name or key.path[-2]),
                 tags=namespace.tags,
-                **{"dagster_type": dg.Any, **options},
+                dagster_type=dagster_type,
+                **options,
             )(materialize)
         return key
 
