@@ -47,6 +47,8 @@ def build_definitions(
     if (other := _PREFIX_OF_HOME.setdefault(folder, namespace.prefix)) != namespace.prefix:
         raise AltcgError(f"{folder} is the home of {'/'.join(other)} already. Give each marketplace its own.")
     config = Path(settings).resolve() if isinstance(settings, str | PathLike) else settings and as_stored(settings)
+    if isinstance(config, dict) and isinstance(config.get("data"), str):
+        config["data"] = str(Path(config["data"]).resolve())
     overrides = {"data": str(Path(data).resolve())} if data else {}
 
     def invoke() -> Invocation:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from altcg_core.config.edits import Edits, in_words
+from altcg_core.config.edits import Edits
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.evaluation.intervals import FEWEST_JUDGED
@@ -121,8 +121,8 @@ class _Tuner:
             for trial in search(space, score, result.trials[0].scores, budget, self._plan.project.settings.seed):
                 result.trials.append(trial)
                 tracker.record(trial)
-                outcome = f"stopped. {trial.cut_short}" if trial.cut_short else f"{trial.score:.4f}"
-                self._tell(f"Trial {trial.number} ({', '.join(in_words(trial.values))}): {outcome}")
+                outcome, best = trial.cut_short or f"{trial.score:.4f}.", result.ranking[0]
+                self._tell(f"Trial {trial.number}: {outcome} The best is {best.score:.4f}.")
         finally:
             self._scores.remove_work()
 
