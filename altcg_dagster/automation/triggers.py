@@ -16,7 +16,7 @@ from altcg_core.stages.input import timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_dagster.assets.graph import assets_for, job
 from altcg_dagster.assets.keys import LIVE_LISTS, TABLES, Namespace
-from altcg_dagster.automation.upstream import new_input_sensor
+from altcg_dagster.automation.upstream import input_not_ready, new_input_sensor
 from altcg_dagster.instance import fail_abandoned_runs
 from altcg_dagster.resources import BACKTEST_JOB, EVALUATION_JOB, REFRESH_JOB, RUN
 
@@ -89,6 +89,8 @@ def triggers(
         description="Judges a cutoff once its test window has filled, and marks those whose input changed as stale.",
     )
     def filled_test_windows(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        if reason := input_not_ready(context, namespace):
+            return dg.SensorResult(skip_reason=reason)
         plan, marked = invoke().plan(), json.loads(context.cursor or "{}")
         with plan.project.home.store.in_use():
             live = [record.cutoff for record in plan.base.lists.values()] if plan.base else []

@@ -121,9 +121,10 @@ def test_new_input_is_published_once_it_is_whole_and_sound(host):
 
 
 def test_the_sensor_names_its_cutoff_and_a_backtest_publishes_nothing(host):
-    host.site.write(LIVE)
     context = dg.build_sensor_context(host.instance, definitions=host.defs)
     sensor = host.defs.resolve_sensor_def("coast_filled_test_windows")
+    assert "not been materialized yet" in sensor.evaluate_tick(context).skip_message
+    host.launch("refresh")
     (request,) = sensor.evaluate_tick(context).run_requests
     host.site.write(NEXT)
     result = host.defs.resolve_job_def("coast_evaluation").execute_in_process(request.run_config | QUIET, host.instance)
