@@ -1,7 +1,8 @@
 """What a team's own columns give, and what rules and a boost cost, on simulated data.
 
 `listings` get a brand and five columns of noise. The brand is planted in the log: each traveller has a favourite, and
-four in five of their visits to other brands are removed. `timed` listings are then run with and without two rules and a boost.
+four in five of their visits to other brands are removed. `timed` listings are then run with and without two rules and
+a boost.
 """
 
 import tempfile

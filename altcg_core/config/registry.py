@@ -77,10 +77,10 @@ class Registry:
         return sections_behind(self.components)
 
     @property
-    def plugin_versions(self) -> dict[str, str]:
-        """The version of the code of each part that is not altcg's."""
-        parts: list[Any] = [*self.components, *self.fusions.values(), *self.metrics.values()]
-        return {f"{p.__module__}.{p.__name__}": PLUGIN_VERSIONS[p] for p in parts if p in PLUGIN_VERSIONS}
+    def plugin_parts(self) -> list[type]:
+        """The parts that are not altcg's."""
+        parts: list[type] = [*self.components, *self.fusions.values(), *self.metrics.values()]
+        return [part for part in parts if part in PLUGIN_VERSIONS]
 
     def _add(self, part: Part, origin: str) -> None:
         kinds: dict[type, dict[str, Any]] = {

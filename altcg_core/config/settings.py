@@ -103,7 +103,8 @@ class Settings:
             self._check_expression(f"`rules.require`, rule {number}", rule, is_rule=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _with_same_plugins, (self.given, self.registry.plugin_versions)
+        """The plugins' parts go along, so that a Dask worker which has other code refuses the work."""
+        return Settings, (self.given,), {"_plugin_parts": self.registry.plugin_parts}
 
     @cached_property
     def registry(self) -> Registry:
@@ -269,11 +270,3 @@ def _parse_named(
             entry = whole.model_dump(exclude_unset=True) | {adding: names}
         parsed[name] = _parse(kind, entry, f"{table}.{name}.")
     return parsed
-
-
-def _with_same_plugins(given: SettingsDict, versions: dict[str, str]) -> Settings:
-    """Settings on a Dask worker. Its results are stored under the name of the code that the run has."""
-    settings = Settings(given)
-    for part in (part for part in versions if settings.registry.plugin_versions.get(part) != versions[part]):
-        raise AltcgError(f"A Dask worker has another version of {part}. Install the same one, and restart the workers.")
-    return settings

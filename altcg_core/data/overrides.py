@@ -30,3 +30,10 @@ def overridden(catalog: Catalog, column: str) -> Candidates | None:
     everyone, zeros = np.arange(len(catalog), dtype=np.int32), np.zeros(len(rows), np.float32)
     pairs = Candidates(everyone, offsets, rows, zeros, zeros.astype(np.uint8))
     return pairs.where((rows >= 0) & (rows != pairs.owners))
+
+
+def blocked_by(catalog: Catalog, rows: list[int]) -> list[str]:
+    """The ids that any of these listings blocks."""
+    if BLOCKED not in catalog.table.column_names:
+        return []
+    return pc.list_flatten(catalog.table[BLOCKED].take(rows)).to_pylist()

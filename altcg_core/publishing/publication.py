@@ -20,6 +20,7 @@ from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
 from altcg_core.ranking.audiences import Audiences
+from altcg_core.ranking.boosts import log_boost
 from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.pins import PIN, with_pins
 from altcg_core.ranking.slate import Slate, arrange, is_varied, vary
@@ -86,6 +87,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
 
     used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
     used |= {"tail_share": settings.systems[system].tail_share, "slate": lists.settings.get("slate")}
+    used |= {"boost": lists.settings.get("boost")}
     return project.home.store.build(KIND, used, {"lists": lists} | ({"reranker": model} if model else {}), write)
 
 
@@ -112,7 +114,10 @@ class Publication:
         # `altcg prune` erases these two once they hold somebody who has left the input.
         self.audiences = map_group(folder, Audiences, absent=Audiences.of_nobody(summary["listings"]))
         self.journeys = map_journeys(folder)
-        self.reranker = Reranker(load_model(folder), self._knowledge(folder)) if summary["reranks"] else None
+        self.reranker = None
+        if summary["reranks"]:
+            boost = log_boost(used["boost"], self.catalog) if used.get("boost") else None
+            self.reranker = Reranker(load_model(folder), self._knowledge(folder), boost)
 
     @property
     def has_order_rules(self) -> bool:
@@ -130,12 +135,11 @@ class Publication:
         `stored` holds the same references' lists as they were built. Without it, misfits stay where they are.
         Pins stay first, as they were stored.
         """
-        if not (self._pin and (is_pin := lists.tags == self._pin).any()):
+        if not self._pin:
             return self._ordered(lists, stored)
-        pins = lists.where(is_pin)
-        if stored is not None:
-            pins = pins.reorder(np.argsort(pins.locate_in(stored), kind="stable"))
-        return with_pins(self._ordered(lists.where(~is_pin), stored), pins, self._pin)
+        own = lists if stored is None else stored
+        pins = own.where((own.tags == self._pin) & (own.locate_in(lists) >= 0))
+        return with_pins(self._ordered(lists.where(lists.locate_in(pins) < 0), stored), pins, self._pin)
 
     def _ordered(self, lists: Candidates, stored: Candidates | None) -> Candidates:
         if self.slate and stored is not None:

@@ -57,6 +57,8 @@ class Reranker:
 
     model: Model
     known: Knowledge
+    boost: Callable[[Candidates], np.ndarray] | None = None
+    """What a system's `boost` adds. The model predicts what travellers do, so by itself it would undo that."""
 
     def requests(self, references: np.ndarray, viewed: np.ndarray, key: int | None, stay: np.ndarray) -> RequestBatch:
         """One traveller's request at each of `references`. `viewed` is latest first, and `key` is the user's."""
@@ -74,7 +76,7 @@ class Reranker:
             if len(batch.rows):
                 found = self.model.scores(self.known.profiles, asked, batch, signals_of(self.known, asked, batch), task)
                 scores[lists.offsets[first] : lists.offsets[stop]] = found
-        return scores
+        return scores + self.boost(lists) if self.boost else scores
 
     def pooled(
         self, viewed: np.ndarray, key: int | None, stay: np.ndarray, passing: Callable[[int], Candidates]

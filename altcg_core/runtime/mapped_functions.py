@@ -21,6 +21,7 @@ from numba.core.dispatcher import Dispatcher
 
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.code import installed_version
+from altcg_core.runtime.plugin_code import PLUGIN_VERSIONS, reduced
 
 _ALIGNMENT = 64
 _OF_ONE_PROCESS = ("faiss", "torch", "triton")
@@ -103,6 +104,8 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, LazyFunction):
             return (_itself, (obj.prepared,)) if self._as_prepared and obj.prepared else (LazyFunction, obj.recipe)
+        if isinstance(obj, type) and obj in PLUGIN_VERSIONS:
+            return reduced(obj)
         if isinstance(obj, Dispatcher) and "<locals>" not in obj.__qualname__:  # By name, it is found compiled.
             return pkgutil.resolve_name, (f"{obj.__module__}:{obj.__qualname__}",)
         if isinstance(obj, type(_opened)) and inspect.ismethod(obj.__wrapped__):

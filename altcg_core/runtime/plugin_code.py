@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import pkgutil
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -38,6 +39,24 @@ def remember_version(part: Callable[..., Any]) -> None:
             if file.suffix == ".py":
                 waiting += _imported(contents[name], name if file.stem == "__init__" else name.rpartition(".")[0])
     PLUGIN_VERSIONS[part] = hashlib.sha256(repr(sorted(contents.items())).encode()).hexdigest()[:20]
+
+
+def reduced(part: Any) -> tuple[Any, ...]:
+    """How to pickle a plugin's class for a Dask worker, whose results are stored under this version of its code."""
+    package = part.__module__.partition(".")[0]
+    root = _file_of(package) or Path()
+    folder = root.parents[1] if root.stem == "__init__" else root.parent
+    return _same_part, (f"{part.__module__}:{part.__qualname__}", str(folder), PLUGIN_VERSIONS[part])
+
+
+def _same_part(name: str, folder: str, version: str) -> Any:
+    if folder not in sys.path:
+        sys.path.append(folder)
+    with suppress(ImportError, AttributeError):
+        remember_version(part := pkgutil.resolve_name(name))
+        if PLUGIN_VERSIONS[part] == version:
+            return part
+    raise AltcgError(f"A Dask worker has another version of {name}. Install the same one, and restart the workers.")
 
 
 def _file_of(module: str) -> Path | None:

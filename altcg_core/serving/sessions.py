@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from altcg_core.data.overrides import blocked_by
 from altcg_core.publishing.publication import Publication
 from altcg_core.reranking.keys import key_of
 from altcg_core.serving.answers import Choice, ServedSystem
@@ -19,7 +20,7 @@ def history_of(published: Publication, user_id: str) -> np.ndarray:
 
 
 def for_session(live: ServedSystem, query: Query) -> Choice | None:
-    """The list, which leaves out what was seen. None if no published listing was seen.
+    """The list, without what was seen or is blocked beside that. None if no published listing was seen.
 
     The latest listing that has a list is the reference. A re-ranker pools its list with those of the listings
     just before. Where that runs out, the lists of earlier ones follow.
@@ -32,7 +33,8 @@ def for_session(live: ServedSystem, query: Query) -> Choice | None:
         return None
     latest, offsets = list(dict.fromkeys(seen[::-1].tolist())), published.listings.offsets
     latest = latest if query.viewed else latest[:_MOST_SEEN]
-    query = query.model_copy(update={"exclude": (*query.exclude, *published.ids.ids_of(latest))})
+    left_out = (*published.ids.ids_of(latest), *blocked_by(published.catalog, latest[:_MOST_SEEN]))
+    query = query.model_copy(update={"exclude": (*query.exclude, *left_out)})
     reference, *earlier = [row for row in latest if offsets[row + 1] > offsets[row]][:_MOST_SEEN] or latest[:1]
     if published.reranker and query.rerank:
         choice = live.choose_among(published.reranker, np.array([reference, *earlier], np.int32), query)

@@ -94,6 +94,13 @@ def test_pins_lead_and_blocked_pairs_never_show(site):
     assert not blocked & set(large) and set(listings.brand[large.iloc[1:]]) == {listings.brand[own]}
 
 
+def test_a_session_has_the_pins_of_its_last_listing_and_no_blocked_pair(site):
+    home, _, _, (own, pins, blocked) = site
+    other = exported(home).query("reference_id == @own").candidate_id.iloc[2]
+    last, earlier = (open_home(home).served(viewed=viewed, k=300).listing_id for viewed in ([other, own], [own, other]))
+    assert list(last[:2]) == pins != list(earlier[:2]) and not blocked & {*last, *earlier}
+
+
 def test_a_new_listing_gets_the_rules_too(site):
     home, listings, _, (own, _, blocked) = site
     new = listings.loc[own, ["latitude", "longitude", "brand"]].to_dict()

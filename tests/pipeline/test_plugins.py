@@ -4,6 +4,7 @@ import importlib
 import json
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from altcg_core.config.registry import BUILT_IN
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.plugins.contract import check_on
+from altcg_core.runtime.mapped_functions import MappedFunction
 from altcg_core.sources.popular import Popular
 from tests.builders import altcg, exported, random_view
 
@@ -126,19 +128,23 @@ class Twins(SimpleSource):
     (helper := folder / "ours" / "helper.py").write_text("pairs = None")
     given = {"plugins": ["ours"], "plugin_folder": str(folder)}
     settings = Settings(given | {"plugin_settings": {"twins": {"most": 5}}})
-    options, before = settings.registry.sources["twins"].uses[0], settings.registry.plugin_versions
+    options = settings.registry.sources["twins"].uses[0]
     assert settings.of(options).most == 5 and "twins" not in Settings().systems
     assert Settings(given).as_in(settings.identity([options])).of(options).most == 5
     with pytest.raises(AltcgError, match=r"Did you mean `plugin_settings.twins.most`"):
         _ = Settings(given | {"plugin_settings": {"twins": {"mots": 5}}}).systems
 
-    unpickle, arguments = settings.__reduce__()
-    assert unpickle(*arguments).of(options).most == 5
+    def sent(function):
+        return MappedFunction.write(function, folder / uuid.uuid4().hex)
+
+    twins = settings.registry.sources["twins"]
+    assert sent(lambda _: settings.of(options).most)(None) == 5
+    waiting = [sent(lambda _: settings.seed), sent(lambda _: twins.name)]
     helper.write_text("pairs = 1")
     forget("ours")
-    assert Settings(given).registry.plugin_versions != before
-    with pytest.raises(AltcgError, match=r"A Dask worker has another version of ours\.Twins"):
-        unpickle(*arguments)
+    for on_a_worker in waiting:
+        with pytest.raises(AltcgError, match="A Dask worker has another version of ours:Twins"):
+            on_a_worker(None)
 
 
 @pytest.mark.parametrize(
