@@ -122,6 +122,10 @@ def test_a_pair_that_is_pinned_and_blocked_is_blocked(tmp_path):
     assert (found["candidate_id"], found["action"]) == (["b", "c"], ["block", "pin"])
 
 
+def test_overrides_of_listings_that_have_left_stop_nothing(tmp_path):
+    assert read(tmp_path, "overrides", {"overrides.csv": "reference_id,candidate_id,action\nx,y,pin\n"})["action"]
+
+
 def test_the_password_of_a_named_table_is_not_stored(monkeypatch):
     monkeypatch.setattr("os.environ", {})
     stored = as_stored({"input": {"candidates": {"ours": {"url": "postgresql://me:hunter2@127.0.0.1/db"}}}})
