@@ -7,6 +7,7 @@ from altcg_core.data.amenities import pair_jaccard
 from altcg_core.data.catalog import Catalog
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import km_between
+from altcg_core.lists.sparse import longest_of
 from altcg_core.runtime.jit import kernel
 
 POLICY_FLAGS = ("pets_allowed", "children_allowed", "free_cancellation")
@@ -60,7 +61,7 @@ def _policies(catalog: Catalog) -> np.ndarray:
 @kernel
 def _agreement(codes: np.ndarray, references: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The share of equal codes, among the kinds (the rows of `codes`) in which both listings have one."""
-    shares, longest = np.zeros(len(rows), np.float32), np.diff(offsets).max() if len(references) else 0
+    shares, longest = np.zeros(len(rows), np.float32), longest_of(offsets)
     stated, theirs = np.empty(longest, np.float32), np.empty(longest, codes.dtype)
     for index, reference in enumerate(references):
         others, agreed = rows[offsets[index] : offsets[index + 1]], shares[offsets[index] : offsets[index + 1]]

@@ -82,6 +82,14 @@ def _visits(graph: Graph, opens: np.ndarray, closes: np.ndarray, booking: np.nda
 
 
 @kernel
+def _doubled(values: np.ndarray) -> np.ndarray:
+    longer = np.empty(2 * len(values), values.dtype)
+    for i in range(len(values)):
+        longer[i] = values[i]
+    return longer
+
+
+@kernel
 def _outcomes(
     references: np.ndarray,
     sessions: _Visits,
@@ -112,7 +120,7 @@ def _outcomes(
                         shared[row] += by_session
         start = offsets[index]
         while start + count > len(rows):
-            rows, scores, tags = np.hstack((rows, rows)), np.hstack((scores, scores)), np.hstack((tags, tags))
+            rows, scores, tags = _doubled(rows), _doubled(scores), _doubled(tags)
         for i, row in enumerate(reached[:count]):
             rows[start + i], scores[start + i], tags[start + i] = row, shared[row], bits[row]
             shared[row] = bits[row] = 0

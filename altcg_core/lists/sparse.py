@@ -64,6 +64,25 @@ def _counting_sort(codes: np.ndarray, cursors: np.ndarray, indexes: np.ndarray) 
 
 
 @inner_kernel
+def longest_of(offsets: np.ndarray) -> int:
+    """The length of the longest list, for kernels."""
+    longest = 0
+    for index in range(len(offsets) - 1):
+        longest = max(longest, offsets[index + 1] - offsets[index])
+    return longest
+
+
+@inner_kernel
+def count_below(values: np.ndarray, limit: int) -> int:
+    """How many of these rising values are below the limit: `np.searchsorted`, for kernels."""
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
+    return low
+
+
+@inner_kernel
 def move_totals(totals: np.ndarray, space: Workspace, count: int) -> None:
     """Move the totals of the workspace's rows into its scores, which leaves `totals` all zero."""
     rows, scores = space.rows, space.scores

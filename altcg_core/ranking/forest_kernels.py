@@ -64,7 +64,8 @@ def binned(values: np.ndarray, thresholds: np.ndarray, size: int) -> np.ndarray:
     """Each value's rank among the thresholds, with NaN above every number, padded to whole blocks."""
     whole = len(values) - len(values) % BLOCK
     bins, counts, last = np.empty(whole + BLOCK, np.int8), np.empty(BLOCK, np.uint32), np.zeros(BLOCK, np.float32)
-    last[: len(values) - whole] = values[whole:]
+    for i in range(len(values) - whole):
+        last[i] = values[whole + i]
     _bin_blocks(values[:whole], thresholds, size, counts, bins)
     _bin_blocks(last, thresholds, size, counts, bins[whole:])
     return bins

@@ -57,9 +57,12 @@ def _softmax(offsets: np.ndarray, scores: np.ndarray, shifts: np.ndarray) -> np.
     shares = scores + shifts
     for index in range(len(offsets) - 1):
         own = shares[offsets[index] : offsets[index + 1]]
-        highest, total = own.max(), 0.0
+        highest, total = own[0] if len(own) else 0.0, 0.0
+        for i in range(len(own)):
+            highest = max(highest, own[i])
         for i in range(len(own)):
             own[i] = np.exp(np.float32(own[i] - highest))
             total += own[i]
-        own /= total
+        for i in range(len(own)):
+            own[i] /= total
     return shares

@@ -13,7 +13,7 @@ from altcg_core.data.catalog import PLACE_LEVELS, Catalog
 from altcg_core.data.comparisons import distance_km
 from altcg_core.data.own_likeness import compared_columns
 from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.sparse import offsets_of
+from altcg_core.lists.sparse import longest_of, offsets_of
 from altcg_core.rules.filter import RuleFilter
 from altcg_core.rules.fit import fit_traits, misfits
 from altcg_core.runtime.jit import kernel
@@ -120,7 +120,7 @@ def _add_differences(
     totals: np.ndarray,
 ) -> None:
     """`totals` come in as shares of amenities in common. Gathering has loops of its own, so the rest is vectorized."""
-    longest = np.diff(offsets).max() if len(references) else 0
+    longest = longest_of(offsets)
     their_sizes, their_codes = np.empty(longest, sizes.dtype), np.empty(longest, codes.dtype)
     for index, reference in enumerate(references):
         others, own = rows[offsets[index] : offsets[index + 1]], totals[offsets[index] : offsets[index + 1]]

@@ -9,6 +9,7 @@ from altcg_core.data.regions import Region
 from altcg_core.data.view import AsOfView
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.selection import OutputBuffer, Workspace, output_buffer, workspace
+from altcg_core.lists.sparse import count_below
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
@@ -74,7 +75,7 @@ def _most_popular(
         count = 0
         for level in range(levels):
             place = places[level, reference]
-            at, stop = np.searchsorted(queue_places[level], place), np.searchsorted(queue_places[level], place + 1)
+            at, stop = count_below(queue_places[level], np.int64(place)), count_below(queue_places[level], place + 1)
             while place >= 0 and at < stop and count < k:
                 start = count
                 for row in queues[level, at : min(at + _STRIDE, stop)]:

@@ -2,6 +2,7 @@
 
 import click
 
+from altcg_core.runtime.warm_up import warming_up
 from altcg_dagster.cli import housekeeping, operating
 from altcg_dagster.cli.building import demo, run, simulate
 from altcg_dagster.cli.checking import check
@@ -18,5 +19,8 @@ _COMMANDS = [demo, run, export, similar, report, study, tune, backfill, check, s
 
 @click.group(cls=Commands, commands=[*_COMMANDS, *operating.COMMANDS, *housekeeping.COMMANDS])
 @click.version_option(package_name="altcg")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Alternative listings for every listing of a rental marketplace. Start with `altcg demo`."""
+    if context.invoked_subcommand in ("run", "demo", "refresh"):
+        context.with_resource(warming_up(["lightgbm", "mlflow.store.tracking.sqlalchemy_store"]))

@@ -50,7 +50,7 @@ def test_each_system_names_what_it_lacks(light):
         require_extras(Settings({"device": "cuda"}), ["best"])
 
 
-def test_the_default_path_imports_no_optional_library(marketplace, tmp_path):
+def test_the_default_path_imports_no_optional_library_and_its_kernels_are_listed(marketplace, tmp_path):
     script = f"""
 import sys
 from importlib.machinery import PathFinder
@@ -68,6 +68,11 @@ refused = altcg("run", sys.argv[1], "--system", "hybrid")
 assert refused.exit_code and "altcg[deep]" in refused.output and not list(Path().rglob("input-*")), refused.output
 for command in (["run", sys.argv[1], "--set", "rankers.best.folds=2"], ["export", "lists.csv"], ["status"]):
     assert not (result := altcg(*command)).exit_code, result.output
+from altcg_core.runtime import jit, warm_up
+usual, called = warm_up.USUAL_KERNELS.read_text().splitlines(), len(jit.CALLED)
+current = set(usual) & set(warm_up.used_kernels())
+assert len(current) > 0.7 * len(usual), "Run `python -m benchmarks install --size record=1`."
+assert not any(map(warm_up.compile_line, current)) and len(jit.CALLED) == called
 import altcg_core.serving.app, altcg_core.serving.lookalikes
 from altcg_dagster.definitions import defs
 assert not [key for key in defs().resolve_all_asset_keys() if "gnn" in key.path]
