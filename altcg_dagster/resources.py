@@ -123,7 +123,8 @@ class RunContext:
         is_sampled, judged_before = self.is_sampled, self.judged_before
         if launch.judges and not launch.cutoff and LIVE_LISTS in launch.selected and days.evaluation_cutoff():
             is_sampled, judged_before = judges, None if judges else days.evaluation_cutoff()
-        options = self.carries, self.is_refresh, {"llm": launch.llm}, is_sampled, judged_before
+        only_judges = judges and not (launch.cutoff and LIVE_LISTS in launch.selected)
+        options = self.carries, self.is_refresh, {"llm": launch.llm}, is_sampled, judged_before, only_judges
         return CutoffRun(plan, self.tables, cutoff, tell, judges, *options)
 
 

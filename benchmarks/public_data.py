@@ -62,19 +62,19 @@ class PublicSet:
         self.referee = runpy.run_path(str(public_folder().parent / "referee.py"))
         self.listings, events, days = self.referee["load"](split.parent, split.name)
         self.train = self.referee["between"](events, -days["train_days"], 0)
+        self.test = self.referee["between"](events, 0, days["test_days"])
+
+    def run(self, home: Path, systems: Sequence[str], *options: str) -> None:
+        """Run these systems at the split's cutoff, through the command line."""
+        window = [f"--{name.replace('_', '-')}={value}" for name, value in json.loads(self._split.read_text()).items()]
+        _altcg(home, "run", self._split.parent, *window, *(f"--system={name}" for name in systems), *options)
 
     def exported(self, home: Path, systems: Sequence[str], *options: str) -> dict[Path, str]:
         """Run and export these systems through the command line."""
-
-        def altcg(*arguments: object) -> None:
-            with redirect_stdout(sys.stderr):
-                main([*map(str, arguments), "--home", str(home)], standalone_mode=False)
-
-        window = [f"--{name.replace('_', '-')}={value}" for name, value in json.loads(self._split.read_text()).items()]
-        altcg("run", self._split.parent, *window, *(f"--system={name}" for name in systems), *options)
+        self.run(home, systems, *options)
         files = {home / f"{name}.parquet": name for name in systems}
         for file, name in files.items():
-            altcg("export", file, "--system", name, "--k", DEPTH)
+            _altcg(home, "export", file, "--system", name, "--k", DEPTH)
         return files
 
     def lists(self, scores: np.ndarray) -> pd.DataFrame:
@@ -100,6 +100,11 @@ class PublicSet:
 
         table = self.referee["score"](self._split.parent, list(files), [10, 100, DEPTH], self._split.name, methods)
         return table.groupby(owner).max()
+
+
+def _altcg(home: Path, *arguments: object) -> None:
+    with redirect_stdout(sys.stderr):
+        main([*map(str, arguments), "--home", str(home)], standalone_mode=False)
 
 
 def geometric_mean(values: pd.Series) -> float:
