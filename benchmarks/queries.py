@@ -1,17 +1,16 @@
-"""The `queries` source from listings to lists, against the paper's way with the same encoder and the same queries.
+"""The `queries` source from listings to lists, against ONNX Runtime and FAISS with the same encoder and queries.
 
-The paper's way is sentence-transformers in float32 at batch 64 on every text, and one flat FAISS index. Encoding is
-timed for both sides on the same evenly spaced batches of the peer's length-sorted order, and scaled up by characters;
-`--size batches=0` times all of it. The rest runs in full, on vectors that are cached between runs, so a first run
-takes some minutes longer. Loading the model is left out on both sides.
+The peer encodes each distinct text once, in int8, at its quickest batch size, and searches a flat index for each market.
+Encoding is timed for both sides on the same evenly spaced sample of the texts by length, and scaled up by characters;
+`--size sample=0` times all of it. The rest runs in full, on vectors that are cached between runs, so a first run takes
+some minutes longer. Loading the model is left out on both sides.
 """
 
 import os
 import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import faiss
 import numpy as np
@@ -21,6 +20,7 @@ from sentence_transformers import SentenceTransformer
 from threadpoolctl import threadpool_limits
 
 from altcg_core.components import FoldContext, sections_behind, steps_behind
+from altcg_core.data.catalog import Catalog
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.geo import EARTH_KM
 from altcg_core.rules.hard import Rules
@@ -33,22 +33,23 @@ from altcg_core.text.query_table import QUERIES_FILE, QueryVectors
 from altcg_core.text.settings import EncoderSettings, QuerySettings
 from altcg_core.text.steps import TEXT_EMBEDDINGS, stored_vectors
 from benchmarks.marketplace import simulated_folder, view_of
+from benchmarks.onnx_encoder import OnnxEncoder
 from benchmarks.public_data import HOMES
-from benchmarks.timing import THREADS
+from benchmarks.timing import THREADS, best_time, ratio_of, side_by_side
 
-REAL_SET, BATCH, CPU = "airbnb-sunshine-coast-2024", 64, torch.device("cpu")
+REAL_SET, CPU = "airbnb-sunshine-coast-2024", torch.device("cpu")
+_PEERS_BATCHES = {"passage": (1, 4), "query": (8, 32)}
 
 
 class Encoding(NamedTuple):
-    """Seconds for all texts of one kind, and how the sample's vectors compare with the peer's."""
+    """Seconds for all texts of one kind, and how each side's vectors of the sample compare with float32 ones."""
 
-    peer: float
-    float32: float
     ours: float
-    against_float32: dict[str, float]
+    peer: float
+    against_float32: dict[str, dict[str, float]]
 
 
-def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
+def run(simulated: int = 0, sample: int = 200) -> dict:
     """On Inside Airbnb's 6,445 Sunshine Coast listings where ALTCG_TEST_DATA is set, or on `simulated` listings."""
     real = os.environ.get("ALTCG_TEST_DATA") if not simulated else None
     source = Path(real) / REAL_SET if real else simulated_folder(simulated or 5_000, 0)
@@ -57,19 +58,18 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
         sections = {kind: kind() for kind in sections_behind([Queries])}
         for attempt in ("fills the cache", "timed"):
             folders = {step.name: Path(scratch) / attempt / step.name for step in steps_behind(Queries.needs)}
-            context, storing = FoldContext(view, sections, folders, threads=threads, cache=HOMES / name / "cache"), 0.0
+            context, storing = FoldContext(view, sections, folders, threads=THREADS, cache=HOMES / name / "cache"), 0.0
             for step in steps_behind(Queries.needs):
                 context.folder(step).mkdir(parents=True)
-                seconds = _timed(threads, step.build, context, context.folder(step))[0]
+                seconds = best_time(partial(step.build, context, context.folder(step)), 1)
                 storing += seconds if step != SEARCH_QUERIES else 0  # Both sides are given the queries.
 
         everyone, rule_filter = np.arange(len(view.catalog), dtype=np.int32), Rules().filter_for(view.catalog)
         channel = Queries(context)
         channel.retrieve(everyone[:2], rule_filter, 1_000)
-        parts = in_parallel(
-            lambda shard: channel.retrieve(shard, rule_filter, 1_000), shards(everyone), threads, "queries"
-        )
-        search, lists = _timed(threads, list, parts)
+        lists: list[Candidates] = []
+        parts = in_parallel(lambda rows: channel.retrieve(rows, rule_filter, 1_000), shards(everyone), THREADS, "")
+        search = best_time(lambda: lists.extend(parts), 1)
 
         texts = [listing_text(listing) for _, chunk in listings_of(view.catalog) for listing in chunk]
         asked = pq.read_table(context.folder(SEARCH_QUERIES) / QUERIES_FILE)["query"].to_pylist()
@@ -77,72 +77,67 @@ def run(simulated: int = 0, batches: int = 6, threads: int = THREADS) -> dict:
         asking = context.folder(QUERY_EMBEDDINGS)
         probes = np.float32(QueryVectors(asking, stored_vectors(asking)).of_references(everyone))
         check(Candidates.join(lists), context, vectors, probes)
-        faiss.omp_set_num_threads(threads)
-        with threadpool_limits(threads, "blas"):
-            flat_search, _ = _timed(threads, papers_search, vectors, probes, view.catalog.points)
+        with threadpool_limits(THREADS):
+            flat_search = best_time(lambda: search_by_market(vectors, probes, view.catalog), 1)
 
     distinct = list(dict.fromkeys(asked))
-    passages = encoding(texts, "passage", batches, threads)
-    once, queries = (encoding(some, "query", 4 * batches, threads) for some in (distinct, asked))
-    ladder = {
-        "the paper's way": passages.peer + queries.peer + flat_search,
-        "repeated queries": passages.peer + once.peer + flat_search,
-        "batches of one length": passages.float32 + once.float32 + flat_search,
-        "precision": passages.ours + once.ours + storing + flat_search,
-        "regional search": passages.ours + once.ours + storing + search,
+    passages, queries = encoding(texts, "passage", sample), encoding(distinct, "query", 4 * sample)
+    parts_of = {
+        "altcg": {"passages": passages.ours, "queries": queries.ours, "storing": storing, "search": search},
+        "peer": {"passages": passages.peer, "queries": queries.peer, "search": flat_search},
     }
-    names, seconds = list(ladder), np.array(list(ladder.values()))
+    totals, repeats = {side: sum(own.values()) for side, own in parts_of.items()}, len(asked) / len(distinct) - 1
     return {
-        "ratio": seconds[0] / seconds[-1],
-        "due_to": dict(zip(names[1:], seconds[:-1] / seconds[1:], strict=True)),
-        "ratio_if_no_query_repeated": seconds[0] / (seconds[-1] + once.ours * (len(asked) / len(distinct) - 1)),
-        "seconds": {
-            "altcg": {"passages": passages.ours, "queries": once.ours, "storing": storing, "search": search},
-            "peer": {"passages": passages.peer, "queries": queries.peer, "search": flat_search},
-        },
+        "ratio": ratio_of(totals),
+        "ratio_if_no_query_repeated": ratio_of({s: totals[s] + repeats * parts_of[s]["queries"] for s in totals}),
+        "seconds": parts_of,
         "precision": TextModel(EncoderSettings(), CPU).precision,
         "against_float32": passages.against_float32,
-        "sizes": {"listings": len(texts), "queries": len(asked), "distinct": len(distinct), "threads": threads},
+        "sizes": {"listings": len(texts), "queries": len(asked), "distinct": len(distinct), "threads": THREADS},
         "data": name,
     }
 
 
-def encoding(texts: list[str], role: Role, batches: int, threads: int) -> Encoding:
-    order = np.argsort([-len(text) for text in texts], kind="stable")
-    groups = np.split(order, range(BATCH, len(order), BATCH))
-    stride = max(1, len(groups) // batches) if batches else 1
-    samples = [[texts[row] for row in group] for group in groups[stride // 2 :: stride]]
-    sample = [text for group in samples for text in group]
-    stock = SentenceTransformer(EncoderSettings().model, device="cpu", local_files_only=True)
-    in_float32 = TextModel(EncoderSettings(precision="float32"), CPU)
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        open_encoder(EncoderSettings(), role, Path(cache), "cpu", threads) as ours,
-    ):
-        ours.encode(["warm up"]), stock.encode(["warm up"])
-        own, reduced = _timed(threads, ours.encode, sample)
-    float32, _ = _timed(threads, list, in_float32.batches(sample, role, threads))
-    options = {"prompt": f"{role}: ", "batch_size": BATCH, "normalize_embeddings": True}
-    peer, exact = _timed(threads, lambda: np.concatenate([stock.encode(group, **options) for group in samples]))
-    cosines, scale = (exact * reduced).sum(axis=1), sum(map(len, texts)) / sum(map(len, sample))
-    assert cosines.min() > 0.99
-    agreement = {"mean_cosine": cosines.mean(), "top_10_kept": _top_10_kept(exact[:2_000], np.float32(reduced[:2_000]))}
-    return Encoding(peer * scale, float32 * scale, own * scale, agreement)
+def encoding(texts: list[str], role: Role, size: int) -> Encoding:
+    stride, settings = max(1, len(texts) // size) if size else 1, EncoderSettings()
+    sample, vectors = sorted(texts, key=len)[stride // 2 :: stride], {}
+    prompted, peer = (
+        [f"{role}: {text}" for text in sample],
+        OnnxEncoder(settings.model, HOMES.parent / "onnx/e5-small-v2", THREADS),
+    )
+
+    def ours(some: list[str]) -> None:
+        with open_encoder(settings, role, None, "cpu", THREADS) as encoder:
+            vectors["altcg"] = np.float32(encoder.encode(some))
+
+    def theirs(batch: int) -> None:
+        vectors["peer"] = peer.encode(prompted, batch)
+
+    ours(["warm up"])
+    peers = {f"batches of {batch}": partial(theirs, batch) for batch in _PEERS_BATCHES[role]}
+    seconds = side_by_side({"altcg": partial(ours, sample), **peers}, repeats=1)
+    exact = SentenceTransformer(settings.model, device="cpu", local_files_only=True).encode(
+        prompted[:500], batch_size=8
+    )
+    cosines = {side: (exact * own[:500]).sum(axis=1) for side, own in vectors.items()}
+    assert cosines["altcg"].min() > 0.99
+    agreement = {
+        s: {"mean_cosine": cosines[s].mean(), "top_10_kept": _top_10_kept(exact, vectors[s][:500])} for s in cosines
+    }
+    own = seconds["altcg"] * sum(map(len, texts)) / sum(map(len, sample))
+    return Encoding(own, own * ratio_of(seconds), agreement)
 
 
-def _timed(threads: int, function: Callable, *arguments: object) -> tuple[float, Any]:
-    """One thread is timed by its CPU time, which other work on the machine disturbs less."""
-    clock = time.process_time if threads == 1 else time.perf_counter
-    start, value = clock(), function(*arguments)
-    return clock() - start, value
-
-
-def papers_search(vectors: np.ndarray, asked: np.ndarray, points: np.ndarray) -> list[np.ndarray]:
-    index = faiss.IndexFlatIP(vectors.shape[1])
-    index.add(vectors)
-    hits = index.search(asked.reshape(-1, vectors.shape[1]), 50)[1].reshape(len(vectors), -1, 50)
-    blends = (_blend(own, points[row], points) for row, own in enumerate(hits))
-    return [found[np.argsort(-scores)] for found, scores in blends]
+def search_by_market(vectors: np.ndarray, asked: np.ndarray, catalog: Catalog) -> list[np.ndarray]:
+    markets, points, lists = catalog.codes("market"), catalog.points, []
+    for members in (np.flatnonzero(markets == market) for market in np.unique(markets)):
+        index = faiss.IndexFlatIP(vectors.shape[1])
+        index.add(vectors[members])
+        hits = index.search(asked[members].reshape(-1, vectors.shape[1]), min(50, len(members)))[1]
+        for row, own in zip(members, members[hits].reshape(len(members), asked.shape[1], -1), strict=True):
+            found, scores = _blend(own, points[row], points)
+            lists.append(found[np.argsort(-scores)])
+    return lists
 
 
 def check(lists: Candidates, context: FoldContext, vectors: np.ndarray, asked: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from altcg_core.data.bots import find_bots
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY
 from altcg_core.data.logs import read_log
-from altcg_core.lists.sparse import offsets_of, run_numbers
+from altcg_core.lists.sparse import count_below, offsets_of, run_numbers
 from altcg_core.reranking.keys import keys_of
 from altcg_core.runtime.jit import kernel
 
@@ -44,11 +44,6 @@ class Journeys(NamedTuple):
         return _first_from(self.offsets, self.times, travellers.astype(np.int64), times)
 
 
-def read_window(file: Path, start: datetime, stop: datetime, columns: list[str]) -> pa.Table:
-    """The rows of an events or impressions file in `[start, stop)`: user, listing, time and these columns."""
-    return read_log(file.parent, file.stem, ["user_id", "listing_id", "timestamp", *columns], start, stop)
-
-
 def journeys_between(tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Journeys:
     """Read the events on the catalog's listings in `[start, stop)`, leaving out bots."""
     return journeys_and_sessions(tables, catalog, start, stop)[0]
@@ -58,8 +53,8 @@ def journeys_and_sessions(
     tables: Path, catalog: Catalog, start: datetime, stop: datetime
 ) -> tuple[Journeys, np.ndarray]:
     """The journeys of `[start, stop)`, and the number of each event's session."""
-    columns = ["event_type", "guests", "check_in", "check_out", "session"]
-    table = read_window(tables / "events.parquet", start, stop, columns)
+    columns = ["user_id", "listing_id", "timestamp", "event_type", "guests", "check_in", "check_out", "session"]
+    table = read_log(tables, "events", columns, start, stop)
     keys, rows = keys_of(table["user_id"]), catalog.rows_of(table["listing_id"])
     times = table["timestamp"].cast(pa.int64()).to_numpy()
     order = np.lexsort((times, keys))
@@ -80,5 +75,5 @@ def _first_from(offsets: np.ndarray, times: np.ndarray, travellers: np.ndarray, 
     for i, traveller in enumerate(travellers):
         if traveller >= 0:
             start = offsets[traveller]
-            found[i] = start + np.searchsorted(times[start : offsets[traveller + 1]], limits[i])
+            found[i] = start + count_below(times[start : offsets[traveller + 1]], limits[i])
     return found

@@ -13,10 +13,11 @@ import pyarrow as pa
 from altcg_core.data.catalog import Catalog
 from altcg_core.data.events import DAY
 from altcg_core.data.impressions import DEEPEST_PLACE
+from altcg_core.data.logs import read_log
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of, run_numbers, spans
 from altcg_core.reranking.features import TASK_BITS, TASKS
-from altcg_core.reranking.journeys import Journeys, journeys_and_sessions, read_window
+from altcg_core.reranking.journeys import Journeys, journeys_and_sessions
 from altcg_core.reranking.keys import keys_of
 from altcg_core.reranking.requests import RequestBatch, at, latest, requests_of
 
@@ -115,7 +116,7 @@ class SessionSteps:
 
     def shown(self, tables: Path, catalog: Catalog, start: datetime, stop: datetime) -> Candidates:
         """What the `impressions` table says that the traveller was shown between the last event and each step."""
-        table = read_window(tables / "impressions.parquet", start, stop, [])
+        table = read_log(tables, "impressions", ["user_id", "listing_id", "timestamp"], start, stop)
         travellers, rows = self.log.find(keys_of(table["user_id"])), catalog.rows_of(table["listing_id"])
         times = table["timestamp"].cast(pa.int64()).to_numpy()
         order = np.lexsort((times, travellers))

@@ -44,6 +44,7 @@ def test_each_system_names_what_it_lacks(light):
     assert {system for system, own in lacking.items() if not own} == {"best", *settings.systems["best"].sources}
     assert (lacking["hybrid"], lacking["union-ranked"]) == ({"deep"}, {"text"})
     assert not lacking_extras(Settings({"encoder": {"enabled": False}}), "union-ranked")
+    assert lacking_extras(Settings({"reranker": {"models": ["network"]}}), "best") == {"deep"}
     with pytest.raises(AltcgError, match=r"`gnn`, `text` needs .* `altcg\[deep,text\]`"):
         require_extras(settings, ["best", "gnn", "text"])
     with pytest.raises(AltcgError, match=r"device.*`altcg\[deep\]`"):
