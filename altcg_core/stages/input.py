@@ -76,7 +76,7 @@ def _read(project: Project, since: date | None) -> Artifact:
         dated = {"snapshots": files, "distinct_listings": max(sizes.values())}
         kinds = {"simulated": report.simulated, "events_are_reviews": report.events_are_reviews}
         summary = {"rows": sum(rows.values()), **rows, **dated, **kinds, "since": tables.since}
-        return BuildResult(summary, report.notices)
+        return BuildResult(summary, [*report.notices, *report.details])
 
     # Copies of remote tables hold travellers' ids, so they lie where a killed run's are found and removed.
     with store.in_use():

@@ -36,7 +36,8 @@ def add_data(factory: AssetFactory) -> None:
 
 
 def _tables(run: CutoffRun, _altcg: RunContext) -> AssetReport:
-    for notice in [*run.tables.result.notices, *timeline(run.project, run.tables).notices(run.cutoff)]:
+    report = report_of(run.tables)
+    for notice in [report.in_brief(), *report.notices, *timeline(run.project, run.tables).notices(run.cutoff)]:
         run.tell(notice)
     # The version covers just the days that the partition reads, so that Dagster takes no other for stale.
     return AssetReport(

@@ -32,5 +32,5 @@ def check(common: Common, data_dir: Path | None) -> None:
     is_unread = report.tables["listings"].unread_columns
     if is_unread and (offered := offered_columns(data_folder(project), settings.of(InputSettings))):
         click.echo("\nRankers, rules and boosts can use these columns too. Add those that you want to altcg.toml:\n")
-        click.echo(printable("\n".join(f"    {line}" for line in as_settings(offered))))
+        click.echo(printable("\n".join(f"    {line}" for line in ("[input.listings]", *as_settings(offered)))))
     click.echo(f"\n`altcg run` will {backtest}publish at {days.end.date()}.")

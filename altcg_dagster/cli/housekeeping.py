@@ -17,10 +17,12 @@ load_from:
 
 @click.command()
 @click.argument("data_dir", type=FOLDER, required=False)
+@click.option("--all", "everything", is_flag=True, help="Write every setting, and not just the usual ones.")
 @common_options
-def init(common: Common, data_dir: Path | None) -> None:
+def init(common: Common, data_dir: Path | None, everything: bool) -> None:
     """Write a commented altcg.toml, dagster.yaml and workspace.yaml here. No file is overwritten."""
     from altcg_core.config.settings_page import commented_config
+    from altcg_core.config.starter import starter_config
     from altcg_core.publishing.invocation import DEFAULT_CONFIG
     from altcg_dagster.instance import INSTANCE_YAML
 
@@ -30,7 +32,8 @@ def init(common: Common, data_dir: Path | None) -> None:
     config.parent.mkdir(parents=True, exist_ok=True)
     # The file's `data` is relative to the file.
     data = str(data_dir if config.parent == Path() else data_dir.resolve()) if data_dir else None
-    settings = commented_config(data) + (_offer(data_dir) if data_dir and not config.exists() else "")
+    offered = _offer(data_dir) if data_dir and not (everything or config.exists()) else []
+    settings = commented_config(data) if everything else starter_config(data, offered)
     files = {config.name: settings, "dagster.yaml": INSTANCE_YAML, "workspace.yaml": WORKSPACE_YAML}
     for name, text in files.items():
         try:
@@ -39,22 +42,19 @@ def init(common: Common, data_dir: Path | None) -> None:
             click.echo(f"Wrote {config.with_name(name)}")
         except FileExistsError:
             click.echo(f"Left {config.with_name(name)} as it is")
+    folder = "" if data_dir else " DATA_DIR"
+    click.echo(f"Next, see how your data is read with `altcg check{folder}`, and build lists with `altcg run{folder}`.")
 
 
-def _offer(data_dir: Path) -> str:
-    """Commented settings for the catalog's own columns. The folder may not be readable until the file is edited."""
+def _offer(data_dir: Path) -> list[str]:
+    """Settings for the catalog's own columns. The folder may not be readable until the file is edited."""
     from altcg_core.data.reading import InputSettings
     from altcg_core.data.reading.offers import as_settings, offered_columns
 
     try:
-        offered = offered_columns(data_dir, InputSettings())
+        return as_settings(offered_columns(data_dir, InputSettings()))
     except AltcgError:
-        return ""
-    if not offered:
-        return ""
-    click.echo(f"The catalog has columns that you could use too: {', '.join(offered)}. See the end of the settings.")
-    lines = "".join(f"# {line}\n" for line in as_settings(offered))
-    return f"\n\n## Your catalog's own columns. Rankers, rules and boosts use those that you declare.\n{lines}"
+        return []
 
 
 @click.command()

@@ -5,21 +5,28 @@ import json
 import shutil
 import sys
 import uuid
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 
 from altcg_core import plugins
 from altcg_core.api import open_home
+from altcg_core.config.project import Project
 from altcg_core.config.registry import BUILT_IN
-from altcg_core.config.settings import Settings
+from altcg_core.config.settings import Settings, merged, read_config
 from altcg_core.errors import AltcgError
 from altcg_core.plugins.contract import check_on
 from altcg_core.runtime.mapped_functions import MappedFunction
 from altcg_core.sources.popular import Popular
-from tests.builders import altcg, exported, random_view
+from altcg_core.stages.cutoff import CutoffStages
+from altcg_core.stages.input import read_tables
+from altcg_core.store.home import Home
+from altcg_core.store.lists import StoredLists
+from tests.builders import altcg, as_dicts, exported, random_view, write_data
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
 SMALL = """
@@ -105,6 +112,29 @@ def test_published_lists_outlive_their_plugin_and_a_refresh_never_swaps_the_syst
     altcg("run", marketplace, "--system", "ibknn", "--publish", "--force", home=home)
     altcg("rollback", home=home)
     pd.testing.assert_frame_equal(exported(home), live)
+
+
+def test_parts_own_tables_and_rules_give_the_same_lists_on_a_dask_worker(folder, marketplace, monkeypatch):
+    data = shutil.copytree(marketplace, folder / "data")
+    ids = pd.read_parquet(data / "listings").listing_id.unique()
+    vectors = np.random.default_rng(0).random((len(ids), 4)).tolist()
+    write_data(data / "embeddings", vectors={"listing_id": ids, "vector": vectors})
+    write_data(data / "candidates", theirs={"reference_id": ids, "candidate_id": np.roll(ids, 1), "rank": 1})
+    given = merged(read_config(folder / "altcg.toml"), {"data": str(data), "references": {"staged": 20}})
+    given["systems"]["ours"] |= {"sources": ["vectors", "theirs"], "boost": "candidate.sleeps / reference.sleeps"}
+    monkeypatch.setattr("altcg_core.store.lists.SHARD", 100)
+
+    def built(home, **cluster):
+        project = Project(Home(folder / home), Settings(given | {"cluster": cluster}))
+        stages = CutoffStages(project, read_tables(project), date(2025, 9, 1))
+        stored = StoredLists(stages.lists("ours").path)
+        return as_dicts(stored.read(stored.references)), stages.metrics("ours")["lists"].result.summary
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1, "threads_per_worker": 1}
+    with LocalCluster(processes=True, **local) as cluster:
+        on_a_worker = built("one", scheduler=cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks > 2
+    assert on_a_worker == built("other") and "price_gap" in on_a_worker[1]["lists"]
 
 
 def test_a_plugin_has_settings_and_its_helpers_count_as_its_code(folder):

@@ -147,7 +147,7 @@ def test_init_writes_every_default_as_a_comment_and_overwrites_nothing(tmp_path,
     checkout = Path(__file__).parents[2]
     monkeypatch.chdir(tmp_path)
     Path("dagster.yaml").write_text("mine")
-    assert "Left dagster.yaml" in altcg("init", 'my "exports"', home=tmp_path / "home").stdout
+    assert "Left dagster.yaml" in altcg("init", 'my "exports"', "--all", home=tmp_path / "home").stdout
     assert Path("dagster.yaml").read_text() == "mine"
     assert Path("workspace.yaml").read_text() == (checkout / "workspace.yaml").read_text()
     assert Invocation.of(tmp_path / "home").project().data == tmp_path / 'my "exports"'

@@ -38,11 +38,11 @@ def offered_columns(data_dir: Path | None, settings: InputSettings) -> dict[str,
 
 
 def as_settings(offered: dict[str, str]) -> list[str]:
-    """The lines of `altcg.toml` that would declare them. Those whose names suggest an outcome are marked so."""
+    """The lines of `[input.listings]` that would declare them. Those whose names suggest an outcome are marked so."""
     keys = {name: name if name.isascii() else f'"{name}"' for name in offered}
     outcomes = [name for name in offered if re.search(_OUTCOME, name) and offered[name] == "number"]
     marked = [f"outcomes = {json.dumps(outcomes, ensure_ascii=False)}"] if outcomes else []
-    return ["[input.listings]", *(f'extra.{keys[name]} = "{kind}"' for name, kind in offered.items()), *marked]
+    return [*(f'extra.{keys[name]} = "{kind}"' for name, kind in offered.items()), *marked]
 
 
 @contextmanager

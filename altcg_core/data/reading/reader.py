@@ -20,7 +20,7 @@ from altcg_core.data.reading.piece_reader import PieceReader, are_reviews
 from altcg_core.data.reading.pieces import RECORD, Piece, take_over
 from altcg_core.data.reading.placeholders import added_placeholders, placeholder_notices
 from altcg_core.data.reading.raw import Column, refuse_too_many
-from altcg_core.data.reading.report import InputReport, TableReport, counted, switched_off
+from altcg_core.data.reading.report import InputReport, TableReport, cautions, counted, switched_off
 from altcg_core.data.reading.strays import find_strays
 from altcg_core.data.reading.unknown_ids import check_against_catalog
 from altcg_core.data.reading.writing import write_table
@@ -82,7 +82,8 @@ def read_all(
             "several files as one table, put them in a folder with the table's name. Your own lists and vectors go in "
             "candidates/NAME and embeddings/NAME."
         )
-    report.notices += [*tables.notices, *chain(*assembly.notices.values()), *switched_off(report.tables)]
+    report.notices += [*tables.notices, *chain(*assembly.notices.values()), *cautions(report.tables)]
+    report.details += switched_off(report.tables)
     return report
 
 
@@ -179,7 +180,7 @@ class _Assembly:
                 )
         summary.unread_columns = unused = list(dict.fromkeys(name for piece in pieces for name in piece.unused))
         if unused and self.report.layout == "altcg":
-            names = ", ".join(unused[:20]) + (", …" if len(unused) > 20 else "")
+            names = ", ".join(unused[:8]) + (", …" if len(unused) > 8 else "")
             where = f"input.{table}.columns{' and .extra' if table == 'listings' else ''}"
             self.notices[table].append(f"Columns of {location.name} that are not read (see {where}): {names}.")
 
@@ -206,7 +207,9 @@ class _Assembly:
         db.execute(
             f"CREATE TABLE IF NOT EXISTS known AS SELECT DISTINCT listing_id AS id FROM {self._scan('listings')}"
         )
-        return check_against_catalog(db, used, self._column(table, column), self.locations[table].name, self.settings)
+        # Overrides outlive their listings, and that must not stop a refresh.
+        settings = self.settings.model_copy(update={"max_unknown_share": 1} if table == "overrides" else {})
+        return check_against_catalog(db, used, self._column(table, column), self.locations[table].name, settings)
 
     def _describe_events(self) -> None:
         report, notices, summary = self.report, self.notices["events"], self.report.tables["events"]
@@ -225,10 +228,10 @@ class _Assembly:
             visits = counted(logged_out, "event")
             notices.append(f"Each session with no user_id counts as one logged-out traveller: {visits}.")
         if report.events_are_reviews:
-            notices.append("Each review counts as a booking, and a guest's stays as one session.")
+            report.details.append("Each review counts as a booking, and a guest's stays as one session.")
         elif summary.rows_read and "session_id" not in self._given("events"):
             minutes = self.settings.session_idle_minutes
-            notices.append(f"Events have no session_id, so sessions are split at {minutes:g} idle minutes.")
+            report.details.append(f"Events have no session_id, so sessions are split at {minutes:g} idle minutes.")
 
     def _tell_skipped(self, table: str, rows: int) -> None:
         if rows:

@@ -78,6 +78,19 @@ class InputReport(BaseModel):
     unread_files: list[str] = []
     """The names in the data folder that look like data, and belong to no table."""
     notices: list[str] = []
+    """What was set aside, and what could mislead. Every run prints these."""
+    details: list[str] = []
+    """What is assumed or switched off for lack of a column or a table. `altcg check` and the report have these."""
+
+    def in_brief(self) -> str:
+        """The line that a run opens with."""
+        rows = {name: table.rows_kept for name, table in self.tables.items() if table.rows_kept}
+        events = f" and {counted(rows['events'], 'event')} up to {self.last_event:%Y-%m-%d}" if "events" in rows else ""
+        others = [name.replace(".", "/") for name in rows if name not in ("listings", "events")]
+        return (
+            f"Read {counted(rows['listings'], 'row')} of listings{events}{', with ' * bool(others)}{', '.join(others)}."
+            + " `altcg check` says what is off for lack of data." * bool(self.details)
+        )
 
     def describe(self) -> str:
         """The report as `altcg check` prints it."""
@@ -99,7 +112,7 @@ class InputReport(BaseModel):
             lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
         notices = [
             textwrap.fill(notice, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
-            for notice in self.notices
+            for notice in (*self.notices, *self.details)
         ]
         return "\n".join([*lines, "", *notices]).rstrip()
 
@@ -128,8 +141,14 @@ def switched_off(tables: dict[str, TableReport]) -> list[str]:
             notices.append(f"Off, because these columns of {name} are missing or empty: {'; '.join(losses)}.")
         if table.rows_kept and others:
             notices.append(f"Comparisons go without these missing or empty columns of {name}: {', '.join(others)}.")
+    return notices + [WITHOUT_TABLE[name] for name in ("impressions", "calendar") if not tables[name].rows_kept]
+
+
+def cautions(tables: dict[str, TableReport]) -> list[str]:
+    """Notices of what leaves the lists unjudged, or could flatter them."""
+    notices = [] if tables["events"].rows_kept else [WITHOUT_TABLE["events"]]
     for name, table in tables.items():
         kind, _, own = name.partition(".")
         if kind in _UNDATED and table.rows_kept and "snapshot_date" not in table.columns:
             notices.append(_UNDATED[kind].format(own or kind))
-    return notices + [notice for name, notice in WITHOUT_TABLE.items() if not tables[name].rows_kept]
+    return notices

@@ -35,8 +35,7 @@ def check_against_catalog(
         is_refused = rows - unknown < _LEAST_SHARE * rows and matched < _LEAST_SHARE * listings
     else:
         is_refused = unknown > settings.max_unknown_share * rows
-    # Overrides outlive their listings, and that must not stop a refresh.
-    if is_refused and raw.name != "overrides":
+    if is_refused:
         raise AltcgError(
             f"{column.label} matches no listing in {unknown:,} of {counted(rows, 'row')}. {spellings} "
             "Export both with the same ids, or set input.max_unknown_share to the share that you expect."

@@ -73,12 +73,15 @@ def test_check_and_init_offer_the_columns_that_can_be_used(tmp_path, monkeypatch
     offered = offered_columns(tmp_path, InputSettings())
     kinds = {"star_class": "number", "brand": "category", "beach": "flag", "bookings_last_year": "number"}
     assert offered == kinds | {"chain_id": "category"}
-    declared = Settings(tomllib.loads("\n".join(as_settings(offered)))).of(InputSettings)
+    declared = Settings(tomllib.loads("\n".join(["[input.listings]", *as_settings(offered)]))).of(InputSettings)
     assert declared.listings.outcomes == ("bookings_last_year",) and not offered_columns(tmp_path, declared)
     assert 'extra.brand = "category"' in altcg("check", tmp_path, home=tmp_path / "home").stdout
     monkeypatch.chdir(tmp_path)
     altcg("init", ".", home=tmp_path / "home")
-    assert '# extra.beach = "flag"' in (tmp_path / "altcg.toml").read_text()
+    text = (tmp_path / "altcg.toml").read_text()
+    assert len(text.splitlines()) < 50 and Settings(tomllib.loads(text)).of(InputSettings) == InputSettings()
+    uncommented = Settings(tomllib.loads(text.replace("\n# ", "\n")))
+    assert uncommented.of(InputSettings).listings.extra == offered and uncommented.systems["best"].boost
 
 
 @pytest.mark.parametrize(
