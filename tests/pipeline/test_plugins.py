@@ -114,7 +114,7 @@ def test_published_lists_outlive_their_plugin_and_a_refresh_never_swaps_the_syst
     pd.testing.assert_frame_equal(exported(home), live)
 
 
-def test_parts_own_tables_and_rules_give_the_same_lists_on_a_dask_worker(folder, marketplace, monkeypatch):
+def test_parts_own_tables_and_rules_give_the_same_lists_on_a_dask_worker(folder, marketplace):
     data = shutil.copytree(marketplace, folder / "data")
     ids = pd.read_parquet(data / "listings").listing_id.unique()
     vectors = np.random.default_rng(0).random((len(ids), 4)).tolist()
@@ -122,7 +122,6 @@ def test_parts_own_tables_and_rules_give_the_same_lists_on_a_dask_worker(folder,
     write_data(data / "candidates", theirs={"reference_id": ids, "candidate_id": np.roll(ids, 1), "rank": 1})
     given = merged(read_config(folder / "altcg.toml"), {"data": str(data), "references": {"staged": 20}})
     given["systems"]["ours"] |= {"sources": ["vectors", "theirs"], "boost": "candidate.sleeps / reference.sleeps"}
-    monkeypatch.setattr("altcg_core.store.lists.SHARD", 100)
 
     def built(home, **cluster):
         project = Project(Home(folder / home), Settings(given | {"cluster": cluster}))
