@@ -71,7 +71,7 @@ def live_through(folder: Path, system: str, days: int, travellers: int, lift: fl
             site.service.watcher.refresh()
             tables = input_for_readouts(invocation, is_fresh=True)
             with ServedLog(invocation.home).reading() as files, connect(folder, 1, 1) as db:
-                outcomes = outcomes_of(db, TEST, readout.test, files, tables.path / "events.parquet", readout.until)
+                outcomes = outcomes_of(db, TEST, readout.test, files, tables.path, readout.until)
             looks.append((readout.until, outcomes.query("arm == 'control'")))
             daily.append(f"{readout.state}: {readout.headline} Days left: {readout.days_left}.")
     return {

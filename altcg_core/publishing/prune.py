@@ -144,7 +144,7 @@ def _erasures(project: Project, kept: Retention, live_too: bool, tell: Callable[
     if not kept.is_input_newest:
         tell("The last run read other input than the live lists. Nobody is erased on its word until it is published.")
     inputs = [home.store.find(name) for name, artifact in kept.artifacts.items() if artifact.kind == INPUT]
-    served = ServedErasure(project, tables, [own for own in inputs if own and own.name != tables.name], live_too)
+    served = ServedErasure(project, tables, list(filter(None, inputs)), live_too)
     yield Removal("travellers of the served log who have no events", served.files, rewrite=served.carry_out)
     erased = files_to_erase(tables, [artifact for name, artifact in kept.artifacts.items() if name in kept.whole])
     erased = {n: files for n, files in erased.items() if any((home.store.folder / n / f).exists() for f in files)}

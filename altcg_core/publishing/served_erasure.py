@@ -14,7 +14,8 @@ from altcg_core.data.logs import read_log
 from altcg_core.data.reading import InputSettings
 from altcg_core.data.reading.database import Connection, connect, explained_errors, parquet_scan
 from altcg_core.data.served_log import ERASED, TRAVELLER, ServedLog, files_with
-from altcg_core.store.artifacts import Artifact
+from altcg_core.stages.input import report_of
+from altcg_core.store.artifacts import MANIFEST, Artifact
 
 _TEST_GRACE_DAYS = 30  # An A/B test must know a traveller again who has done nothing so far.
 
@@ -32,6 +33,13 @@ def _last_seen(inputs: Sequence[Artifact]) -> pa.Table:
     return pa.concat_tables(found) if found else pa.table({"user_id": pa.array([], pa.string())})
 
 
+def _is_earlier(one: Artifact, other: Artifact) -> bool:
+    """Whether an input was read before another, or reaches no further."""
+    read, other_read = ((own.folder / MANIFEST).stat().st_mtime for own in (one, other))
+    end, other_end = (report_of(own).last_event or datetime.min for own in (one, other))
+    return read < other_read or end <= other_end
+
+
 class ServedErasure:
     """The served log's travellers who have no event in an input.
 
@@ -39,11 +47,12 @@ class ServedErasure:
     past them, or if an earlier input had events of their traveller.
     """
 
-    def __init__(self, project: Project, tables: Artifact, earlier: Sequence[Artifact], all_of_them: bool) -> None:
+    def __init__(self, project: Project, tables: Artifact, inputs: Sequence[Artifact], all_of_them: bool) -> None:
         self._project, self._log, self.files = project, ServedLog(project.home), []
         with self._log.reading() as files:
             if not files:
                 return
+            earlier = [own for own in inputs if own.name != tables.name and _is_earlier(own, tables)]
             now, before = _last_seen([tables]), _last_seen(earlier)
             end = "(SELECT max(timestamp_max) FROM present)"
             is_due = f"first + to_days(CASE WHEN is_in_test THEN {_TEST_GRACE_DAYS} ELSE 1 END) < {end}"

@@ -135,7 +135,7 @@ def test_a_test_follows_the_config_file_and_takes_only_calls_that_leave_it_the_c
     assert logged(home).list_id.nunique() == 81
 
 
-def test_user_removal_reaches_the_log_and_the_test_still_counts_everyone(home):
+def test_user_removal_reaches_the_log_and_the_test_still_counts_everyone(home, tmp_path):
     with serving(home, TEST) as (client, _):
         for user in [*USERS, "new-today"]:
             client.get(f"{H0}?user_id={user}&session_id=visit-of-{user}")
@@ -151,6 +151,10 @@ def test_user_removal_reaches_the_log_and_the_test_still_counts_everyone(home):
     assert kept.to_dict("records") == before.query("user_id != 'user-7'").to_dict("records")
     assert set(erased.dropna(axis=1)) == {"list_id", "user_id", "timestamp", "test", "arm"} and len(erased) == 1
     assert make_readout(project, read_tables(project), "autumn").travellers == 41
-    assert altcg("prune", home=home).stdout == "Nothing to prune.\n"
+    # Input that is newer than the live lists' knows a new traveller, who must not be taken for one who has left.
+    new = later.assign(user_id="new-today", timestamp=START + timedelta(hours=2))
+    write_data(tmp_path / "newer", listings=street(), events=pd.concat([EVENTS, new]).query("user_id != 'user-7'"))
+    read_tables(project.changed({"data": str(tmp_path / "newer")}))
+    assert "served log" not in altcg("prune", home=home).stdout
     altcg("prune", "--erase-live", home=home)
     assert "new-today" not in set(logged(home).user_id)

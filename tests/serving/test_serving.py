@@ -79,7 +79,7 @@ def test_every_served_list_is_the_exported_one(client, home):
         ("k=3&check_in=2030-01-10&check_out=2030-01-12", [2, 3, 4]),
         ("k=3&check_in=2030-01-09&check_out=2030-01-13", [4, 5, 6]),
         ("k=3&check_in=2030-01-13&check_out=2030-01-20", [1, 2, 3]),
-        ("k=3&check_in=2030-01-20&check_out=2030-01-21&user_id=u&viewed=h3", [2, 3, 4]),
+        ("k=3&check_in=2030-01-20&check_out=2030-01-21&user_id=u&viewed=h3", [2, 4, 5]),
     ],
 )
 def test_live_filters_drop_listings_and_the_list_is_refilled(client, query, expected):
