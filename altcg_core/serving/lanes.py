@@ -9,12 +9,13 @@ import os
 import pickle
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from itertools import count
-from threading import Lock
+from threading import Lock, Thread
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -33,6 +34,7 @@ class ThreadLane:
     """Two threads of this process: one for long calls, and one for the others."""
 
     problem: str | None = None
+    has_lists = True
 
     def __init__(self, service: Service) -> None:
         self._service, self._short, self._long = service, ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -59,6 +61,7 @@ class ProcessLane:
         self._waiting: dict[int, asyncio.Future[Answer]] = {}
         self._calls: asyncio.StreamWriter | None = None
         self.problem: str | None = "Its process is starting."
+        self.has_lists = False
 
     async def answer(self, call: Call) -> Answer:
         await self.started()
@@ -102,14 +105,15 @@ class ProcessLane:
         assert process.stdin and process.stdout
         try:
             process.stdin.write(pickle.dumps(self._invocation))
-            await _read(process.stdout)
-            self._calls, self.problem = process.stdin, None
-            self._tried.set()
             while True:
                 number, outcome = await _read(process.stdout)
-                _settle(self._waiting.pop(number), outcome)
+                if number is None:  # It says whether it has lists: once it has started, and again when it has.
+                    self._calls, self.problem, self.has_lists = process.stdin, None, outcome
+                    self._tried.set()
+                else:
+                    _settle(self._waiting.pop(number), outcome)
         finally:
-            self._calls = None
+            self._calls, self.has_lists = None, False
             process.stdin.close()
             try:
                 await asyncio.wait_for(process.wait(), _STOP_SECONDS)
@@ -151,11 +155,18 @@ def _serve_parent() -> None:
             error = RuntimeError("A call failed in the slow lane.")
         send((number, error or done.result()))
 
+    def announce(service: Service) -> None:
+        if not service.watcher.live:
+            send((None, False))
+        while not service.watcher.live:
+            time.sleep(service.watcher.settings.refresh_seconds / 4)
+        send((None, True))
+
     with suppress(EOFError, BrokenPipeError):
         service = Service(pickle.load(sys.stdin.buffer), opens=False, warms_all=True)
         with threadpool_limits(1), service.watcher.watching():  # A request's matrices are too small to share out.
             lane = ThreadLane(service)
-            send("ready")
+            Thread(target=announce, args=[service], daemon=True).start()
             while True:
                 number, call = pickle.load(sys.stdin.buffer)
                 lane.start(call).add_done_callback(partial(reply, number))

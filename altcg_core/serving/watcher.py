@@ -77,7 +77,7 @@ class Watcher:
                 return live
             if replaced := self._replaced.get(version):
                 return replaced[1]
-            if not self._looking.acquire(timeout=_CATCH_UP_SECONDS):
+            if not self._looking.acquire(timeout=_CATCH_UP_SECONDS if live else -1):
                 break
             try:
                 catch_up()

@@ -74,7 +74,7 @@ class Worker:
             return "The live lists are being opened."
         if self._watcher.default not in self._watcher.live:
             return "There are no live lists that can be read. /health says why."
-        return self._lane.problem and f"The slow lane is not ready. {self._lane.problem}"
+        return None if self._lane.has_lists else "The slow lane is starting, or warming up."
 
     async def health(self) -> Reply:
         if self._opening:

@@ -155,7 +155,7 @@ def test_workers_wait_for_lists_follow_the_environment_and_add_up_their_metrics(
             stopped.suspend()
             try:
                 wait_until(lambda: get(f"{address}/ready")[0] == 200)
-                assert {get(address + path)[0] for _ in range(calls)} == {200}
+                assert {get(f"{address}{path}&explain={bool(turn)}")[0] for turn in range(calls)} == {200}
                 metrics = get(f"{address}/metrics")[1]
             finally:
                 stopped.resume()
