@@ -17,7 +17,9 @@ def compile_trees(booster: lightgbm.Booster, sample: np.ndarray, folder: Path) -
     hints, library = folder / "hints.json", folder / "ranker.so"
     with redirect_stdout(sys.stderr):  # tl2cgen prints its log, which would spoil the JSON output.
         model = treelite.frontend.from_lightgbm(booster)
-        tl2cgen.annotate_branch(model, tl2cgen.DMatrix(sample.astype(np.float64)), hints, nthread=THREADS)
+        tl2cgen.annotate_branch(
+            model, tl2cgen.DMatrix(np.ascontiguousarray(sample, np.float64)), hints, nthread=THREADS
+        )
         settings = {"quantize": 1, "annotate_in": str(hints), "parallel_comp": 1 + booster.num_trees() // 10}
         tl2cgen.export_lib(model, "gcc", library, settings, nthread=THREADS, options=["-march=native"])
     return library

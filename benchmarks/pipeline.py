@@ -25,7 +25,7 @@ from benchmarks import reshaping, script
 from benchmarks.compiled_trees import compile_trees
 from benchmarks.marketplace import simulated_folder, view_of
 from benchmarks.search import stand_ins
-from benchmarks.timing import THREADS, best_time, ratio_of
+from benchmarks.timing import THREADS, best_time, processor_time, ratio_of
 
 _TRAIN_DAYS, _DIMENSIONS = 90, 64
 
@@ -52,12 +52,17 @@ def run(listings: int = 200_000, pool: int = 200, k: int = 100) -> dict:
         def peer() -> None:
             _python(folder, "benchmarks.script", json.dumps(job, default=str), "ranker.so", "script.parquet")
 
-        seconds = {"altcg": best_time(ours, 1), "script": best_time(peer, 1)}
+        seconds, processor = {}, {}
+        for name, work in (("altcg", ours), ("script", peer)):
+            before, seconds[name] = processor_time(), best_time(work, 1)
+            processor[name] = processor_time() - before
+            print(name, seconds[name], processor[name], file=sys.stderr)
         assert _live_trees(Home(folder / "home")).model_to_string() == booster.model_to_string()
         shared = _shared_top_10(folder / "altcg.parquet", folder / "script.parquet")
     assert shared > 0.9
     sizes = {"listings": listings, "pool": pool, "k": k, "trees": booster.num_trees(), "threads": THREADS}
-    return {"ratio": ratio_of(seconds), "seconds": seconds, "share_of_top_10_in_both": shared, **sizes}
+    ratios = {"ratio": ratio_of(seconds), "ratio_by_processor": ratio_of(processor)}
+    return {**ratios, "seconds": seconds, "processor_seconds": processor, "share_of_top_10_in_both": shared, **sizes}
 
 
 def _python(folder: Path, module: str, *arguments: object) -> None:

@@ -1,6 +1,6 @@
 """The `queries` source from listings to lists, against ONNX Runtime and FAISS with the same encoder and queries.
 
-The peer encodes each distinct text once, in int8, at its quickest batch size, and searches a flat index for each market.
+The peer encodes each distinct text once, in int8, at its best batch size, and has a flat index for each market.
 Encoding is timed for both sides on the same evenly spaced sample of the texts by length, and scaled up by characters;
 `--size sample=0` times all of it. The rest runs in full, on vectors that are cached between runs, so a first run takes
 some minutes longer. Loading the model is left out on both sides.
@@ -37,7 +37,7 @@ from benchmarks.onnx_encoder import OnnxEncoder
 from benchmarks.public_data import HOMES
 from benchmarks.timing import THREADS, best_time, ratio_of, side_by_side
 
-REAL_SET, CPU = "airbnb-sunshine-coast-2024", torch.device("cpu")
+REAL_SETS, CPU = ("airbnb-sunshine-coast-2024", "airbnb-albany-2026"), torch.device("cpu")
 _PEERS_BATCHES = {"passage": (1, 4), "query": (8, 32)}
 
 
@@ -49,11 +49,11 @@ class Encoding(NamedTuple):
     against_float32: dict[str, dict[str, float]]
 
 
-def run(simulated: int = 0, sample: int = 200) -> dict:
-    """On Inside Airbnb's 6,445 Sunshine Coast listings where ALTCG_TEST_DATA is set, or on `simulated` listings."""
+def run(simulated: int = 0, small: int = 0, sample: int = 200) -> dict:
+    """On Inside Airbnb's Sunshine Coast, or with `small` Albany, if ALTCG_TEST_DATA is set. Else on simulated ones."""
     real = os.environ.get("ALTCG_TEST_DATA") if not simulated else None
-    source = Path(real) / REAL_SET if real else simulated_folder(simulated or 5_000, 0)
-    name = REAL_SET if real else "simulated"
+    name = REAL_SETS[small] if real else "simulated"
+    source = Path(real) / name if real else simulated_folder(simulated or 5_000, 0)
     with view_of(source) as view, tempfile.TemporaryDirectory() as scratch:
         sections = {kind: kind() for kind in sections_behind([Queries])}
         for attempt in ("fills the cache", "timed"):

@@ -39,7 +39,7 @@ class Job(NamedTuple):
 def write_lists(job: Job, trees: str, out: str) -> None:
     predictor, writer = tl2cgen.Predictor(trees, nthread=job.threads), None
     for pairs, features, ids in features_by_market(job):
-        pairs["score"] = predictor.predict(tl2cgen.DMatrix(features, dtype="float64")).ravel()
+        pairs["score"] = predictor.predict(tl2cgen.DMatrix(features)).ravel()
         pairs = pairs.sort_values(["a", "score"], ascending=[True, False])
         pairs = pairs.assign(rank=pairs.groupby("a").cumcount() + 1).query(f"rank <= {job.k}")
         named = {"reference_id": ids.take(pairs.a.to_numpy()), "candidate_id": ids.take(pairs.b.to_numpy())}
@@ -70,7 +70,8 @@ def features_by_market(job: Job) -> Iterator[tuple[pd.DataFrame, np.ndarray, pa.
                 "vectors": (rows.repeat(found.shape[1]), shown[found.ravel()], scores.ravel()),
             }
             pairs = _pooled([_ranked(name, *hits[name], columns) for name in SOURCES], pool)
-            yield pairs[["a", "b"]].copy(), _features(pairs, columns)[job.features].to_numpy("f4"), ids
+            features = _features(pairs, columns)[job.features].to_numpy("f4")
+            yield pairs[["a", "b"]].copy(), np.ascontiguousarray(features, "f8"), ids
 
 
 def _jaccard(folder: Path, ids: pd.Index, job: Job) -> sp.csr_array:

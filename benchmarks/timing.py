@@ -15,7 +15,7 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
 
     On one core, as under `taskset -c 0`, it is processor time, which other work on the machine disturbs far less.
     """
-    times, clock = [], _processor_time if THREADS == 1 else time.perf_counter
+    times, clock = [], processor_time if THREADS == 1 else time.perf_counter
     for _ in range(repeats):
         start = clock()
         work()
@@ -34,6 +34,6 @@ def ratio_of(seconds: Mapping[str, float]) -> float:
     return min(own for name, own in seconds.items() if name != "altcg") / seconds["altcg"]
 
 
-def _processor_time() -> float:
+def processor_time() -> float:
     """Of this process and of its children that have ended."""
     return time.process_time() + sum(psutil.Process().cpu_times()[2:4])
