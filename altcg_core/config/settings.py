@@ -97,13 +97,15 @@ class Settings:
         self.data, self.seed, self.threads = general.data, general.seed, general.threads or available_threads()
         self.device, self._general = general.device, general
         self._sections = {kind: _parse(kind, given.get(name, {}), f"{name}.") for name, kind in SECTIONS.items()}
+        self._of_systems: dict[str, Settings] = {}
         self.workers = Workers(self.threads, self.of(ClusterSettings))
         self.sinks = _parse_named(SinkSettings, {}, given, "sinks")
         for number, rule in enumerate(self.of(Rules).require, 1):
             self._check_expression(f"`rules.require`, rule {number}", rule, is_rule=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _with_same_plugins, (self.given, self.registry.plugin_versions)
+        """The plugins' parts go along, so that a Dask worker which has other code refuses the work."""
+        return Settings, (self.given,), {"_plugin_parts": self.registry.plugin_parts}
 
     @cached_property
     def registry(self) -> Registry:
@@ -176,10 +178,13 @@ class Settings:
 
     def for_system(self, name: str) -> "Settings":
         """The settings in force for one system: its preset's, then the user's, then the user's for this system."""
-        entries = self.given.get("systems", {})
-        line = ancestry(entries, known_name(name, self.systems, "system"), "systems")
-        preset, chosen = ([tables.get(other, {}).get("set", {}) for other in line] for tables in (PRESETS, entries))
-        return Settings(reduce(merged, [*preset, self.given, *chosen]))
+        if name not in self._of_systems:
+            entries = self.given.get("systems", {})
+            line = ancestry(entries, known_name(name, self.systems, "system"), "systems")
+            preset, chosen = ([tables.get(other, {}).get("set", {}) for other in line] for tables in (PRESETS, entries))
+            given = reduce(merged, [*preset, self.given, *chosen])
+            self._of_systems[name] = self if given == self.given else Settings(given)
+        return self._of_systems[name]
 
     def _check_expression(self, setting: str, text: str, is_rule: bool) -> None:
         from altcg_core.rules.expressions import checked
@@ -269,11 +274,3 @@ def _parse_named(
             entry = whole.model_dump(exclude_unset=True) | {adding: names}
         parsed[name] = _parse(kind, entry, f"{table}.{name}.")
     return parsed
-
-
-def _with_same_plugins(given: SettingsDict, versions: dict[str, str]) -> Settings:
-    """Settings on a Dask worker. Its results are stored under the name of the code that the run has."""
-    settings = Settings(given)
-    for part in (part for part in versions if settings.registry.plugin_versions.get(part) != versions[part]):
-        raise AltcgError(f"A Dask worker has another version of {part}. Install the same one, and restart the workers.")
-    return settings
