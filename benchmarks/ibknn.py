@@ -41,7 +41,7 @@ def run(listings: int = 200_000, events: int = 3_000_000, k: int = 1_000) -> dic
         lists = Candidates.join(ours())
         check(lists, view, by_listing, by_listing.T.tocsr(), k)
         # similaripy fails on a matrix that ends in an empty row.
-        seconds = side_by_side({"altcg": ours, **peers(by_listing[view.audience > 0], k)}, repeats=5)
+        seconds = side_by_side({"altcg": ours, **peers(by_listing[view.audience > 0], k)})
     sizes = {"listings": listings, "events": events, "k": k, "pairs": len(lists.rows), "threads": THREADS}
     return {"ratio": ratio_of(seconds), "seconds": seconds, **sizes}
 

@@ -59,7 +59,7 @@ def run(listings: int = 200_000, pool: int = 200, k: int = 100) -> dict:
             print(name, seconds[name], processor[name], file=sys.stderr)
         assert _live_trees(Home(folder / "home")).model_to_string() == booster.model_to_string()
         shared = _shared_top_10(folder / "altcg.parquet", folder / "script.parquet")
-    assert shared > 0.9
+    assert shared > 0.9, shared
     sizes = {"listings": listings, "pool": pool, "k": k, "trees": booster.num_trees(), "threads": THREADS}
     ratios = {"ratio": ratio_of(seconds), "ratio_by_processor": ratio_of(processor)}
     return {**ratios, "seconds": seconds, "processor_seconds": processor, "share_of_top_10_in_both": shared, **sizes}

@@ -33,11 +33,13 @@ def run(papers: int = 0, rows: int = 200_000) -> dict[str, Any]:
     batches = [np.ascontiguousarray(batch.T) for batch in np.array_split(features, -(-rows // ROWS_AT_ONCE))]
     forest, matrix = Forest(booster), tl2cgen.DMatrix(features.astype(np.float64))
     with ThreadPoolExecutor(THREADS) as pool, TemporaryDirectory() as folder:
-        compiled = tl2cgen.Predictor(compile_trees(booster, features[:20_000], Path(folder)), nthread=THREADS)
+        libraries = (compile_trees(booster, features[:20_000], Path(folder), quantize) for quantize in (False, True))
+        compiled, quantized = (tl2cgen.Predictor(library, nthread=THREADS) for library in libraries)
         scorers: dict[str, Callable[[], Any]] = {
             "altcg": lambda: np.concatenate(list(pool.map(forest.predict, batches))),
             "Booster.predict": lambda: booster.predict(features, num_threads=THREADS),
             "tl2cgen": lambda: compiled.predict(matrix).ravel(),
+            "tl2cgen, quantized": lambda: quantized.predict(matrix).ravel(),
         }
         scores = {name: scorer() for name, scorer in scorers.items()}
         for name, values in scores.items():
