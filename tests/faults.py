@@ -28,7 +28,8 @@ def exit_code(process):
 def published(home, system):
     """The bytes of the live lists. Opening them checks that they are whole."""
     live = Publication(Home(home).store.get(live_of(home, system).publication))
-    return tuple(array.tobytes() for array in (live.listings.offsets, *live.pairs))
+    lists = live.lists.read(live.catalog.references)
+    return tuple(array.tobytes() for array in (lists.offsets, lists.rows, lists.scores, lists.tags))
 
 
 def _command(arguments, log, largest_file):

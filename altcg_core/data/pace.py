@@ -27,7 +27,11 @@ class Pace:
     def steps_per_listing(self, start: datetime, stop: datetime) -> float:
         """The steps in `[start, stop)`, for each listing that had an event then."""
         listings = int(np.count_nonzero(self._last_seen(stop) >= microseconds(start)))
-        return (self._steps_before(stop) - self._steps_before(start)) / max(listings, 1)
+        return self.steps_between(start, stop) / max(listings, 1)
+
+    def steps_between(self, start: datetime, stop: datetime) -> float:
+        """The steps in `[start, stop)`."""
+        return self._steps_before(stop) - self._steps_before(start)
 
     def last_part(self, share: float, start: datetime, stop: datetime) -> timedelta | None:
         """How long before `stop` the last `share` of the steps in `[start, stop)` began. None where there are none."""

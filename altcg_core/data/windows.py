@@ -13,6 +13,7 @@ SPARSE_TRAIN_DAYS = (180, 365, 730)
 ENOUGH_STEPS = 1
 """A window is sparse if travellers moved from one listing to another fewer times than this, for each listing."""
 LABEL_SHARE, MOST_FOLDS = 1 / 6, 8
+_FEWEST_FOLD_LISTINGS = 25_000
 
 
 class WindowSettings(Section):
@@ -31,12 +32,7 @@ class WindowSettings(Section):
     """The most listings of a history fold that get pools. They are drawn from those that have labels."""
     history_listings: int = Field(1_000_000, ge=1)
     """A budget for the catalogs of one cutoff's history folds together. A fold whose catalog holds over an eighth of
-    it keeps only some whole areas of the map, and each fold keeps other ones."""
-
-    @property
-    def fold_listings(self) -> int:
-        """One history fold's share of `history_listings`."""
-        return -(-self.history_listings // MOST_FOLDS)
+    it, or far more labels than it needs, keeps only some whole areas of the map. Each fold keeps other ones."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +98,13 @@ class Timeline:
         for _ in range(fold):
             then, end = then - self._label_length(then, train), then
         return Window(self._start(then, train), then, end)
+
+    def fold_listings(self, cutoff: date, fold: int, listings: int) -> int:
+        """How many of a catalog's listings a history fold keeps. Of a busy one, enough for two steps a reference."""
+        window, most = self.window(cutoff, fold), -(-self.settings.history_listings // MOST_FOLDS)
+        steps = self.pace.steps_between(window.cutoff, window.end) if self.pace else 0
+        enough = listings * 2 * self.settings.history_references / max(steps, 1)
+        return min(most, max(round(enough), _FEWEST_FOLD_LISTINGS))
 
     def _start(self, cutoff: datetime, train: timedelta) -> datetime:
         return min(cutoff, max(cutoff - train, self.first))

@@ -18,7 +18,8 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
-from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
+from altcg_core.publishing.mapped import map_group, map_journeys, save_group
+from altcg_core.publishing.packed import BYTES_FILE, PackedLists, pack, write_packed
 from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.boosts import log_boost
 from altcg_core.ranking.hosts import cap_hosts
@@ -26,7 +27,7 @@ from altcg_core.ranking.pins import PIN, with_pins
 from altcg_core.ranking.slate import Slate, arrange, is_varied, vary
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
-from altcg_core.reranking.knowledge import Knowledge, ListTable
+from altcg_core.reranking.knowledge import Knowledge, ListReader, ListTable
 from altcg_core.reranking.profiles import Profiles, profiles_of
 from altcg_core.reranking.reranker import Reranker, load_model
 from altcg_core.reranking.stays import Stays
@@ -43,7 +44,7 @@ _CATALOG = "catalog.arrow"
 
 
 class Pairs(NamedTuple):
-    """Every list's candidates, end to end."""
+    """Every list's candidates, end to end, as a publication of store format 1 has them."""
 
     rows: np.ndarray
     scores: np.ndarray
@@ -54,7 +55,7 @@ class Listings(NamedTuple):
     """What a request needs of each listing, by catalog row."""
 
     offsets: np.ndarray
-    """Where each listing's list starts in `Pairs`."""
+    """Where each listing's list would start, if all lay end to end."""
     sleeps: np.ndarray
     tail: np.ndarray
 
@@ -106,7 +107,12 @@ class Publication:
         moment = datetime.fromisoformat(summary["cutoff"])
         self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
 
-        self.pairs, self.listings = map_group(folder, Pairs, read_only=True), map_group(folder, Listings)
+        self.listings = map_group(folder, Listings)
+        self.lists: ListReader = (
+            PackedLists(folder, self.listings.offsets)
+            if BYTES_FILE in artifact.checksums
+            else ListTable(self.listings.offsets, *map_group(folder, Pairs, read_only=True))
+        )
         self.ids = IdIndex(map_group(folder, Ids))
         # A publication of format 1 has no terms of stays.
         self.availability = map_group(folder, Availability, absent=Availability.unrestricted(summary["listings"]))
@@ -152,10 +158,10 @@ class Publication:
 
     def _knowledge(self, folder: Path) -> Knowledge:
         """Visits are erased with the journeys. A publication of format 1 has neither them nor stays."""
-        lists, visits = ListTable(self.listings.offsets, *self.pairs[:2]), Visits.of_nobody(len(self.catalog))
+        visits = Visits.of_nobody(len(self.catalog))
         visits = map_group(folder, Visits, absent=visits) if len(self.journeys.rows) else visits
         stays = map_group(folder, Stays, absent=Stays.of_nobody())
-        return Knowledge(self.midnight, lists, map_group(folder, Profiles), self.journeys, visits, stays)
+        return Knowledge(self.midnight, self.lists, map_group(folder, Profiles), self.journeys, visits, stays)
 
 
 def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:
@@ -163,16 +169,8 @@ def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, t
     lengths = np.zeros(listings, np.int64)
     lengths[stored.references] = np.minimum(stored.lengths, depth)
     offsets = offsets_of(lengths)
-    files = {field: file_of(folder, Pairs, field) for field in Pairs._fields}
-    for file, kind in zip(files.values(), ("<i4", "<f4", "|u1"), strict=True):
-        with file.open("wb") as output:
-            header = {"descr": kind, "fortran_order": False, "shape": (int(offsets[-1]),)}
-            np.lib.format.write_array_header_1_0(output, header)
-    # Plain writes, because a full disk ends a process that writes through a memory map.
-    for lists in in_parallel(lambda shard: stored.read(shard).head(depth), stored.shards, threads, KIND):
-        for field, file in files.items():
-            with file.open("ab") as output:
-                output.write(getattr(lists, field).data)
+    parts = in_parallel(lambda shard: pack(stored.read(shard).head(depth)), stored.shards, threads, KIND)
+    write_packed(folder, parts, listings)
     return offsets
 
 

@@ -1,6 +1,6 @@
 """All that a re-ranker reads besides the request, as of one cutoff."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,27 +12,33 @@ from altcg_core.reranking.stays import Stays
 from altcg_core.reranking.visits import Visits
 
 
+class ListReader(Protocol):
+    """Any listing's stored list."""
+
+    def read(self, references: np.ndarray) -> Candidates:
+        """The lists of these rows, in any order."""
+
+
 class ListTable(NamedTuple):
     """Stored lists by catalog row: that of row `i` is `rows[offsets[i]:offsets[i + 1]]`, and may be empty."""
 
     offsets: np.ndarray
     rows: np.ndarray
     scores: np.ndarray
+    tags: np.ndarray
 
     @classmethod
     def of(cls, lists: Candidates, listings: int) -> "ListTable":
         """From lists whose references rise."""
-        lengths, rows, scores = np.zeros(listings, np.int64), lists.rows.view(), lists.scores.view()
+        lengths = np.zeros(listings, np.int64)
         lengths[lists.references] = lists.lengths
-        rows.flags.writeable = scores.flags.writeable = False  # As a publication's are, so kernels compile once.
-        return cls(offsets_of(lengths), rows, scores)
+        return cls(offsets_of(lengths), lists.rows, lists.scores, lists.tags)
 
     def read(self, references: np.ndarray) -> Candidates:
         """The lists of these rows, in any order."""
         lengths = self.offsets[references + 1] - self.offsets[references]
         pairs = spans(self.offsets[references], lengths)
-        tags = np.zeros(len(pairs), np.uint8)
-        return Candidates(references, offsets_of(lengths), self.rows[pairs], self.scores[pairs], tags)
+        return Candidates(references, offsets_of(lengths), self.rows[pairs], self.scores[pairs], self.tags[pairs])
 
 
 class Knowledge(NamedTuple):
@@ -40,7 +46,7 @@ class Knowledge(NamedTuple):
 
     cutoff: int
     """In microseconds since 1970."""
-    lists: ListTable
+    lists: ListReader
     profiles: Profiles
     journeys: Journeys
     visits: Visits

@@ -42,7 +42,10 @@ def signals_of(known: Knowledge, requests: RequestBatch, lists: Candidates) -> S
     sessions, profiles = np.column_stack([requests.references, requests.viewed]), known.profiles
     pairs = lists.offsets, lists.rows, zeros(len(profiles.numbers), np.int64)
     of_history = _from_history(known.journeys, known.cutoff, requests.references, requests.history, *pairs)
-    signals = dict(zip(_OF_LISTS, _from_lists(known.lists, sessions, *pairs), strict=True))
+    seen = known.lists.read(np.unique(sessions[sessions >= 0]))
+    stored = ListTable(seen.offsets, seen.rows, seen.scores, seen.tags)
+    numbered = np.where(sessions >= 0, np.searchsorted(seen.references, sessions), -1)
+    signals = dict(zip(_OF_LISTS, _from_lists(stored, numbered, *pairs), strict=True))
     signals |= dict(zip(_OF_HISTORY, of_history, strict=True))
     signals |= visit_signals(known.visits, known.journeys, sessions, requests.history, lists)
     signals |= stay_signals(known.stays, requests.stays, lists)

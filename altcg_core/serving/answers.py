@@ -68,21 +68,19 @@ class ServedSystem:
                 f"The publication of {published.cutoff} has no listing {listing_id[:100]!r}. "
                 "POST /alternatives answers for a new listing."
             )
-        start, stop = published.listings.offsets[reference : reference + 2].tolist()
-        rows, scores, tags = published.pairs
-        reranker, k, stored = published.reranker if query.is_personal else None, query.k, rows[start:stop]
+        whole = self.stored(reference)
+        reranker, k, stored = published.reranker if query.is_personal else None, query.k, whole.rows
         places = self.passing(stored, query, len(stored) if reranker else max(k, TOP))
         if is_upset := not (reranker or published.keeps_order_rules(stored[places])):
             places = self.passing(stored, query, len(stored))
-        pairs = places + start
-        rows, scores, tags = rows[pairs], scores[pairs], tags[pairs]
+        rows, scores, tags = stored[places], whole.scores[places], whole.tags[places]
         if reranker or (is_upset and len(places) < len(stored)):
             lists = one_list(reference, rows, scores, tags)
             if reranker:
                 requests = reranker.requests(lists.references, self._rows_of(query.viewed)[::-1], *self._asked(query))
                 lists = lists.with_scores(reranker.scores(requests, lists)).top(len(rows))
             # Filters alone move no misfit above a home that fits.
-            lists = published.with_order_rules(lists, self.stored(reference) if reranker else None)
+            lists = published.with_order_rules(lists, whole if reranker else None)
             rows, scores, tags = lists.rows, lists.scores, lists.tags
         # Only a request's own filters call for a refill, so that an unfiltered list is always the exported one.
         is_drained = len(rows) < k and len(places) < self.availability.active[stored].sum()
@@ -103,8 +101,7 @@ class ServedSystem:
 
     def stored(self, reference: int) -> Candidates:
         """A listing's published list, with no filter."""
-        start, stop = self.publication.listings.offsets[reference : reference + 2].tolist()
-        return one_list(reference, *(values[start:stop].copy() for values in self.publication.pairs))
+        return self.publication.lists.read(np.array([reference], np.int32))
 
     def passing(self, rows: np.ndarray, filters: Filters, most: int) -> np.ndarray:
         """The places of the first `most` of these rows that pass the live filters."""

@@ -48,7 +48,7 @@ def with_examples(document: Document, published: Publication | None, needs_token
         document["security"] = [{"token": []}]
     elif published:
         row = int(np.diff(published.listings.offsets[:10_000]).argmax())
-        ids = published.ids.ids_of([row, *published.pairs.rows[slice(*published.listings.offsets[row : row + 2])][:1]])
+        ids = published.ids.ids_of([row, *published.lists.read(np.array([row])).rows[:1]])
         table = published.catalog.table
         stated = table.select([name for name in _POSTED if name in table.column_names]).slice(row, 1).to_pylist()[0]
         listing = {n: round(v, 3) if isinstance(v, float) else v for n, v in stated.items() if v is not None}

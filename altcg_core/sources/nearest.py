@@ -11,11 +11,12 @@ from altcg_core.lists.geo import EARTH_KM, squared_chord, to_km
 from altcg_core.lists.scratch import own_workspace
 from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
 from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.rules.fit import is_misfit
 from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.popular import PopularityRanking
 
-_RUN, _KINDS, _SPARE, _WIDER = 64, 251, 1.06, 1.1
+_RUN, _SPARE, _WIDER = 64, 1.06, 1.1
 _SLACK = 1e-7  # About 60 cm: listings that tie once rounded must all be seen.
 
 
@@ -38,27 +39,34 @@ class Nearest(Source):
             return self._by_place.lists(region, rule_filter, k)
         k, size = min(k, len(region.reach)), len(region.references)
         out, space = output_buffer(size, size * k), own_workspace(len(region.reach))
-        _nearest(region.references, region.reach, rule_filter, k, space, out)
-        return Candidates.of(region.references, out)
+        traits = rule_filter.fit_traits
+        by_kind = np.lexsort(traits[region.references].T) if len(traits) else np.arange(size)
+        _nearest(region.references[by_kind], region.reach, rule_filter, k, space, out)
+        lists = Candidates.of(region.references[by_kind], out)
+        return lists.take(np.argsort(by_kind)) if len(traits) else lists
 
 
 @kernel
 def _nearest(
-    references: np.ndarray, reach: np.ndarray, rule_filter: RuleFilter, k: int, space: Workspace, out: OutputBuffer
+    references: np.ndarray,
+    whole_reach: np.ndarray,
+    rule_filter: RuleFilter,
+    k: int,
+    space: Workspace,
+    out: OutputBuffer,
 ) -> None:
     """Looks within a circle a little wider than the last listing's, and widens it until the top k must lie inside.
 
-    Where only homes that fit are wanted, the last listing is the last of the same kind: rare kinds need wide circles.
+    Where only homes that fit are wanted, references of one kind should come together: they share a smaller reach.
     """
-    rows, scores, points = space.rows, space.scores, rule_filter.points
+    rows, scores, points, traits = space.rows, space.scores, rule_filter.points, rule_filter.fit_traits
+    widest = np.sqrt(rule_filter.max_squared_chord)
+    reach, radius = whole_reach[:0], widest / 16
     lows, highs = _boxes(points, reach)
-    widest, traits = np.sqrt(rule_filter.max_squared_chord), rule_filter.fit_traits
-    radius, radius_of_kind = widest / 16, np.zeros(_KINDS)
     for index, reference in enumerate(references):
-        kind = 0
-        for trait in range(traits.shape[1] if len(traits) else 0):
-            kind = (17 * kind + (int(traits[reference, trait]) if traits[reference, trait] > 0 else 0)) % _KINDS
-        radius = radius_of_kind[kind] or radius
+        if index == 0 or (len(traits) and _differ(traits[reference], traits[references[index - 1]])):
+            reach = _fitting(traits, reference, whole_reach) if len(traits) else whole_reach
+            lows, highs = _boxes(points, reach)
         while True:
             count = _within(
                 points, reference, reach, lows, highs, radius * 1.0001 + _SLACK if radius < widest else np.inf, rows
@@ -78,10 +86,26 @@ def _nearest(
         if inside >= k:
             farthest = np.sqrt(squared_chord(points, reference, out.rows[out.offsets[index + 1] - 1]))
             radius = min(farthest * _SPARE + _SLACK, widest)
-        radius_of_kind[kind] = radius
 
 
 @kernel(inline="always")
+def _differ(traits: np.ndarray, others: np.ndarray) -> bool:
+    differ = False
+    for i in range(len(traits)):
+        differ |= traits[i] != others[i] and not (np.isnan(traits[i]) and np.isnan(others[i]))
+    return differ
+
+
+@kernel(inline="always")
+def _fitting(traits: np.ndarray, reference: int, reach: np.ndarray) -> np.ndarray:
+    fitting, count = np.empty_like(reach), uint64(0)
+    for row in reach:
+        fitting[count] = row
+        count += uint64(not is_misfit(traits, uint32(reference), uint32(row)))
+    return fitting[: int64(count)]
+
+
+@kernel
 def _boxes(points: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bounds of each run of the reach, axis by axis. Rows follow a map curve, so a run is a small patch."""
     runs = -(-len(reach) // _RUN)

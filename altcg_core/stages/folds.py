@@ -55,7 +55,9 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
     in_force = snapshots_in_force(list(snapshots_of(project, data)), known_until)
     if known_until > moment:  # So that the artifact's name does not follow the clock.
         known_until = max(moment, last_change(in_force, known_until))
-    most, seed = (days.settings.fold_listings, project.settings.seed + fold) if fold else (None, 0)
+    size, seed = snapshot_size(in_force[-1]) if fold else 0, project.settings.seed + fold
+    most = days.fold_listings(cutoff, fold, size) if fold else None
+    most = most if most and (most < size or len(in_force) > 1) else None
     has_calendar = data.result.summary["calendar"] > 0
     calendar = data.path / "calendar.parquet" if has_calendar and moment >= days.end else None
 
@@ -75,7 +77,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
             raise AltcgError(f"None of the listings in the `references` table exists at {cutoff}.")
         shown = next(known.batches(["listing_id", "title", "property_type", "city", "price"], PREVIEW_ROWS), None)
         summary = {"rows": len(known), "references": len(known.references), "snapshot": in_force[-1].day}
-        summary |= {"before_cut": snapshot_size(in_force[-1])} if most and len(known) >= most else {}
+        summary |= {"before_cut": max(size, len(known))} if most and len(known) >= most else {}
         summary |= {"pins": True} if PINNED in known.table.column_names else {}
         return BuildResult(summary, notices, shown.to_pylist() if shown else [])
 

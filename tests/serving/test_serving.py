@@ -216,7 +216,7 @@ def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_aga
     client, service = client_of(copy.folder)
     before = body_of(client.get(H0))
     for artifact, name in (
-        (before["publication"], "pairs.rows.npy"),
+        (before["publication"], "packed.bytes"),
         (live_of(copy.folder, "nearest").lists, "index.parquet"),
     ):
         with (copy.store.folder / artifact / name).open("r+b") as file:
