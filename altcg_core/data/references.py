@@ -49,7 +49,7 @@ def sampled_to_judge(view: AsOfView, rows: np.ndarray, size: int, seed: int) -> 
     It has at least `size` rows. Where few listings are browsed, it grows until it should hold `size` that shared a
     session with another, but not beyond four times `size`, or 20,000.
     """
-    browsed = np.count_nonzero(view.sessions.co_visits[rows]) if len(rows) > size else 0
+    browsed = int(np.count_nonzero(view.sessions.co_visits[rows])) if len(rows) > size else 0
     grown = min(size * len(rows) // browsed, _MOST_GROWTH * size, _MOST_JUDGED) if browsed else size
     return sampled(view.catalog, rows, max(size, grown), seed)
 

@@ -29,7 +29,8 @@ def pack(lists: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # The slate leaves whole steps. Any other score is kept as its bits.
     in_steps = bool(((steps == np.rint(steps)) & (np.abs(lists.scores) < _FURTHEST)).all())
     scores = steps.astype(np.int32) if in_steps else lists.scores.view(np.int32)
-    return lists.references, *_pack(lists.references, lists.offsets, lists.rows, scores, lists.tags, in_steps)
+    sizes, packed = _pack(lists.references, lists.offsets, lists.rows, scores, lists.tags, in_steps)
+    return lists.references, sizes, packed
 
 
 def write_packed(folder: Path, parts: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], listings: int) -> None:
@@ -69,7 +70,7 @@ def _pack(
     for tag in tags:
         kinds = max(kinds, tag + 1)
     for index, reference in enumerate(references):
-        start, before = at, 0
+        start, before = at, np.int64(0)
         at = _put(2 * kinds + in_steps, packed, at)
         for pair in range(offsets[index], offsets[index + 1]):
             at = _put(_folded(np.int64(rows[pair]) - reference) * kinds + tags[pair], packed, at)

@@ -60,10 +60,10 @@ def adjustments(
         tops = in_parallel(partial(_top_rows, catalog, slate, added), heads, threads, "exposure")
         shown = np.bincount(np.concatenate(list(tops)), minlength=len(catalog))
         # Seen from a list that holds it, a listing is in that one, and in what the sample's other lists stand for.
-        shown = shown + (stands_for - 1) * np.maximum(shown - 1, 0)
+        estimated = shown + (stands_for - 1) * np.maximum(shown - 1, 0)
         # Shrinking steps settle where full ones would swing between two states.
         step = 2 / (done + 3)
-        added = (added + step * (bonuses - slate.exposure * np.log1p(shown) - added)).astype(np.float32)
+        added = (added + step * (bonuses - slate.exposure * np.log1p(estimated) - added)).astype(np.float32)
     return added
 
 

@@ -52,11 +52,12 @@ class Neighbours:
 def _build(context: FoldContext, folder: Path) -> BuildResult:
     everyone, links = np.arange(len(context.view.catalog), dtype=np.int32), {}
     alike = _Alike(context)
-    for name, make in {
+    makers: dict[str, ListMaker] = {
         "visited": LazyFunction(_visited, context),
         "alike": alike,
         "shown": LazyFunction(_shown, context),
-    }.items():
+    }
+    for name, make in makers.items():
         (folder / name).mkdir()
         links[name] = int(write_lists(folder / name, everyone, make, context.workers, name).lengths.sum())
     summary = {"rows": sum(links.values()), "reusable": alike.key, "kept_lookalikes": alike.kept is not None}
