@@ -82,7 +82,7 @@ class AssetFactory:
 
         del materialize.__annotations__["return"]  # Dagster would take it for the type of the asset.
         if key not in self.assets:
-            self.assets[key] = dg.asset(
+            as_asset: Any = dg.asset(
                 key=(prefixed := namespace.key(key)),
                 description=description,
                 deps=[*map(namespace.key, deps), *(namespace.upstream if key == TABLES else ())],
@@ -98,7 +98,8 @@ class AssetFactory:
                 tags=namespace.tags,
                 dagster_type=dagster_type,
                 **options,
-            )(materialize)
+            )
+            self.assets[key] = as_asset(materialize)
         return key
 
 
