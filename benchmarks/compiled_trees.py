@@ -20,6 +20,10 @@ def compile_trees(booster: lightgbm.Booster, sample: np.ndarray, folder: Path, q
         tl2cgen.annotate_branch(
             model, tl2cgen.DMatrix(np.ascontiguousarray(sample, np.float64)), hints, nthread=THREADS
         )
-        settings = {"quantize": int(quantize), "annotate_in": str(hints), "parallel_comp": 1 + booster.num_trees() // 10}
+        settings = {
+            "quantize": int(quantize),
+            "annotate_in": str(hints),
+            "parallel_comp": 1 + booster.num_trees() // 10,
+        }
         tl2cgen.export_lib(model, "gcc", library, settings, nthread=THREADS, options=["-march=native"])
     return library

@@ -52,7 +52,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return lambda decorated: kernel(decorated, **options)
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if compiled is not function:  # As it is under NUMBA_DISABLE_JIT.
         compiled._cache, for_types = _SharedCache(function), compiled.get_call_template
         # Otherwise a kernel is compiled again for each constant that another kernel hands it.

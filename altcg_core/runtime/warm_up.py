@@ -54,7 +54,7 @@ def used_kernels() -> list[str]:
 
 def _described(type_: Any) -> Any:
     """One of Numba's types as JSON."""
-    from numba import types
+    types: Any = importlib.import_module("numba.types")  # Its annotations lack what is used here.
 
     if isinstance(type_, types.Array) and isinstance(record := type_.dtype, types.Record):
         fields = [[name, str(kind)] for name, kind in record.members]

@@ -81,7 +81,7 @@ class PieceReader:
         known = {name for piece in kept for name in piece.sources}
         new = [name for name in versions if name not in known]
         files = [SourceFile.of(n, parts, self._settings.encoding) for n, parts in location.parts_of(new).items()]
-        refuse_mixed_formats(location, {kind for own in (*kept, *files) for kind in own.formats})
+        refuse_mixed_formats(location, set().union(*(p.formats for p in kept), *(f.formats for f in files)))
 
         with_rows = [file for file in files if file.has_rows]
         if not is_divisible or not (kept or with_rows):

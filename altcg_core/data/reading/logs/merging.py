@@ -188,4 +188,4 @@ def _total_hours(db: Connection, table: str, hours: list[pa.Table], repeats: pa.
     query = f"""SELECT hour, sum(rows)::BIGINT AS rows, ((sum(hashed) % {2**53} + {2**53}) % {2**53})::BIGINT AS hashed,
         min(first) AS first, max(last) AS last FROM hours GROUP BY ALL ORDER BY ALL"""
     joined = pa.concat_tables(own.cast(_NO_HOURS.schema) for own in [_NO_HOURS, *hours])
-    return db.from_arrow(joined).query("hours", query).to_arrow_table()
+    return db.register("hours", joined).sql(query).to_arrow_table()

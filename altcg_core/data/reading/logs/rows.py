@@ -88,7 +88,7 @@ class _SegmentWriter:
     stem: str
 
     def write(self, number: int, batch: pa.RecordBatch) -> LogFacts:
-        table, facts, columns, dictionaries = self.raw.name, LogFacts(), {}, {}
+        table, facts, columns, dictionaries = self.raw.name, LogFacts(), {}, dict[str, pa.Array]()
         with self.db.cursor() as db:
             for name in SORT_ORDERS[table]:
                 type_ = pa.int32() if is_id(name) else TABLES[table].field(name).type

@@ -87,7 +87,7 @@ def hourly_totals(db: Connection, table: str, rows: pa.Table, dictionaries: Mapp
             (sum(hashed) % {2**53})::BIGINT AS hashed, min(time) AS first, max(time) AS last
         FROM (SELECT epoch_us(timestamp) AS time, hash(hash({", ".join(hashes)})) AS hashed FROM segment)
         GROUP BY ALL ORDER BY ALL"""
-    return db.from_arrow(pa.table(columns)).query("segment", query).to_arrow_table()
+    return db.register("segment", pa.table(columns)).sql(query).to_arrow_table()
 
 
 def write_compact(table: pa.Table, file: Path) -> None:
