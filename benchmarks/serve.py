@@ -58,7 +58,7 @@ def run(listings: int = 200_000, references: int = 0, seconds: int = 2) -> dict:
 
 
 def publish(home: Path, listings: int, references: int) -> None:
-    """How a list was made changes nothing that is timed here, so the quickest source makes them, with `best`'s slate."""
+    """How a list was made changes nothing that is timed, so the quickest source makes them, with a slate."""
     from altcg_dagster import runs
 
     settings = {"systems": {"nearest": {"k": 300, "depth": 300, "slate": True}}}
@@ -73,8 +73,7 @@ def measure(home: Path, seconds: int) -> dict:
     live = Service(Invocation.of(home)).watcher.of(None)
     published, rng = live.publication, np.random.default_rng(0)
     rows = rng.permutation(np.flatnonzero(np.diff(published.listings.offsets)))[:ASKED].tolist()
-    ids, filters = published.ids.ids_of(rows), _filters(live, rows)
-    paths = [f"/listings/{name}/alternatives" for name in ids]
+    paths, filters = [f"/listings/{name}/alternatives" for name in published.ids.ids_of(rows)], _filters(live, rows)
     lookups = {"plain": paths, "filtered": [f"{p}?{urlencode(own)}" for p, own in zip(paths, filters, strict=True)]}
     posted = published.catalog.table.select(_POSTED).take(rows).to_pylist()
     slow = {
@@ -96,15 +95,9 @@ def measure(home: Path, seconds: int) -> dict:
         peer = servers.enter_context(Server.started(["benchmarks.usual_service", url], Path(scratch), paths[0]))
         peer.processes.append(psutil.Process(redis.Redis.from_url(url).info()["process_id"]))
         for row, path, own in list(zip(rows, lookups["filtered"], filters, strict=True))[:100]:
-            stored, query = live.stored(row).rows, _query(own)
+            stored, query = live.stored(row).rows, Query(**own | {"exclude": [own["exclude"]]})
             expected = published.ids.ids_of(stored[live.passing(stored, query, 10)].tolist())
             assert [one["listing_id"] for one in peer.call(path)[1]["alternatives"]] == expected
-        # A list that filters drain is refilled, which is a slow call, and work that the peer does not do.
-        drained = [live.choose(name, _query(own)).is_drained for name, own in zip(ids, filters, strict=True)]
-        lookups["filtered"] = [
-            call for call, is_drained in zip(lookups["filtered"], drained, strict=True) if not is_drained
-        ]
-        result["drained_share"] = np.mean(drained)
         for name, calls in lookups.items():
             rounds = [[server.load(calls, 16, seconds) for server in (ours, peer)] for _ in range(ROUNDS)]
             own, usual = (min(each, key=lambda load: load["cpu_ms"]) for each in zip(*rounds, strict=True))
@@ -174,10 +167,6 @@ def _filters(live: ServedSystem, rows: Sequence[int]) -> list[dict]:
         excluded = ",".join(live.publication.ids.ids_of(live.stored(row).rows[1:3].tolist()))
         found.append(stay | {"guests": int(rng.integers(1, 5)), "exclude": excluded, "rerank": False})
     return found
-
-
-def _query(filters: dict) -> Query:
-    return Query(**filters | {"exclude": [filters["exclude"]]})
 
 
 def _one_by_one(server: Server, calls: Sequence[str]) -> dict:
