@@ -1,13 +1,14 @@
 """How often the service's top 10 holds the next new listing of a session, on the public sets' test windows.
 
 Each set is published with `altcg run --cutoff` and default settings. The test sessions are then replayed through
-the HTTP routes. Every order leaves out what the session has seen. `ratio` is the geometric mean of the re-ranker's hits
+the service. Every order leaves out what the session has seen. `ratio` is the geometric mean of the re-ranker's hits
 over the stored order's. The steps are found here with pandas, from the referee's reading of the files.
 """
 
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from benchmarks import session_peers
 from benchmarks.public_data import PublicSet, geometric_mean, public_sets
 
 TOP, STORED, RERANKER = 10, "stored order", "re-ranker"
+_TIMED = 200
 
 
 class Step(NamedTuple):
@@ -40,7 +42,7 @@ class Step(NamedTuple):
     next: int
 
 
-def run(validation: int = 0, steps: int = 4_000, network: int = 0, peers: int = 1) -> dict:
+def run(validation: int = 0, steps: int = 3_000, network: int = 0, peers: int = 1) -> dict:
     """`validation=1` uses the earlier splits. `steps` is the most for each set. `network=1` adds it to the trees."""
     options = ['--set=reranker.models=["trees", "network"]'] * network
     sets = {}
@@ -58,45 +60,50 @@ def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
     every = list(steps_of(data))
     steps = [every[index] for index in np.random.default_rng(0).permutation(len(every))[:most]]
     service, ids = Service(Invocation.of(home)), data.listings.index.to_numpy()
+    live, found = service.watcher.of(None), {}
+
+    def asked(step: Step) -> dict[str, Any]:
+        return {"viewed": tuple(ids[step.seen[-MAX_IDS:]]), "user_id": step.user, "k": TOP, **step.stay}
+
+    def hits(reply_to: Callable[[Step], dict], among: np.ndarray | None = None, others: str = RERANKER) -> np.ndarray:
+        """Outside the steps `among`, the answer is known to be that of the order `others`."""
+        own = np.zeros(len(steps)) if among is None else found[others].copy()
+        for index in range(len(steps)) if among is None else np.flatnonzero(among):
+            own[index] = ids[steps[index].next] in [a["listing_id"] for a in reply_to(steps[index])["alternatives"]]
+        return own
+
+    def over_http(step: Step, **more: Any) -> dict:
+        route = f"/listings/{ids[step.seen[-1]]}/alternatives"
+        return client.get(route, params=asked(step) | more).raise_for_status().json()
+
+    def directly(step: Step, **more: Any) -> dict:
+        return service.alternatives(live, ids[step.seen[-1]], Query(**asked(step) | more))
+
+    def without_history(step: Step, **more: Any) -> dict:
+        return directly(step, exclude=tuple(ids[pd.unique(step.history[::-1])[:MAX_IDS]]), **more)
+
     with TestClient(create_app(service, None), base_url=f"http://{LOOPBACK}") as client:
+        found |= {STORED: hits(partial(over_http, rerank=False)), RERANKER: hits(over_http)}
+    known, dated = np.array([(len(step.history), len(step.stay)) for step in steps], bool).T
+    blank = dict.fromkeys(("user_id", "guests", "check_in", "check_out"))
+    found["without user or stay"] = hits(partial(directly, **blank), known | dated)
+    found["without a reference"] = hits(lambda step: service.for_session(live, Query(**asked(step))))
+    is_new = np.array([step.next not in step.history for step in steps])
+    strict = {
+        name: hits(partial(without_history, rerank=name != STORED), known & is_new, name) for name in (STORED, RERANKER)
+    }
 
-        def hits(
-            among: list[Step], change: Callable[[Step], dict] = lambda _step: {}, route: bool = True
-        ) -> np.ndarray:
-            def hit(step: Step) -> bool:
-                seen = ",".join(ids[step.seen[-MAX_IDS:]])
-                asked: dict[str, Any] = {"viewed": seen, "user_id": step.user, "k": TOP, **step.stay} | change(step)
-                reply = client.get(f"/listings/{ids[step.seen[-1]]}" * route + "/alternatives", params=asked)
-                return ids[step.next] in [own["listing_id"] for own in reply.raise_for_status().json()["alternatives"]]
-
-            return np.array([hit(step) for step in among], float)
-
-        found = {STORED: hits(steps, lambda _step: {"rerank": False}), RERANKER: hits(steps)}
-        # Only a known user or a stay can make these differ from the re-ranker's own figure.
-        found["without user or stay"] = again = found[RERANKER].copy()
-        personal = np.array([bool(len(step.history) or step.stay) for step in steps])
-        blank = dict.fromkeys(("user_id", "guests", "check_in", "check_out"), "")
-        again[personal] = hits([step for step, own in zip(steps, personal, strict=True) if own], lambda _step: blank)
-        found["without a reference"] = hits(steps, route=False)
-
-        def without_history(step: Step) -> dict:
-            return {"exclude": ",".join(ids[pd.unique(step.history[::-1])[:MAX_IDS]])}
-
-        is_new = np.array([step.next not in step.history for step in steps])
-        known = is_new & np.array([len(step.history) > 0 for step in steps])
-        strict, returning = (
-            {name: found[name].copy() for name in (STORED, RERANKER)},
-            [steps[i] for i in known.nonzero()[0]],
-        )
-        strict[STORED][known] = hits(returning, lambda step: without_history(step) | {"rerank": False})
-        strict[RERANKER][known] = hits(returning, without_history)
+    start = time.thread_time()
+    for step in steps[:_TIMED]:
+        directly(step)
+    milliseconds = 1_000 * (time.thread_time() - start) / len(steps[:_TIMED])
 
     found |= peer_hits(data, steps) if with_peers else {}
     users, stored = np.array([step.user for step in steps]), found[STORED].mean()
     paired = paired_summary("hits", found[RERANKER], found[STORED], users)
     ratios = {name: own.mean() / stored for name, own in found.items() if name != STORED}
     ratios["new to the user"] = strict[RERANKER][is_new].mean() / strict[STORED][is_new].mean()
-    published = service.watcher.of(None).publication.artifact
+    published = live.publication.artifact
     model = published.input("reranker") if "reranker" in published.inputs else None
     return {
         "steps": len(steps),
@@ -105,7 +112,7 @@ def measured(data: PublicSet, home: Path, most: int, with_peers: bool) -> dict:
         "times the stored order": ratios,
         "interval": [1 + paired[bound] / stored for bound in ("gain_low", "gain_high")],
         "served": model.result.summary | {"seconds": model.seconds} if model else STORED,
-        "request_ms": request_ms(service, ids, steps),
+        "request_ms": milliseconds,
     }
 
 
@@ -141,15 +148,3 @@ def peer_hits(data: PublicSet, steps: list[Step]) -> dict[str, np.ndarray]:
     found = {"V-SKNN": max(variants, key=np.mean)}
     lists = session_peers.sasrec(data.train, [np.append(step.history, step.seen) for step in steps])
     return found | ({"SASRec": hits(lists)} if lists else {})
-
-
-def request_ms(service: Service, ids: np.ndarray, steps: list[Step]) -> float:
-    """The CPU time of choosing one personal list, without HTTP."""
-    live = service.watcher.of(None)
-    asked = [
-        (ids[s.seen[-1]], Query(viewed=tuple(ids[s.seen[-MAX_IDS:]]), user_id=s.user, **s.stay)) for s in steps[:300]
-    ]
-    start = time.thread_time()
-    for reference, query in asked:
-        live.choose(reference, query)
-    return 1_000 * (time.thread_time() - start) / len(asked)

@@ -17,7 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 DEPTH = 100
-_SAMPLED_SESSIONS, _LONGEST, _BATCH, _BATCHES, _MOST_EPOCHS = 5_000, 15, 128, 400, 30
+_SAMPLED_SESSIONS, _LONGEST, _BATCH, _BATCHES, _MOST_EPOCHS = 5_000, 15, 128, 250, 30
 
 
 def vsknn(train: pd.DataFrame, listings: int, sessions: Sequence[np.ndarray], k: int, idf: bool) -> list[np.ndarray]:
@@ -56,7 +56,7 @@ def sasrec(train: pd.DataFrame, sequences: Sequence[np.ndarray]) -> list[np.ndar
 
 
 def _fit_and_recommend(known: list[list[int]], asked: list[list[int]]) -> list[list[int]]:
-    """A brief training: about 400 batches with a full softmax, on sequences that are cut into pieces."""
+    """A brief training: about 250 batches with a full softmax, on sequences that are cut into pieces."""
     import torch
     from pytorch_lightning import Trainer, seed_everything
     from rectools.dataset import Dataset

@@ -16,7 +16,7 @@ class RerankerSettings(Section):
     """The systems that get one when they are published. If this is set, each backtest also trains theirs, and compares
     them in the recall-conversion study."""
     models: tuple[Literal["trees", "network"], ...] = Field(("trees",), min_length=1)
-    """The kinds of model that compete to be served. `network` is the ensemble paper's, and needs torch to train."""
+    """The kinds of model that compete to be served. `network` is the ensemble paper's, and needs the extra `deep`."""
     least_gain: float = Field(0.01, ge=0)
     """A model is served only if the 95% interval of its gain lies above this share of the stored order's score."""
     label_days: float = Field(7, gt=0, le=365)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from altcg_core.components import Step, steps_behind
 from altcg_core.config.settings import Settings
+from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.runtime.devices import device_kind
 from altcg_core.runtime.extras import Extra, is_installed, missing_extras
-from altcg_core.stages.cutoff import feature_families
+from altcg_core.stages.cutoff import feature_families, is_reranked
 from altcg_core.stages.steps import extra_for
 
 
@@ -15,7 +16,10 @@ def lacking_extras(settings: Settings, system: str) -> set[Extra]:
     own, sources = settings.for_system(system), settings.registry.sources
     parts = [*(sources[name] for name in settings.systems[system].sources), *feature_families(settings, system)]
     steps: list[Step] = steps_behind(tuple(step for part in parts for step in part.needs))
-    return {extra for step in steps if (extra := extra_for(own, step)) and not is_installed(extra)}
+    needed = [extra_for(own, step) for step in steps]
+    if is_reranked(settings, system) and "network" in own.of(RerankerSettings).models:
+        needed.append("deep")
+    return {extra for extra in needed if extra and not is_installed(extra)}
 
 
 def require_extras(settings: Settings, systems: Iterable[str]) -> None:

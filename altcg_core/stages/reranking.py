@@ -21,17 +21,20 @@ from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.slate import Slate
 from altcg_core.ranking.training import MODEL_FILE
 from altcg_core.reranking.contest import FEWEST_LISTS, Contender, Fit, contend
-from altcg_core.reranking.examples import LabelledRequests, examples_of
+from altcg_core.reranking.examples import Examples, LabelledRequests, examples_of
 from altcg_core.reranking.journeys import journeys_between
 from altcg_core.reranking.knowledge import Knowledge, ListTable
 from altcg_core.reranking.profiles import Vocabulary, profiles_of
+from altcg_core.reranking.reranker import Model
 from altcg_core.reranking.settings import RerankerSettings
 from altcg_core.reranking.stays import Stays
 from altcg_core.reranking.steps import SessionSteps
 from altcg_core.reranking.trees import fit_trees
 from altcg_core.reranking.visits import Visits
 from altcg_core.runtime.devices import device_kind, torch_device
+from altcg_core.runtime.extras import require
 from altcg_core.runtime.parallel import in_parallel, shards
+from altcg_core.runtime.processes import with_torch_apart
 from altcg_core.stages.ranking import ranked_lists
 from altcg_core.stages.training import HistoryFold
 from altcg_core.stages.views import catalog_of, load_view
@@ -154,11 +157,19 @@ def _fitter(project: Project, kind: str, vocabulary: Vocabulary) -> Fit:
     settings = project.settings
     if kind == "trees":
         return partial(fit_trees, seed=settings.seed, threads=settings.threads)
-    # One thread is as quick for so small a network, and gives the same weights on every machine size.
-    device = torch_device(settings.device, threads=1)
+    require("deep", "The re-ranker's network")
+    return partial(
+        with_torch_apart, _fit_network, vocabulary, settings.of(RerankerSettings), settings.device, settings.seed
+    )
+
+
+def _fit_network(
+    vocabulary: Vocabulary, settings: RerankerSettings, device: str, seed: int, examples: Sequence[Examples]
+) -> Model:
     from altcg_core.reranking.network_training import fit_network
 
-    return lambda examples: fit_network(examples, vocabulary, settings.of(RerankerSettings), device, settings.seed)
+    # One thread is as quick for so small a network, and gives the same weights on every machine size.
+    return fit_network(examples, vocabulary, settings, torch_device(device, threads=1), seed)
 
 
 def _loss_notice(best: Contender) -> str:

@@ -225,7 +225,11 @@ def test_one_that_lost_on_validation_is_not_served(home, tmp_path):
 
 
 def test_no_user_id_reaches_a_publication_a_model_or_mlflow(home, events):
-    files = [*home.glob("artifacts/publication-*/*"), *home.glob("artifacts/reranker-*/**/*.*"), *home.glob("mlflow.db*")]
+    files = [
+        *home.glob("artifacts/publication-*/*"),
+        *home.glob("artifacts/reranker-*/**/*.*"),
+        *home.glob("mlflow.db*"),
+    ]
     files += [*home.glob("artifacts/study-*/*"), *home.glob("mlflow-artifacts/**/reranker/**/*.*")]
     everything = b"".join(file.read_bytes() for file in files)
     assert events.listing_id[0].encode() in everything
