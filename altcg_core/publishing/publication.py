@@ -18,14 +18,16 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
-from altcg_core.publishing.mapped import file_of, map_group, map_journeys, save_group
+from altcg_core.publishing.mapped import map_group, map_journeys, save_group
+from altcg_core.publishing.packed import BYTES_FILE, PackedLists, pack, write_packed
 from altcg_core.ranking.audiences import Audiences
+from altcg_core.ranking.boosts import log_boost
 from altcg_core.ranking.hosts import cap_hosts
 from altcg_core.ranking.pins import PIN, with_pins
 from altcg_core.ranking.slate import Slate, arrange, is_varied, vary
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.reranking.journeys import journeys_between
-from altcg_core.reranking.knowledge import Knowledge, ListTable
+from altcg_core.reranking.knowledge import Knowledge, ListReader, ListTable
 from altcg_core.reranking.profiles import Profiles, profiles_of
 from altcg_core.reranking.reranker import Reranker, load_model
 from altcg_core.reranking.stays import Stays
@@ -42,7 +44,7 @@ _CATALOG = "catalog.arrow"
 
 
 class Pairs(NamedTuple):
-    """Every list's candidates, end to end."""
+    """Every list's candidates, end to end, as a publication of store format 1 has them."""
 
     rows: np.ndarray
     scores: np.ndarray
@@ -53,7 +55,7 @@ class Listings(NamedTuple):
     """What a request needs of each listing, by catalog row."""
 
     offsets: np.ndarray
-    """Where each listing's list starts in `Pairs`."""
+    """Where each listing's list would start, if all lay end to end."""
     sleeps: np.ndarray
     tail: np.ndarray
 
@@ -86,6 +88,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
 
     used = {"system": system, "depth": depth, "rules": rules.model_dump(mode="json")}
     used |= {"tail_share": settings.systems[system].tail_share, "slate": lists.settings.get("slate")}
+    used |= {"boost": lists.settings.get("boost")}
     return project.home.store.build(KIND, used, {"lists": lists} | ({"reranker": model} if model else {}), write)
 
 
@@ -104,7 +107,12 @@ class Publication:
         moment = datetime.fromisoformat(summary["cutoff"])
         self.cutoff, self.midnight = str(moment.date()), microseconds(moment)
 
-        self.pairs, self.listings = map_group(folder, Pairs, read_only=True), map_group(folder, Listings)
+        self.listings = map_group(folder, Listings)
+        self.lists: ListReader = (
+            PackedLists(folder, self.listings.offsets)
+            if BYTES_FILE in artifact.checksums
+            else ListTable(self.listings.offsets, *map_group(folder, Pairs, read_only=True))
+        )
         self.ids = IdIndex(map_group(folder, Ids))
         # A publication of format 1 has no terms of stays.
         self.availability = map_group(folder, Availability, absent=Availability.unrestricted(summary["listings"]))
@@ -112,7 +120,10 @@ class Publication:
         # `altcg prune` erases these two once they hold somebody who has left the input.
         self.audiences = map_group(folder, Audiences, absent=Audiences.of_nobody(summary["listings"]))
         self.journeys = map_journeys(folder)
-        self.reranker = Reranker(load_model(folder), self._knowledge(folder)) if summary["reranks"] else None
+        self.reranker = None
+        if summary["reranks"]:
+            boost = log_boost(used["boost"], self.catalog) if used.get("boost") else None
+            self.reranker = Reranker(load_model(folder), self._knowledge(folder), boost)
 
     @property
     def has_order_rules(self) -> bool:
@@ -130,12 +141,11 @@ class Publication:
         `stored` holds the same references' lists as they were built. Without it, misfits stay where they are.
         Pins stay first, as they were stored.
         """
-        if not (self._pin and (is_pin := lists.tags == self._pin).any()):
+        if not self._pin:
             return self._ordered(lists, stored)
-        pins = lists.where(is_pin)
-        if stored is not None:
-            pins = pins.reorder(np.argsort(pins.locate_in(stored), kind="stable"))
-        return with_pins(self._ordered(lists.where(~is_pin), stored), pins, self._pin)
+        own = lists if stored is None else stored
+        pins = own.where((own.tags == self._pin) & (own.locate_in(lists) >= 0))
+        return with_pins(self._ordered(lists.where(lists.locate_in(pins) < 0), stored), pins, self._pin)
 
     def _ordered(self, lists: Candidates, stored: Candidates | None) -> Candidates:
         if self.slate and stored is not None:
@@ -148,10 +158,10 @@ class Publication:
 
     def _knowledge(self, folder: Path) -> Knowledge:
         """Visits are erased with the journeys. A publication of format 1 has neither them nor stays."""
-        lists, visits = ListTable(self.listings.offsets, *self.pairs[:2]), Visits.of_nobody(len(self.catalog))
+        visits = Visits.of_nobody(len(self.catalog))
         visits = map_group(folder, Visits, absent=visits) if len(self.journeys.rows) else visits
         stays = map_group(folder, Stays, absent=Stays.of_nobody())
-        return Knowledge(self.midnight, lists, map_group(folder, Profiles), self.journeys, visits, stays)
+        return Knowledge(self.midnight, self.lists, map_group(folder, Profiles), self.journeys, visits, stays)
 
 
 def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:
@@ -159,16 +169,8 @@ def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, t
     lengths = np.zeros(listings, np.int64)
     lengths[stored.references] = np.minimum(stored.lengths, depth)
     offsets = offsets_of(lengths)
-    files = {field: file_of(folder, Pairs, field) for field in Pairs._fields}
-    for file, kind in zip(files.values(), ("<i4", "<f4", "|u1"), strict=True):
-        with file.open("wb") as output:
-            header = {"descr": kind, "fortran_order": False, "shape": (int(offsets[-1]),)}
-            np.lib.format.write_array_header_1_0(output, header)
-    # Plain writes, because a full disk ends a process that writes through a memory map.
-    for lists in in_parallel(lambda shard: stored.read(shard).head(depth), stored.shards, threads, KIND):
-        for field, file in files.items():
-            with file.open("ab") as output:
-                output.write(getattr(lists, field).data)
+    parts = in_parallel(lambda shard: pack(stored.read(shard).head(depth)), stored.shards, threads, KIND)
+    write_packed(folder, parts, listings)
     return offsets
 
 

@@ -16,10 +16,10 @@ def lacking_extras(settings: Settings, system: str) -> set[Extra]:
     own, sources = settings.for_system(system), settings.registry.sources
     parts = [*(sources[name] for name in settings.systems[system].sources), *feature_families(settings, system)]
     steps: list[Step] = steps_behind(tuple(step for part in parts for step in part.needs))
-    needed = [extra_for(own, step) for step in steps]
+    needed = {extra for step in steps if (extra := extra_for(own, step))}
     if is_reranked(settings, system) and "network" in own.of(RerankerSettings).models:
-        needed.append("deep")
-    return {extra for extra in needed if extra and not is_installed(extra)}
+        needed.add("deep")
+    return {extra for extra in needed if not is_installed(extra)}
 
 
 def require_extras(settings: Settings, systems: Iterable[str]) -> None:

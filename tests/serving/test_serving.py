@@ -79,7 +79,7 @@ def test_every_served_list_is_the_exported_one(client, home):
         ("k=3&check_in=2030-01-10&check_out=2030-01-12", [2, 3, 4]),
         ("k=3&check_in=2030-01-09&check_out=2030-01-13", [4, 5, 6]),
         ("k=3&check_in=2030-01-13&check_out=2030-01-20", [1, 2, 3]),
-        ("k=3&check_in=2030-01-20&check_out=2030-01-21&user_id=u&viewed=h3", [2, 3, 4]),
+        ("k=3&check_in=2030-01-20&check_out=2030-01-21&user_id=u&viewed=h3", [2, 4, 5]),
     ],
 )
 def test_live_filters_drop_listings_and_the_list_is_refilled(client, query, expected):
@@ -216,7 +216,7 @@ def test_a_publication_that_is_damaged_in_use_is_withdrawn_until_it_is_built_aga
     client, service = client_of(copy.folder)
     before = body_of(client.get(H0))
     for artifact, name in (
-        (before["publication"], "pairs.rows.npy"),
+        (before["publication"], "packed.bytes"),
         (live_of(copy.folder, "nearest").lists, "index.parquet"),
     ):
         with (copy.store.folder / artifact / name).open("r+b") as file:
