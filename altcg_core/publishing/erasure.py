@@ -30,11 +30,9 @@ def files_to_erase(tables: Artifact, artifacts: Collection[Artifact]) -> dict[st
         if artifact.kind == "events" and not log.has_events_of(artifact):
             erased[artifact.name] = list(artifact.checksums)
         elif artifact.kind == PUBLICATION and not log.has_travellers_of(artifact):
-            erased[artifact.name] = [
-                file_of(artifact.folder, kind, field).name
-                for kind in (Journeys, Visits, Audiences)
-                for field in kind._fields
-            ]
+            groups = (Journeys, Visits, Audiences)
+            personal = (file_of(artifact.folder, kind, field).name for kind in groups for field in kind._fields)
+            erased[artifact.name] = [name for name in personal if name in artifact.checksums]
     for role in ("events", "graph"):  # The graph, and then the steps that were prepared from it.
         for artifact in artifacts:
             sums_up = (
