@@ -1,6 +1,7 @@
 """The readouts of the A/B tests that the settings name."""
 
 from collections.abc import Callable
+from typing import Any
 
 import dagster as dg
 
@@ -37,7 +38,7 @@ def readout_assets(
             is_fresh = follows_refresh or live_lists in context.job_def.asset_layer.selected_asset_keys
             with project.home.store.in_use():
                 readout = make_readout(project, input_for_readouts(invocation, is_fresh), name)
-            metadata = {
+            metadata: dict[str, Any] = {
                 "verdict": " ".join([readout.headline, *readout.sentences]),
                 "rates": preview([rate.model_dump() for rate in readout.rates]),
                 "mlflow_run": dg.MetadataValue.url(track_readout(project, readout)),

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -10,7 +11,7 @@ from altcg_core.errors import AltcgError
 from altcg_dagster.cli.common import Common, common_options
 from altcg_dagster.cli.servers import PORT
 
-_SHOWN = {"show_default": True, "show_envvar": True}
+_SHOWN: dict[str, Any] = {"show_default": True, "show_envvar": True}
 _SETTING_PREFIX = "ALTCG_SERVING_"
 
 
