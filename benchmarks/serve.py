@@ -30,7 +30,7 @@ from benchmarks.marketplace import simulated_folder
 from benchmarks.usual_service import load_lists
 from tests.servers import PASSWORD, valkey_server
 
-ASKED, ROUNDS, SLOW_CALLS = 3_000, 5, 32
+ASKED, ROUNDS, SLOW_CALLS = 1_200, 3, 32
 _POSTED = ["latitude", "longitude", "title", "property_type", "room_type", "bedrooms", "sleeps", "price", "amenities"]
 _SCRIPT = """
 local requests, at = {}, 0
@@ -58,7 +58,7 @@ def run(listings: int = 200_000, references: int = 0, seconds: int = 2) -> dict:
 
 
 def publish(home: Path, listings: int, references: int) -> None:
-    """How a list was made changes nothing that is timed here, so the quickest source makes them, with `best`'s slate."""
+    """How a list was made changes nothing that is timed, so the quickest source makes them, with a slate."""
     from altcg_dagster import runs
 
     settings = {"systems": {"nearest": {"k": 300, "depth": 300, "slate": True}}}
