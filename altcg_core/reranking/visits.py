@@ -100,14 +100,14 @@ def _count(
                 for side in range(2):
                     direction, moves = 1 - 2 * side, 0
                     for distance in range(1, 1 + (before if side else after)):
-                        other = event + direction * distance
-                        if rows[other] == listing and not side:  # That later visit counts what follows it.
+                        near = event + direction * distance
+                        if rows[near] == listing and not side:  # That later visit counts what follows it.
                             break
-                        if rows[other] == rows[other - direction] or weight_of[rows[other]]:
+                        if rows[near] == rows[near - direction] or weight_of[rows[near]]:
                             continue
-                        moves, pair = moves + 1, pair_of[rows[other]] - 1
+                        moves, pair = moves + 1, pair_of[rows[near]] - 1
                         if pair >= 0:
-                            soon = weight / (1 + 8 * abs(times[other] - times[event]) / DAY)
+                            soon = weight / (1 + 8 * abs(times[near] - times[event]) / DAY)
                             found[0, pair] += soon * (age + side == 0 and moves == 1)
                             found[column + side, pair] += soon / moves
                             found[column + 2, pair] += weight

@@ -90,11 +90,11 @@ def reranker(past: PastLists) -> Artifact:
         if not contenders:
             return BuildResult({"trained": False, "serves": False}, [_UNTRAINED])
 
-        kind, best = max(contenders.items(), key=lambda named: (named[1].wins(settings), named[1].result["gain"]))
+        winner, best = max(contenders.items(), key=lambda named: (named[1].wins(settings), named[1].result["gain"]))
         best.model.save(folder)
         (folder / VALIDATED).mkdir()
         best.validated.save(folder / VALIDATED)
-        summary = {"trained": True, "serves": best.wins(settings), "model": kind, **best.result}
+        summary = {"trained": True, "serves": best.wins(settings), "model": winner, **best.result}
         summary |= {f"{name}_gain": contender.result["gain"] for name, contender in contenders.items()}
         preview = [{"model": name, **contender.result} for name, contender in contenders.items()]
         return BuildResult(summary, [] if best.wins(settings) else [_loss_notice(best)], preview, best.model.curves)
