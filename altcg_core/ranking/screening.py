@@ -29,7 +29,7 @@ def idle_features(columns: Mapping[str, np.ndarray], pairs: Candidates, errors: 
 
 def _explains(values: np.ndarray, pairs: Candidates, errors: np.ndarray) -> bool:
     is_missing = np.isnan(values)
-    bounds = [] if is_missing.all() else np.unique(np.nanquantile(values, _BOUNDS))
+    bounds = np.empty(0) if is_missing.all() else np.unique(np.nanquantile(values, _BOUNDS))
     for band in (is_missing, *(side for bound in bounds for side in (values > bound, values < bound))):
         parts = errors * (band - band.mean())
         # Pairs that share a listing err together, so the spread is that of each listing's total.

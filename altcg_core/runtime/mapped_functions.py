@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 from numba.core.dispatcher import Dispatcher
@@ -106,8 +106,8 @@ class _Pickler(cloudpickle.Pickler):
             return (_itself, (obj.prepared,)) if self._as_prepared and obj.prepared else (LazyFunction, obj.recipe)
         if isinstance(obj, type) and obj in PLUGIN_VERSIONS:
             return reduced(obj)
-        if isinstance(obj, Dispatcher) and "<locals>" not in obj.__qualname__:  # By name, it is found compiled.
-            return pkgutil.resolve_name, (f"{obj.__module__}:{obj.__qualname__}",)
+        if isinstance(obj, Dispatcher) and "<locals>" not in (name := cast(Any, obj).__qualname__):
+            return pkgutil.resolve_name, (f"{obj.__module__}:{name}",)  # By name, it is found compiled.
         if isinstance(obj, type(_opened)) and inspect.ismethod(obj.__wrapped__):
             return _cached, (obj.__wrapped__, obj.cache_info().maxsize)
         if type(obj).__module__.partition(".")[0] in _OF_ONE_PROCESS:

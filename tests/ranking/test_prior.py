@@ -92,7 +92,7 @@ def test_a_boost_raises_its_homes_share_on_a_ranked_system(marketplace, tmp_path
 )
 def test_lightgbm_parameters_are_checked_with_the_settings(parameters, message):
     with pytest.raises(AltcgError, match=message):
-        Settings({"rankers": {"best": {"lightgbm": parameters}}})
+        _ = Settings({"rankers": {"best": {"lightgbm": parameters}}}).rankers
 
 
 def test_an_alias_replaces_the_presets_value():
