@@ -30,6 +30,8 @@ def compare(values: pd.DataFrame, reference: str) -> pd.DataFrame:
 
     So a source that has lists for a sample alone takes nothing from the comparison of two systems.
     """
+    if values.empty:
+        return pd.DataFrame()
     values = values[values[reference].notna()].astype(np.float64)
     alike: dict[bytes, list[str]] = {}
     for name in values.columns[values.notna().any()]:

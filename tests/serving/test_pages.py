@@ -112,7 +112,7 @@ def test_search_counts_its_matches_and_pages_through_them(page, address, client,
     matches = client.get("/listings", params={"q": listing["city"], "k": 300}).json()
     expect(page.locator("#count")).to_contain_text(f"{matches['total']} listings")
     page.get_by_label("Find a listing").fill("")
-    expect(page.locator("#count")).to_contain_text("showing 1 to 24")
+    expect(page.locator("#count")).to_have_text(f"{client.get('/listings').json()['total']} listings, showing 1 to 24")
     first = cards(page, "#found")
     page.get_by_role("link", name="Next").click()
     expect(page.locator("#count")).to_contain_text("showing 25 to 48")
@@ -123,7 +123,7 @@ def test_search_counts_its_matches_and_pages_through_them(page, address, client,
     ]
     page.get_by_label("Find a listing").fill(" ".join(reversed(listing["title"].split()[:8])))
     expect(page.locator("#count")).not_to_contain_text("showing 25")
-    assert listing["listing_id"] in cards(page, "#found")
+    expect(page.locator(f'#found [data-id="{listing["listing_id"]}"]')).to_be_visible()
 
 
 def test_mistakes_get_clear_states_and_no_click_is_lost(page, address, listing):
