@@ -187,6 +187,6 @@ def test_the_channel_runs_on_a_real_server_that_the_resource_starts_and_stops(tm
     written = summaries(home, "queries")["search_queries"]
     assert (written["rows"], written["llm_calls"], written["empty_replies"]) == (24, 2, 0)
     assert exported(home)[["reference_id", "candidate_id"]].values.tolist() == [["a", "b"], ["b", "a"]]
-    port = int(re.search(r"127\.0\.0\.1:(\d+)", (home / "logs" / "transformers.log").read_text())[1])
+    port = int(re.search(r"127\.0\.0\.1:(\d+)", next(home.glob("logs/transformers-*.log")).read_text())[1])
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", port)) != 0
