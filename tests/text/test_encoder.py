@@ -124,10 +124,10 @@ def test_each_text_is_encoded_once_for_each_model_and_role(tmp_path, monkeypatch
 def test_an_interrupted_encoding_keeps_its_batches(quick, tmp_path, monkeypatch):
     forward = model.TextModel._forward
 
-    def fail_on_the_shortest(self, features):
+    def fail_on_the_shortest(self, features, *others):
         if features["input_ids"].shape[1] == len("passage:") + 2:
             raise KeyboardInterrupt
-        return forward(self, features)
+        return forward(self, features, *others)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(model.TextModel, "_forward", fail_on_the_shortest)
