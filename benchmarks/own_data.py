@@ -61,8 +61,11 @@ def _columns(scratch: Path, listings: int) -> dict:
 def _cost(scratch: Path, listings: int) -> dict:
     data, times = _with_own_columns(simulated_folder(listings, 15 * listings), scratch / "timed"), {}
     columns = 'input.listings.extra={brand = "category", stars = "number"}'
+    small = _with_own_columns(simulated_folder(300, 4_500), scratch / "small")
     for name, settings in {"plain": [columns], "with_expressions": [columns, *_EXPRESSIONS]}.items():
-        found = measured(scratch / name, "run", data, "--json", *(f"--set={setting}" for setting in settings))
+        options = ["--json", *(f"--set={setting}" for setting in settings)]
+        measured(scratch / f"compiling {name}", "run", small, *options)
+        found = measured(scratch / name, "run", data, *options)
         times[name] = {figure: found[figure] for figure in ("seconds", "processor_seconds")}
     return times | {
         "added": {name: times["with_expressions"][name] / times["plain"][name] - 1 for name in times["plain"]}
