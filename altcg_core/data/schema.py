@@ -1,5 +1,6 @@
 """The tables as they are stored once read. Times are UTC, and a missing value is null."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 import pyarrow as pa
@@ -126,6 +127,11 @@ def kind_of(table: str) -> str:
 
 def schema_of(table: str) -> pa.Schema:
     return (TABLES | NAMED_TABLES)[kind_of(table)]
+
+
+def own_fields(kinds: Mapping[str, str]) -> list[pa.Field]:
+    """The stored fields of a team's own columns. `own_columns` is the inverse."""
+    return [pa.field(name, OWN_TYPES[kind]) for name, kind in kinds.items()]
 
 
 def own_columns(schema: pa.Schema) -> dict[str, str]:

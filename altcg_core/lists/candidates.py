@@ -95,6 +95,11 @@ class Candidates:
         starts = self.offsets[lists]
         return self._runs(self.references[lists], starts, self.offsets[np.add(lists, 1)] - starts)
 
+    def followed_by(self, other: Self) -> Self:
+        """Each list, and after it the list at the same index of `other`."""
+        both = self.join([self, other]).take(np.arange(2 * len(self.references)).reshape(2, -1).T.ravel())
+        return replace(both, references=self.references, offsets=both.offsets[::2].copy())
+
     def head(self, k: int) -> Self:
         """The first `k` candidates of each list, in their present order."""
         lengths = np.minimum(self.lengths, k)

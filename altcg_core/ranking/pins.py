@@ -26,9 +26,7 @@ def with_pins(lists: Candidates, pins: Candidates, tag: int) -> Candidates:
         return lists
     rest = lists.where(lists.locate_in(pins) < 0)
     scores = pins.each(lists.reduce(np.maximum, lists.scores) + pins.lengths) - pins.positions
-    both = Candidates.join([replace(pins.with_scores(scores), tags=np.full_like(pins.tags, tag)), rest])
-    both = both.take(np.arange(2 * len(lists.references)).reshape(2, -1).T.ravel())
-    return Candidates(lists.references, both.offsets[::2].copy(), both.rows, both.scores, both.tags)
+    return replace(pins.with_scores(scores), tags=np.full_like(pins.tags, tag)).followed_by(rest)
 
 
 def without_pins(lists: Candidates, pins: Candidates | None) -> Candidates:

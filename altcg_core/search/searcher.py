@@ -112,7 +112,7 @@ class VectorSearch:
         size = self.on_device.block_rows if self.on_device else BLOCK_VALUES // self._index.shape[1]
         blocks = (self._block(rows[start : start + size]) for start in range(0, len(rows), size))
         lists = (_search_block(block, references, queries, rule_filter, k, 2 * k + 32) for block in blocks)
-        return reduce(lambda first, second: _merged(first, second, k), lists)
+        return reduce(lambda first, second: first.followed_by(second).top(k), lists)
 
     def _block(self, rows: np.ndarray) -> VectorBlock:
         if self.on_device:
@@ -158,9 +158,3 @@ def _without_rules(rule_filter: RuleFilter) -> RuleFilter:
         eligible=np.ones_like(rule_filter.eligible),
         pair_rules=None,
     )
-
-
-def _merged(first: Candidates, second: Candidates, k: int) -> Candidates:
-    """The best `k` of two blocks' lists for the same queries."""
-    both = Candidates.join([first, second]).take(np.arange(2 * len(first.references)).reshape(2, -1).T.ravel())
-    return Candidates(first.references, both.offsets[::2].copy(), both.rows, both.scores, both.tags).top(k)

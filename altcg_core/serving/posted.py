@@ -22,7 +22,7 @@ from altcg_core.data.reading.numbers import DEFAULT_RANGE, RANGES
 from altcg_core.data.reading.placeholders import could_be_placeholder
 from altcg_core.data.reading.settings import ListingsSettings
 from altcg_core.data.reading.values import BLANKS, FALSE, MISSING_VALUE, ROOM_TYPE_PATTERNS, TRUE
-from altcg_core.data.schema import LISTINGS, OWN_TYPES
+from altcg_core.data.schema import LISTINGS, own_fields
 from altcg_core.errors import AltcgError
 
 _READING_HABITS = {"date_order", "decimal_mark", "rating_scale", "amenity_separator"}
@@ -67,7 +67,7 @@ def plain_row(cells: dict[str, Any], settings: InputSettings) -> pa.Table:
         _require(0 < row["rating"] <= scale)
         row["rating"] = row["rating"] * 5 / scale
     _require(place.count(None) != 1 and place != (0, 0) and row.get("maximum_nights") != 0)
-    own = [pa.field(name, OWN_TYPES[kind]) for name, kind in settings.listings.extra.items()]
+    own = own_fields(settings.listings.extra)
     return pa.Table.from_struct_array(pa.array([row], pa.struct([*SCHEMA, *own])))
 
 

@@ -15,7 +15,7 @@ from altcg_core.data.reading.report import counted
 from altcg_core.data.reading.settings import InputSettings, Layout
 from altcg_core.data.reading.values import never_empty, room_type
 from altcg_core.data.reading.writing import absent_columns, batches_of, select_list, write_table
-from altcg_core.data.schema import LISTINGS, OWN_TYPES
+from altcg_core.data.schema import LISTINGS, own_fields
 from altcg_core.errors import AltcgError
 
 RATING_SCALES = (5, 10, 100)
@@ -73,7 +73,7 @@ def read_listings(
     scale, scales = _rating_scale(db, raw, settings.rating_scale)
     days = {day for (day,) in db.execute("SELECT DISTINCT snapshot_date::VARCHAR FROM checked").fetchall()}
 
-    own = [pa.field(name, OWN_TYPES[kind]) for name, kind in settings.listings.extra.items()]
+    own = own_fields(settings.listings.extra)
     columns = {field.name: identifier(field.name) for field in (*LISTINGS, *own)}
     if layout == "inside_airbnb":
         town_is_finer, states_pets = first_row(

@@ -8,13 +8,14 @@ from pydantic import Field, field_validator, model_validator
 from altcg_core.data.reading.columns import COLUMNS, NAMED_COLUMNS, OWN_KINDS, Kind, name_key, plain_name, suggestion
 from altcg_core.data.reading.connections.databases import scheme_of
 from altcg_core.data.reading.connections.urls import is_url, storable_url
+from altcg_core.data.schema import DERIVED_COLUMNS
 from altcg_core.sections import Section
 
 Layout = Literal["altcg", "inside_airbnb"]
 EventName = Literal["view", "click", "availability_check", "payment", "booking", "cancellation", "ignore"]
 OwnKind = Literal["number", "category", "flag"]
 MAX_OWN_COLUMNS = 100
-_COMPUTED = ("age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids", "currency", "rowid")
+_COMPUTED = (*DERIVED_COLUMNS, "currency", "rowid")
 _SHOWN_BESIDE = ("rank", "score", "source", "distance_km", "why", "reasons")
 TAKEN_NAMES = frozenset(map(name_key, [*COLUMNS["listings"], "bathrooms_text", *_COMPUTED, *_SHOWN_BESIDE]))
 """What an own column cannot be called: a catalog's other columns, and what is shown beside an alternative."""

@@ -7,7 +7,7 @@ from functools import cache
 import duckdb
 import pyarrow as pa
 
-from altcg_core.data.schema import LISTINGS, OWN_TYPES
+from altcg_core.data.schema import LISTINGS, own_fields
 
 _NOT_PUBLISHED = ("description", "snapshot_date")
 
@@ -16,7 +16,7 @@ def columns_with(own: Mapping[str, str]) -> pa.Schema:
     """The columns that an expression may name, in a catalog that has these columns of its own."""
     built_in = [field for field in LISTINGS if field.name not in _NOT_PUBLISHED]
     fields = [*built_in, pa.field("age_days", pa.float32()), pa.field("open_days", pa.float32())]
-    fields += [pa.field(name, OWN_TYPES[kind]) for name, kind in own.items()]
+    fields += own_fields(own)
     return pa.schema([field.with_type(pa.float64()) if field.type == pa.float32() else field for field in fields])
 
 
