@@ -5,6 +5,8 @@ from enum import IntEnum
 
 import pyarrow as pa
 
+from altcg_core.data.derived_columns import DERIVED_COLUMNS
+
 
 class EventType(IntEnum):
     """The funnel, in order."""
@@ -116,8 +118,6 @@ NAMED_TABLES = {"candidates": CANDIDATES, "embeddings": EMBEDDINGS}
 
 OWN_TYPES = {"number": pa.float64(), "category": pa.string(), "flag": pa.bool_()}
 """How each kind of a team's own listing columns is stored."""
-DERIVED_COLUMNS = ("age_days", "open_days", "is_reference", "pinned_ids", "blocked_ids")
-"""What a catalog at a cutoff has besides the columns that were read."""
 
 
 def kind_of(table: str) -> str:

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from altcg_core.data.derived_columns import DERIVED_COLUMNS
 from altcg_core.data.reading.columns import COLUMNS, NAMED_COLUMNS, OWN_KINDS, Kind, name_key, plain_name, suggestion
 from altcg_core.data.reading.connections.databases import scheme_of
 from altcg_core.data.reading.connections.urls import is_url, storable_url
-from altcg_core.data.schema import DERIVED_COLUMNS
 from altcg_core.sections import Section
 
 Layout = Literal["altcg", "inside_airbnb"]
