@@ -46,6 +46,23 @@ def values_of(program: Program, pairs: Candidates) -> np.ndarray:
     return values
 
 
+def values_for(program: Program, reference: int, rows: np.ndarray) -> np.ndarray:
+    """The expression's value for one reference and each of these candidates."""
+    values, references = np.empty(len(rows)), np.array([reference], np.int32)
+    _each_pair(program, references, np.array([0, len(rows)]), rows, np.empty(STACK_SHAPE), values)
+    return values
+
+
+def conjuncts(program: Program) -> list[Program]:
+    """The expressions that are joined by the outermost ANDs. The whole is false wherever one of them is."""
+    code, found = program.code, []
+    while len(code) and code[-1, 0] == Op.AND:
+        second = np.flatnonzero(code[:-1, 1] == 0)[-1] + 1
+        found += conjuncts(program._replace(code=code[second:-1] - [0, 1, 0]))
+        code = code[:second]
+    return [*found, program._replace(code=code)] if len(code) else []
+
+
 @inner_kernel
 def run(program: Program, reference: int, rows: np.ndarray, stack: np.ndarray) -> None:
     """Leave the values for up to `BLOCK` candidates in `stack[0]`."""

@@ -12,6 +12,7 @@ from altcg_core.lists.scratch import own_workspace
 from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.rules.fit import is_misfit
+from altcg_core.rules.narrowing import scanned
 from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.sources.base import Source
 from altcg_core.sources.popular import PopularityRanking
@@ -30,9 +31,7 @@ class Nearest(Source):
         self._by_place = None if context.view.catalog.located.all() else PopularityRanking(context.view, PLACE_LEVELS)
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
-        return self.view.regions.each(
-            references, rule_filter.radius_km, lambda region: self._lists(region, rule_filter, k)
-        )
+        return scanned(self.view.regions, references, rule_filter, k, self._lists)
 
     def _lists(self, region: Region, rule_filter: RuleFilter, k: int) -> Candidates:
         if self._by_place and not region.located:

@@ -11,6 +11,7 @@ from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.selection import OutputBuffer, Workspace, output_buffer, workspace
 from altcg_core.lists.sparse import count_below
 from altcg_core.rules.filter import RuleFilter, admit
+from altcg_core.rules.narrowing import scanned
 from altcg_core.runtime.jit import kernel
 from altcg_core.sources.base import Source
 
@@ -27,9 +28,7 @@ class Popular(Source):
         self._ranking = PopularityRanking(context.view, ())
 
     def retrieve(self, references: np.ndarray, rule_filter: RuleFilter, k: int) -> Candidates:
-        return self.view.regions.each(
-            references, rule_filter.radius_km, lambda region: self._ranking.lists(region, rule_filter, k)
-        )
+        return scanned(self.view.regions, references, rule_filter, k, self._ranking.lists)
 
 
 class PopularityRanking:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -7,6 +9,7 @@ from altcg_core.config.registry import BUILT_IN
 from altcg_core.config.settings import Settings
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.boosts import log_boost
+from altcg_core.rules import narrowing
 from altcg_core.rules.expressions import expression_of
 from altcg_core.rules.hard import Rules, admitted
 from altcg_core.rules.program import values_of
@@ -136,6 +139,26 @@ def test_rules_and_blocked_pairs_hold_before_a_source_cuts_its_lists(name, tmp_p
     steps = (numbers[lists.rows] - numbers[lists.owners]) % 300
     assert (lists.lengths == 8).all() and len(lists.references) == len(everyone(view))
     assert (steps % 10 == 0).all() and (steps > 20).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", ["nearest", "popular"])
+def test_narrowing_the_reach_by_class_changes_no_list(name, seed, monkeypatch):
+    rng, size = np.random.default_rng(seed), 200
+    place = {"latitude": rng.normal(10, 0.02, size), "longitude": rng.normal(10, 0.02, size)} if seed else {}
+    columns = {"brand": rng.choice(["a", "b", "c", None], size), "stars": rng.choice([1, 2, 3, np.nan], size)}
+    view = view_of(catalog_of(range(size), price=rng.uniform(50, 200, size), **columns, **place))
+    require = [
+        "candidate.price <= 2 * reference.price AND (candidate.brand = reference.brand AND distance_km < 4)",
+        "candidate.stars >= reference.stars OR candidate.brand = 'a'",
+    ]
+    classes, lists = [], []
+    monkeypatch.setattr(narrowing, "replace", lambda region, **own: classes.append(own) or replace(region, **own))
+    for cost_of_a_call in (0, 10**9):
+        monkeypatch.setattr(narrowing, "_CALL_IN_LISTINGS", cost_of_a_call)
+        lists.append(as_dicts(retrieve(BUILT_IN.sources[name], view, 40, rules={"require": require}, **EXTRA)))
+    assert lists[0] == lists[1] and all(map(len, lists[0][:3]))
+    assert min(len(own["reach"]) for own in classes) < size / 2
 
 
 @pytest.mark.parametrize(
