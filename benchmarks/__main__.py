@@ -10,7 +10,7 @@ import yaml
 import benchmarks
 
 _SHARED = {"__main__", "timing", "marketplace", "public_data", "commands", "reshaping", "stand_in_search", "script"}
-_SHARED |= {"usual_service", "compiled_trees", "onnx_encoder", "session_peers"}
+_SHARED |= {"usual_service", "compiled_trees", "onnx_encoder", "session_peers", "scorer", "simple_methods"}
 NAMES = sorted({module.name for module in pkgutil.iter_modules(benchmarks.__path__)} - _SHARED)
 
 

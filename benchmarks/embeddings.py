@@ -1,6 +1,6 @@
-"""The recall of the learned systems on public data, beside gensim's word2vec and the referee's simple methods.
+"""The recall of the learned systems on public data, beside gensim's word2vec and the simple methods.
 
-`ratio` is the geometric mean of `gnn`'s Recall@100 over that of the referee's best row.
+`ratio` is the geometric mean of `gnn`'s Recall@100 over that of the best simple method.
 """
 
 import tempfile
@@ -17,7 +17,7 @@ SYSTEMS = ("hotel2vec", "gnn", "baseline", "hybrid")
 GENSIM_EPOCHS = (5, 20, 50)
 COMPARISONS = {
     "hotel2vec / word2vec": ["R@100"],
-    "gnn / referee": ["R@100", "tail R@100"],
+    "gnn / simple": ["R@100", "tail R@100"],
     "gnn / hotel2vec": ["R@10", "R@100", "R@300"],
     "hybrid / baseline": ["R@300"],
 }
@@ -33,20 +33,18 @@ def run(validation: int = 0, seed: int = 0, threads: int = THREADS) -> dict:
             each = pd.Series({name: table[column][ours] / table[column][theirs] for name, table in tables.items()})
             ratios[f"{comparison}, {column}"] = {"geometric mean": geometric_mean(each), **each}
     return {
-        "ratio": ratios["gnn / referee, R@100"]["geometric mean"],
+        "ratio": ratios["gnn / simple, R@100"]["geometric mean"],
         "ratios": ratios,
         "recall": {name: table.to_dict("index") for name, table in tables.items()},
     }
 
 
 def recalls(data: PublicSet, seed: int, threads: int) -> pd.DataFrame:
-    """`word2vec` and `referee` hold the best of their variants in each column."""
+    """`word2vec` and `simple` hold the best of their variants in each column."""
     with tempfile.TemporaryDirectory() as scratch:
         files = data.exported(Path(scratch), SYSTEMS, f"--set=seed={seed}", f"--set=threads={threads}")
-        for epochs in GENSIM_EPOCHS:
-            data.lists(word2vec_scores(data, epochs, seed)).to_parquet(file := Path(scratch) / f"{epochs}.parquet")
-            files[file] = "word2vec"
-        return data.scored(files)[COLUMNS]
+        peers = {f"word2vec {epochs}": word2vec_scores(data, epochs, seed).__getitem__ for epochs in GENSIM_EPOCHS}
+        return data.scored(files, unfilled=peers)[COLUMNS]
 
 
 def word2vec_scores(data: PublicSet, epochs: int, seed: int) -> np.ndarray:
@@ -56,5 +54,5 @@ def word2vec_scores(data: PublicSet, epochs: int, seed: int) -> np.ndarray:
     model = Word2Vec(sessions, vector_size=64, sg=1, window=10, min_count=1, epochs=epochs, workers=1, seed=seed)
     rows, vectors = listings.index.get_indexer(model.wv.index_to_key), model.wv.get_normed_vectors()
     scores = np.zeros((len(listings), len(listings)), np.float32)
-    scores[np.ix_(rows, rows)] = 2 + vectors @ vectors.T  # The referee keeps positive scores alone.
+    scores[np.ix_(rows, rows)] = 2 + vectors @ vectors.T  # Only positive scores make candidates.
     return scores

@@ -1,15 +1,12 @@
-"""The public sets that have a split, and the independent referee that scores lists on them.
-
-`ALTCG_TEST_DATA` names their folder, and `referee.py` lies beside it.
-"""
+"""The public sets that have a split, in the folder that `ALTCG_TEST_DATA` names. docs/results.md gives its layout."""
 
 import json
 import os
-import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +19,12 @@ from altcg_core.stages.cutoff import CutoffStages
 from altcg_core.stages.input import read_tables
 from altcg_core.store.home import Home
 from altcg_dagster.cli import main
+from benchmarks.scorer import Scorer
+from benchmarks.simple_methods import Method, SimpleMethods, filled_up
 
 COLUMNS = ["R@10", "R@100", "R@300", "tail R@100"]
 DEPTH = 300
+_IDS = ["reference_id", "candidate_id"]
 SMALL = 10_000
 """Up to this many listings, a set suits peers that score every pair, and encoding its text on a CPU."""
 HOMES = user_cache_path("altcg") / "benchmarks" / "text-homes"
@@ -55,54 +55,68 @@ def public_sets(validation: int, large_too: bool = False) -> Iterator["PublicSet
 
 
 class PublicSet:
-    """One split of one set, as the referee loads it."""
+    """One split of one set, read with pandas. An event's `row` is its listing's, and `day` counts from the cutoff."""
 
     def __init__(self, split: Path) -> None:
-        self.name, self._split = split.parent.name, split
-        self.referee = runpy.run_path(str(public_folder().parent / "referee.py"))
-        self.listings, events, days = self.referee["load"](split.parent, split.name)
-        self.train = self.referee["between"](events, -days["train_days"], 0)
-        self.test = self.referee["between"](events, 0, days["test_days"])
+        self.name, self._split, windows = split.parent.name, split, json.loads(split.read_text())
+        self.listings = pd.read_csv(
+            split.with_name("listings.csv.gz"), dtype={"listing_id": str}, index_col="listing_id"
+        )
+        log = pd.read_csv(split.with_name("events.csv.gz"), dtype=str).drop_duplicates()
+        since = pd.to_datetime(log.timestamp, utc=True).dt.tz_localize(None) - pd.Timestamp(windows["cutoff"])
+        log = log.assign(
+            row=self.listings.index.get_indexer(log.listing_id),
+            day=since.dt.total_seconds() / 86_400,
+            session_id=log.groupby(["user_id", "session_id"]).ngroup(),
+        ).query("row >= 0")
+        self.train = log[log.day.between(-windows["train_days"], 0, "left")]
+        self.test = log[log.day.between(0, windows["test_days"], "left")]
+        self.simple = SimpleMethods(self.listings, self.train)
 
     def run(self, home: Path, systems: Sequence[str], *options: str) -> None:
         """Run these systems at the split's cutoff, through the command line."""
         window = [f"--{name.replace('_', '-')}={value}" for name, value in json.loads(self._split.read_text()).items()]
-        _altcg(home, "run", self._split.parent, *window, *(f"--system={name}" for name in systems), *options)
+        altcg(home, "run", self._split.parent, *window, *(f"--system={name}" for name in systems), *options)
 
     def exported(self, home: Path, systems: Sequence[str], *options: str) -> dict[Path, str]:
         """Run and export these systems through the command line."""
         self.run(home, systems, *options)
         files = {home / f"{name}.parquet": name for name in systems}
         for file, name in files.items():
-            _altcg(home, "export", file, "--system", name, "--k", DEPTH)
+            altcg(home, "export", file, "--system", name, "--k", DEPTH)
         return files
 
-    def lists(self, scores: np.ndarray) -> pd.DataFrame:
-        """A peer's lists, from its positive scores for every pair, under the distance rule."""
-        ids, everyone = self.listings.index.to_numpy(), np.arange(len(self.listings))
-        km = self.referee["kilometres"](self.listings, everyone[:, None], everyone)
-        best = self.referee["top"](scores, everyone, km, DEPTH)
-        references, places = np.nonzero(best >= 0)
-        return pd.DataFrame({"reference_id": ids[references], "candidate_id": ids[best[best >= 0]], "rank": places + 1})
+    def scored(
+        self, files: Mapping[Path, str], peers: Mapping[str, Method] = {}, unfilled: Mapping[str, Method] = {}
+    ) -> pd.DataFrame:
+        """A row for each export's name, each peer and `simple`, with the best of its variants in each column.
 
-    def scored(self, files: dict[Path, str], peers: Mapping[str, Callable] | None = None) -> pd.DataFrame:
-        """A row for each file's name, each peer and the referee, with the best of its variants in each column.
-
-        A peer gives the scores of some references for every listing, and its name starts with the row's and a space.
+        A variant's name starts with its row's and a space. `peers` are tried alone and with each filler.
         """
-        peers = peers or {}
+        scorer = Scorer(self.listings, self.train, self.test)
 
-        def methods(listings: pd.DataFrame, train: pd.DataFrame) -> dict[str, Callable]:
-            return self.referee["simple_methods"](listings, train) | dict(peers)
+        def lists(methods: Mapping[str, Method], prefix: str = "") -> dict[str, pd.DataFrame]:
+            return {prefix + name: self.simple.lists(own, scorer.references, DEPTH) for name, own in methods.items()}
 
-        def owner(row: str) -> str:
-            return row.split()[0] if row.split(",")[0] in peers else files.get(Path(row), "referee")
+        fillers, firsts = (
+            lists(self.simple.fillers, "simple "),
+            lists(self.simple.behavioural, "simple ") | lists(peers),
+        )
+        variants = chain(
+            (fillers | firsts | lists(unfilled)).items(),
+            ((name, filled_up(own, filler, DEPTH)) for name, own in firsts.items() for filler in fillers.values()),
+            ((name, self._read_export(file)) for file, name in files.items()),
+        )
+        rows = [scorer.figures(own) | {"name": name.split()[0]} for name, own in variants]
+        return pd.DataFrame(rows).groupby("name").max()
 
-        table = self.referee["score"](self._split.parent, list(files), [10, 100, DEPTH], self._split.name, methods)
-        return table.groupby(owner).max()
+    def _read_export(self, file: Path) -> pd.DataFrame:
+        table = pd.read_parquet(file, columns=["reference_id", "candidate_id", "rank"], read_dictionary=_IDS)
+        rows = (self.listings.index.get_indexer(table[name].cat.categories)[table[name].cat.codes] for name in _IDS)
+        return pd.DataFrame(dict(zip(("reference", "candidate", "rank"), (*rows, table["rank"]), strict=True)))
 
 
-def _altcg(home: Path, *arguments: object) -> None:
+def altcg(home: Path, *arguments: object) -> None:
     with redirect_stdout(sys.stderr):
         main([*map(str, arguments), "--home", str(home)], standalone_mode=False)
 

@@ -1,7 +1,7 @@
-"""Recall on the public sets, as multiples of the best simple method, scored by the referee from `altcg export`.
+"""Recall on the public sets, as multiples of the best simple method, scored by `scorer.py` from `altcg export`.
 
-The peers are implicit's ALS and EASE, on the sets of up to 10,000 listings. The referee fills each up as it does its
-own methods, and each gets the best of its variants in every column, chosen on the very split that it is scored on.
+The peers are implicit's ALS and EASE, on the sets of up to 10,000 listings. Each is filled up as the simple
+methods are, and gets the best of its variants in every column, chosen on the very split that it is scored on.
 `ratio` is `best` over the better peer at Recall@100, on those sets.
 """
 
@@ -24,7 +24,7 @@ MULTIPLES = [*COLUMNS, "next@10", "cold R@10", "booked R@10"]
 def run(validation: int = 0, papers: int = 0, threads: int = THREADS) -> dict:
     """`validation=1` uses the earlier splits. `papers=1` adds `hybrid` and `union-ranked` on the small sets."""
     tables = {data.name: recalls(data, bool(papers), threads) for data in public_sets(validation, large_too=True)}
-    multiples = pd.concat({name: (t / t.loc["referee"])[MULTIPLES].drop("referee") for name, t in tables.items()})
+    multiples = pd.concat({name: (t / t.loc["simple"])[MULTIPLES].drop("simple") for name, t in tables.items()})
     small = multiples.loc[[name for name, table in tables.items() if "als" in table.index]]
     beside_peers = small.drop(columns="booked R@10").groupby(level=1).agg(geometric_mean)
     cold_shown = pd.Series({name: table["cold shown"]["best"] for name, table in tables.items()})
@@ -52,7 +52,7 @@ def recalls(data: PublicSet, papers: bool, threads: int) -> pd.DataFrame:
 
 
 def peers(data: PublicSet) -> Iterator[tuple[str, Callable[[np.ndarray], np.ndarray]]]:
-    users = data.referee["incidence"](data.train, "user_id", len(data.listings))
+    users = data.simple.audiences
     known = np.outer(users.sum(1) > 0, users.sum(1) > 0)
     for number, (name, scores) in enumerate((*als(users), *ease(users))):
         # Both methods give every pair some score, so the weakest are also tried as gaps for the fillers.

@@ -2,7 +2,7 @@
 
 Each set is published with `altcg run --cutoff` and default settings. The test sessions are then replayed through
 the service. Every order leaves out what the session has seen. `ratio` is the geometric mean of the re-ranker's hits
-over the stored order's. The steps are found here with pandas, from the referee's reading of the files.
+over the stored order's. The steps are found here with pandas, and not by the product.
 """
 
 import tempfile
@@ -31,7 +31,7 @@ _TIMED = 200
 
 
 class Step(NamedTuple):
-    """A move to a listing that is new to its session. Listings are the referee's rows, oldest first."""
+    """A move to a listing that is new to its session. Listings are rows of the catalog file, oldest first."""
 
     user: str
     history: np.ndarray
@@ -133,8 +133,10 @@ def steps_of(data: PublicSet) -> Iterator[Step]:
 def peer_hits(data: PublicSet, steps: list[Step]) -> dict[str, np.ndarray]:
     """Each peer is filled up with popular listings nearby. V-SKNN gets the best of its variants on this very split."""
     references = np.unique([step.seen[-1] for step in steps])
-    fillers = data.referee["lists_of"](data.listings, data.train, references, session_peers.DEPTH, {})
-    filler = dict(zip(references, fillers.get("same place", fillers.get("near and popular")), strict=True))
+    nearby = data.simple.lists(data.simple.fillers["nearby and popular"], references, session_peers.DEPTH)
+    filler = dict.fromkeys(references, references[:0]) | dict(
+        iter(nearby.sort_values("rank").groupby("reference").candidate)
+    )
 
     def hits(lists: list[np.ndarray]) -> np.ndarray:
         filled = (pd.unique(np.append(own, filler[step.seen[-1]])) for own, step in zip(lists, steps, strict=True))

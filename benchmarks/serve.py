@@ -88,6 +88,9 @@ def measure(home: Path, seconds: int) -> dict:
         start, command = time.perf_counter(), ["altcg_dagster.cli", "serve", "--home", str(home), "--port"]
         ours = servers.enter_context(Server.started(command, Path(scratch), "/health"))
         result["ready_seconds"] = time.perf_counter() - start
+        result["first_call_ms"] = {name: ours.call(calls[-1])[0] for name, calls in slow.items()}
+        ours.wait_until_idle()  # It first reads the catalog and the calendar, which is no part of any call.
+        result["idle_after_seconds"] = time.perf_counter() - start
         result |= {name: _one_by_one(ours, calls[:200]) for name, calls in slow.items()}
 
         url = servers.enter_context(valkey_server()).replace(PASSWORD, quote(PASSWORD, safe=""))
@@ -124,6 +127,12 @@ class Server:
 
     def cpu_ms(self) -> float:
         return 1e3 * sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    def wait_until_idle(self) -> None:
+        before = -np.inf
+        while (now := self.cpu_ms()) > before + 200:
+            before = now
+            time.sleep(2)
 
     def call(self, line: str) -> tuple[float, dict]:
         """The milliseconds that one call takes on a new connection, and its reply."""
@@ -172,7 +181,7 @@ def _filters(live: ServedSystem, rows: Sequence[int]) -> list[dict]:
 def _one_by_one(server: Server, calls: Sequence[str]) -> dict:
     before, (times, replies) = server.cpu_ms(), zip(*map(server.call, calls), strict=True)
     assert np.median([len(reply["alternatives"]) for reply in replies]) == 10
-    figures = {"first_ms": times[0], "median_ms": np.median(times), "p95_ms": np.quantile(times, 0.95)}
+    figures = {"median_ms": np.median(times), "p95_ms": np.quantile(times, 0.95)}
     return figures | {"cpu_ms": (server.cpu_ms() - before) / len(calls)}
 
 
