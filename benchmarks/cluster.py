@@ -1,10 +1,12 @@
-"""One cutoff of `best` on two Dask workers, one of which is killed halfway, beside the same run in one process.
+"""The next day's refresh on two Dask workers, one of which is killed halfway, beside the same in one process.
 
+The first run and the refresh in one process are those of `scale`, so their figures need not be taken twice.
 The scheduler and each worker have a network namespace of their own, joined by virtual cables, and share only the home.
 It needs root on Linux, and `ip`. `ratio` is the one process's peak memory over the larger worker's.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,10 +18,11 @@ from pathlib import Path
 
 import psutil
 
-from altcg_core.publishing.records import records_of
+from altcg_core.publishing.deployment import DeploymentHistory
 from altcg_core.runtime.parallel import MAX_SHARD
 from altcg_core.runtime.processes import child_process
 from altcg_core.store.home import Home
+from benchmarks import reshaping
 from benchmarks.commands import ALTCG, measured, measured_command
 from benchmarks.marketplace import simulated_folder
 from benchmarks.scale import EVENTS_PER_LISTING
@@ -29,19 +32,23 @@ _DASK, _NO_DASHBOARD = (sys.executable, "-m", "dask"), ("--dashboard-address", "
 
 
 def run(listings: int = 200_000) -> dict:
-    command = ["run", str(simulated_folder(listings, EVENTS_PER_LISTING * listings)), "--cutoff", "2025-10-01"]
+    source = simulated_folder(listings, EVENTS_PER_LISTING * listings)
     with tempfile.TemporaryDirectory() as scratch:
-        alone, shared = Path(scratch) / "alone", Path(scratch) / "shared"
-        one_process = measured(alone, *command)
+        alone, shared, data = Path(scratch) / "alone", Path(scratch) / "shared", Path(scratch) / "data"
+        first_run = measured(alone, "run", reshaping.linked(source, data), "--json")
+        shutil.copytree(alone, shared)
+        reshaping.add_a_day(data)
+        one_process = measured(alone, "refresh")
         with _cluster() as (in_hub, workers), ThreadPoolExecutor(1) as pool:
             options = ["--home", str(shared), "--set", f"cluster.scheduler={_SCHEDULER}"]
-            running = pool.submit(measured_command, shared, [*in_hub, *ALTCG, *command, *options])
+            running = pool.submit(measured_command, shared, [*in_hub, *ALTCG, "refresh", *options])
             peaks = _watch(running, workers, shared, listings // MAX_SHARD // 2)
             assert workers[0].poll() == -9, "The run ended before a worker was killed."
         assert _lists_of(alone) == _lists_of(shared), "The cluster's lists differ."
     return {
         "ratio": one_process["memory_gb"] / max(peaks),
         "workers_memory_gb": peaks,
+        "the first run": first_run,
         "one process": one_process,
         "the process that was started, with the cluster": running.result(),
     }
@@ -91,8 +98,8 @@ def _watch(running: Future, workers: list[subprocess.Popen], home: Path, shards:
 
 
 def _lists_of(folder: Path) -> dict[str, str]:
-    """The checksum of each file of the lists that a home has built."""
-    return Home(folder).store.get(records_of(Home(folder))[0].lists).checksums
+    """The checksum of each file of a home's live lists."""
+    return Home(folder).store.get(DeploymentHistory.of(Home(folder)).live.lists["best"].lists).checksums
 
 
 def _ip(arguments: str) -> None:

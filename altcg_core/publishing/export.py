@@ -20,6 +20,8 @@ UNFINISHED = ".altcg-unfinished"
 """In the name of a file or an object that is still being written."""
 # An id of letters, digits and -_. calls no function and names no link, whatever it starts with.
 _FORMULA = r"^([=+@\t\r]|-.*[^\pL\pN_.-])"
+# Rows follow the map, so a column's lowest and highest value would help no reader. Scores hardly ever repeat.
+_PARQUET = {"write_statistics": False, "use_dictionary": [name for name in COLUMNS.names if name != "score"]}
 
 
 def write_tables(file: Path, tables: Iterable[pa.Table], on_escaped: Callable[[int], None] | None = None) -> int:
@@ -38,7 +40,7 @@ def write_stream(
     In CSV, an id that a spreadsheet would run as a formula gets an apostrophe. `on_escaped` is told how many did.
     """
     is_csv, rows, escaped = name.suffix.lower() == ".csv", 0, set[str]()
-    with csv.CSVWriter(stream, COLUMNS) if is_csv else pq.ParquetWriter(stream, COLUMNS) as writer:
+    with csv.CSVWriter(stream, COLUMNS) if is_csv else pq.ParquetWriter(stream, COLUMNS, **_PARQUET) as writer:
         for table in tables:
             writer.write_table(_without_formulas(table, escaped) if is_csv else table)
             rows += table.num_rows

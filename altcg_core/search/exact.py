@@ -9,17 +9,19 @@ from functools import cached_property
 
 import numpy as np
 from numba import int64, uint32, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, output_buffer, workspace
 from altcg_core.rules.filter import RuleFilter, admit
-from altcg_core.runtime.jit import kernel
+from altcg_core.runtime.jit import inner_kernel, kernel
 from altcg_core.search.shortlists import Shortlist, all_products
 from altcg_core.search.vectors import as_float32, dot
 
 _BINS = 512
 _SAMPLE_STRIDE = 8
 _MARGIN = 1.1
+_BYTES_TO_BITS = np.uint64(0x0102040810204080)  # Multiplying by it gathers eight flags in the highest byte.
 _BATCH_SCORES, _FEWEST_QUERIES = 2**22, 32
 
 
@@ -101,6 +103,7 @@ def _exact_lists(
     """Lower a floor until `k` admitted listings lie so far above it that none below it can overtake them."""
     rows, scores = space.rows, space.scores
     above, found = np.empty(_BINS, np.int64), np.empty(products.shape[1] + 1, np.uint32)
+    words = np.zeros(-(-products.shape[1] // 64) * 8, np.uint64)
     tried_per_kept = 1.0  # Carried from query to query. It affects speed alone.
     for index, reference in enumerate(references):
         query, approximate, own_indexes = queries[index], products[index], indexes[index % len(indexes)]
@@ -114,18 +117,24 @@ def _exact_lists(
             while level > 0 and above[level] < wanted:
                 level -= 1
             floor = np.float32(lowest + level * step if level else -np.inf)
-            fresh = _between(approximate, floor, ceiling, found)
+            fresh = _between(approximate, floor, ceiling, words, found)
             for i in range(fresh):
                 at = uint32(own_indexes[found[i]])
                 rows[count + i], scores[count + i] = block_rows[at], at  # `admit` carries scores along.
             start, count = count, admit(rule_filter, reference, space, count, count + fresh)
-            for i in range(start, count):
-                scores[i] = dot(query, vectors[uint32(scores[i])])
+            _score_again(query, vectors, scores[start:count])
             ceiling, tried, safe = floor, tried + fresh, _count_above(scores[:count], floor + slack)
             tried_per_kept = (tried + 1) / (count + 1)
         complete = len(approximate) == len(vectors)
         is_exact[index] = complete or _count_above(scores[:count], approximate.min() + slack) >= k
         keep_best(space, int64(count), k, out, index)
+
+
+@inner_kernel
+def _score_again(query: np.ndarray, vectors: np.ndarray, scores: np.ndarray) -> None:
+    """`scores` come in as indexes into `vectors`."""
+    for i in range(len(scores)):
+        scores[i] = dot(query, vectors[uint32(scores[i])])
 
 
 @kernel
@@ -146,12 +155,21 @@ def _histogram(values: np.ndarray, above: np.ndarray) -> tuple[float, float]:
 
 
 @kernel
-def _between(values: np.ndarray, floor: float, ceiling: float, found: np.ndarray) -> int:
-    """Write the indexes of the values in `[floor, ceiling)` to `found`, and return their number."""
-    count = uint64(0)
+def _between(values: np.ndarray, floor: float, ceiling: float, words: np.ndarray, found: np.ndarray) -> int:
+    """Write the indexes of the values in `[floor, ceiling)` to `found`, and return their number.
+
+    The comparisons are vectorized into a byte each, and 64 such bytes become the bits of one word.
+    """
+    flags, count = words.view(np.uint8), uint64(0)
     for i in range(len(values)):
-        found[count] = i
-        count += uint64((values[i] >= floor) & (values[i] < ceiling))
+        flags[i] = (values[i] >= floor) & (values[i] < ceiling)
+    for first in range(0, len(words), 8):
+        bits = uint64(0)
+        for word in range(8):
+            bits |= (words[uint64(first + word)] * _BYTES_TO_BITS) >> uint64(56) << uint64(8 * word)
+        while bits:
+            found[count] = uint64(8 * first) + trailing_zeros(bits)
+            bits, count = bits & (bits - uint64(1)), count + uint64(1)
     return int(int64(count))
 
 

@@ -102,7 +102,7 @@ def _look_up(table: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
         out[i] = table[codes[i]]
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, _nrt=False, forceinline=True)
 def dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     """The inner product of two float32 vectors: the score of every search on the CPU.
 
