@@ -12,6 +12,8 @@ from altcg_core.ranking.slate import TOP
 from altcg_core.rules.fit import misfits
 
 MOST_OF_A_HOST = 4
+OF_ALL_LISTS = ("biggest_hub", "share_shown", "catalog_coverage", "gini")
+"""Measures that grow or shrink with the number of lists, so that a sample says nothing about them."""
 
 
 class TopTenTally(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from altcg_core.config.project import Project
 from altcg_core.evaluation.audit import faults
 from altcg_core.evaluation.metrics import Judged, PerListing, averages
-from altcg_core.evaluation.shopper import TopTenTally, shopper_measures, top_tens
+from altcg_core.evaluation.shopper import OF_ALL_LISTS, TopTenTally, shopper_measures, top_tens
 from altcg_core.ranking.pins import pins_of, without_pins
 from altcg_core.ranking.tail import in_tail
 from altcg_core.rules.hard import Rules
@@ -42,6 +42,8 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
         parts, tops = zip(*project.settings.workers.map(work, shards, "metrics", folder), strict=True)
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         (measures, shown), means = shopper_measures(tops, len(tail)), averages(values)
+        if _is_a_sample(lists):
+            measures = {name: value for name, value in measures.items() if name not in OF_ALL_LISTS}
         save_arrays(folder / EXPOSURE, {"shown": shown})
         save_arrays(folder / PER_LISTING, values)
         return BuildResult(means | {"lists": means["lists"] | measures})
@@ -63,6 +65,12 @@ def audit(project: Project, lists: Artifact) -> Artifact:
         return BuildResult(dict(totals) | shopper_measures(tops, listings)[0])
 
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
+
+
+def _is_a_sample(lists: Artifact) -> bool:
+    """Whether only some of the references that get a list are among these."""
+    origin = lists.input("pool") if "pool" in lists.inputs else lists
+    return bool(lists.result.summary["references"] < origin.result.summary["wanted"])
 
 
 def _judge(

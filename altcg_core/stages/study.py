@@ -19,6 +19,7 @@ from altcg_core.evaluation.findings import SystemScores, stacked
 from altcg_core.evaluation.intervals import compare
 from altcg_core.evaluation.segments import segments
 from altcg_core.evaluation.settings import EvaluationSettings
+from altcg_core.evaluation.shopper import OF_ALL_LISTS
 from altcg_core.lists.candidates import look_up
 from altcg_core.lists.fusion import fuse
 from altcg_core.ranking.slate import TOP
@@ -121,8 +122,10 @@ def _exposure(judged: Mapping[str, Artifact], view: AsOfView) -> Tables:
         shown = load_arrays(artifact.path / EXPOSURE)["shown"]
         summary = artifact.result.summary
         found = {m: summary["co_session"].get(m, np.nan) for m in ("cold_recall@10", "cold_shown", "next_recall@10")}
-        rows.append({"system": name, **summary["lists"], **found, **exposure_measures(shown, view)})
-        curves[name] = lorenz(shown)
+        row = {"system": name, **summary["lists"], **found, **exposure_measures(shown, view)}
+        if "share_shown" in row:
+            curves[name] = lorenz(shown)
+        rows.append(row if name in curves else row | dict.fromkeys(OF_ALL_LISTS, np.nan))
     return {"exposure": pd.DataFrame(rows), "lorenz": pd.DataFrame(curves)}
 
 

@@ -35,7 +35,7 @@ def summary(plan: "RunPlan", result: "RunResult") -> str:
             | {short: f"{own[truth][metric]:.4f}" for metric, short in _HEADLINE.items()}
             | {"km@10": f"{km:.1f}" if (km := own["lists"].get("distance_km@10")) is not None else ""}
             | {"misfits": f"{share:.1%}" if (share := own["lists"].get("misfit_share")) else ""}
-            | {"shown": f"{own['lists']['share_shown']:.1%}"}
+            | {"shown": f"{share:.1%}" if (share := own["lists"].get("share_shown")) is not None else ""}
             | {name: f"{own['lists'][name]:.4g}" if name in own["lists"] else "" for name in metrics}
             | {"coverage": f"{own['lists']['coverage']:.1%}", "judged": f"{own[truth]['judged']:,}"}
             for name, own in results.items()

@@ -1,5 +1,6 @@
 """What a run leaves out to save time, and that its lists stay what they should be."""
 
+import json
 from datetime import date
 
 import numpy as np
@@ -36,7 +37,11 @@ def lists_in(folder):
 def test_a_plain_run_judges_a_sample_and_publishes_every_list_with_the_ranker_that_it_judged(marketplace, tmp_path):
     site = Site(marketplace, tmp_path).write(LIVE)
     site.edit("rankers.best = { trees = 5, enough_lists = 50 }", "references.backtest = 100", "reranker.systems = []")
-    assert "on a sample of" in site.altcg("run", site.data).stderr
+    printed = site.altcg("run", site.data, "--json")
+    assert "on a sample of" in printed.stderr
+    measures = json.loads(printed.stdout)["lists"]["best"]
+    assert "misfit_share" in measures and not {"share_shown", "biggest_hub"} & measures.keys()
+    assert "of the catalog, no listing" not in (site.project().home.folder / "report.html").read_text()
     store, live = site.project().home.store, site.live("best")
     backtest = next(record for record in records_of(site.project().home) if record.backtest)
     judged, published = (store.get(record.lists) for record in (backtest, live))

@@ -66,7 +66,7 @@ class Charts:
     def lorenz(self, curves: pd.DataFrame) -> go.Figure:
         figure = _figure("Listings, least shown first", "Share of top-10 places")
         figure.add_scatter(x=[0, 1], y=[0, 1], mode="lines", name="equal shares", line={"color": _GREY, "dash": "dot"})
-        for name in self._ranked:
+        for name in (name for name in self._ranked if name in curves):
             x = np.linspace(0, 1, len(curves)).tolist()
             figure.add_scatter(
                 x=x, y=list(curves[name]), mode="lines", line_color=self._colours[name], **self._style(name)

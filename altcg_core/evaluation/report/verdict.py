@@ -90,6 +90,8 @@ def _as_a_shopper(subject: ReportSubject, exposure: pd.DataFrame) -> list[str]:
     return [
         f"The top 10s of {top.system} show {top.share_shown:.0%} of the catalog, no listing is in more than "
         f"{top.biggest_hub:,} of them, and {top.misfit_share:.1%} of their places go to misfits."
+        if pd.notna(top.share_shown)
+        else f"{top.misfit_share:.1%} of the top-10 places of {top.system} go to misfits."
         for top in exposure[exposure.system.isin([subject.leader, "best"])].itertuples()
     ]
 
