@@ -83,9 +83,8 @@ class Invocation:
         config = read_config(file) if file else in_code if in_code is not None else live.config if live else {}
         paths = [os.path.relpath(file.resolve(), self.home.folder), str(file.resolve())] if file else []
         if not live:
-            return Declaration(
-                settings=with_blocks(config, {}), systems=[DEFAULT_SYSTEM], config=config, config_paths=paths
-            )
+            first = {"settings": with_blocks(config, {}), "systems": [DEFAULT_SYSTEM], "config": config}
+            return Declaration(**first, config_paths=paths, is_hosted=self.is_hosted)
         edits = edits_between(live.config, config)
         undone = {} if undone_too else dict(edit for edit in leaves(live.undone).items() if edit in edits.items())
         edits = {key: value for key, value in edits.items() if key not in undone}
@@ -95,6 +94,7 @@ class Invocation:
             config=with_edits(live.config, edits),
             undone=nested(undone),
             config_paths=paths or (live.config_paths if in_code is None else []),
+            is_hosted=self.is_hosted or live.is_hosted,
         )
 
     def plan(self, systems: Sequence[str] = (), publish: bool = False, name: str | None = None) -> RunPlan:
@@ -166,7 +166,7 @@ class Invocation:
             return at_hand
         if known := [file for path in live.config_paths if (file := self.home.folder / path).is_file()]:
             return known[0]
-        is_usual = at_hand and (live.config_paths or at_hand.name == DEFAULT_CONFIG.name)
+        is_usual = at_hand and not live.is_hosted and (live.config_paths or at_hand.name == DEFAULT_CONFIG.name)
         return at_hand if at_hand and (is_usual or read_config(at_hand) == live.config) else None
 
 

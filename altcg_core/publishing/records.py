@@ -26,6 +26,8 @@ class Declaration(BaseModel):
     """The file's edits that a rollback undid. They stay unapplied until they are edited again, or published."""
     config_paths: list[str] = []
     """Where that file lies: relative to the home, and as an absolute path."""
+    is_hosted: bool = False
+    """Whether another Dagster project declares it. An `altcg.toml` that a command happens upon is then not its file."""
 
     @property
     def data(self) -> str | None:

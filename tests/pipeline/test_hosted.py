@@ -9,6 +9,7 @@ import pytest
 
 from altcg_core.api import open_home
 from altcg_core.errors import AltcgError
+from altcg_core.publishing.invocation import Invocation
 from altcg_dagster import build_definitions
 from tests.builders import altcg
 from tests.site import LIVE, NEXT, Site
@@ -114,7 +115,8 @@ def test_new_input_is_published_once_it_is_whole_and_sound(host):
     # A change of the settings in the code is an edit of the deployment, and commands on the home agree.
     host.load(SETTINGS | {"systems": {"ibknn": {"k": 20}}}).launch("coast_refresh")
     assert (str(host.site.live().cutoff), open_home(host.site.home).lists()["rank"].max()) == (NEXT, 20)
-    host.site.config.unlink()
+    assert "radius_km" not in altcg("status", home=host.site.home).stdout
+    assert Invocation.of(host.site.home).project().settings.given.get("rules", {}).get("radius_km") is None
     altcg("rollback", home=host.site.home)
     registry = mlflow.MlflowClient(*[f"sqlite:///{host.site.home / 'mlflow.db'}"] * 2)
     assert registry.get_model_version_by_alias("altcg-coast-ibknn", "live").tags["cutoff"] == LIVE
