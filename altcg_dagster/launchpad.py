@@ -21,8 +21,8 @@ def config_schema(settings: Settings, systems: Iterable[str], has_cutoff: bool) 
     sections["rankers"] = _optional(
         {name: _table(Recipe) for name in settings.rankers}, "Changes to a ranker's recipe."
     )
-    if own := [kind for kind in settings.registry.sections if kind not in SECTIONS.values()]:
-        sections[PLUGIN_SETTINGS] = _optional({kind.section: _table(kind) for kind in own}, "Plugins' settings.")
+    if own := settings.registry.plugin_sections:
+        sections[PLUGIN_SETTINGS] = _optional({name: _table(kind) for name, kind in own.items()}, "Plugins' settings.")
     return {
         "settings": _optional(sections, "Settings for this run, as in altcg.toml. With any, it is an experiment."),
         "systems": _optional([str], "The systems to compare or publish. By default, those that are selected or live."),

@@ -77,6 +77,11 @@ class Registry:
         return sections_behind(self.components)
 
     @property
+    def plugin_sections(self) -> dict[str, type[Section]]:
+        """The tables of settings that plugins brought, by name."""
+        return {kind.section: kind for kind in self.sections if not kind.__module__.startswith("altcg_core.")}
+
+    @property
     def plugin_parts(self) -> list[type]:
         """The parts that are not altcg's."""
         parts: list[type] = [*self.components, *self.fusions.values(), *self.metrics.values()]

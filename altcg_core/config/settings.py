@@ -111,15 +111,17 @@ class Settings:
     def registry(self) -> Registry:
         """The sources, feature families, fusions and metrics that these settings can name."""
         tables = named_tables(Path(self.data) if self.data else None, self.of(InputSettings))
-        registry = Registry.of(self._general.plugins, self._general.plugin_folder, tables)
-        own = {kind.section: kind for kind in registry.sections if kind not in SECTIONS.values()}
+        return Registry.of(self._general.plugins, self._general.plugin_folder, tables)
+
+    @cached_property
+    def _plugin_settings(self) -> dict[type[Section], Section]:
+        own = self.registry.plugin_sections
         for name in own.keys() & {*SECTIONS, "seed", "depth"}:
             raise AltcgError(f"A plugin's settings have the name `{name}`, which is taken. Rename their `section`.")
         chosen = self.given.get(PLUGIN_SETTINGS, {})
         for name in chosen:
             known_name(name, own, f"table of `{PLUGIN_SETTINGS}` called")
-        self._sections |= {k: _parse(k, chosen.get(n, {}), f"{PLUGIN_SETTINGS}.{n}.") for n, k in own.items()}
-        return registry
+        return {kind: _parse(kind, chosen.get(name, {}), f"{PLUGIN_SETTINGS}.{name}.") for name, kind in own.items()}
 
     @cached_property
     def rankers(self) -> dict[str, Recipe]:
@@ -131,6 +133,7 @@ class Settings:
     @cached_property
     def systems(self) -> dict[str, System]:
         """Each source is a system too."""
+        _ = self._plugin_settings  # A mistake in them is refused with the others, before any work.
         alone = {name: {"sources": [name]} for name in self.registry.sources if name not in BUILT_IN.sources}
         for name in alone.keys() & PRESETS:
             raise AltcgError(f"Your source `{name}` has the name of one of altcg's systems. Rename it.")
@@ -150,9 +153,7 @@ class Settings:
         return systems
 
     def of(self, section: type[SectionT]) -> SectionT:
-        if section not in self._sections:
-            _ = self.registry
-        return cast(SectionT, self._sections[section])
+        return cast(SectionT, (self._sections if section in self._sections else self._plugin_settings)[section])
 
     def identity(self, sections: Iterable[type[Section]]) -> SettingsDict:
         """What work that reads these sections depends on."""
@@ -169,7 +170,7 @@ class Settings:
 
     def as_in(self, identity: SettingsDict) -> "Settings":
         """These settings, with the values that some stored work was made with."""
-        plugins = {kind.section for kind in self.registry.sections} - SECTIONS.keys()
+        plugins = self.registry.plugin_sections.keys()
         own = {name: values for name, values in identity.items() if name in (*SECTIONS, "seed")}
         return self.changed(own | {PLUGIN_SETTINGS: {name: identity[name] for name in plugins & identity.keys()}})
 
