@@ -33,6 +33,7 @@ from altcg_core.reranking.reranker import Reranker, load_model
 from altcg_core.reranking.stays import Stays
 from altcg_core.reranking.visits import Visits
 from altcg_core.rules.hard import Rules
+from altcg_core.runtime.memory import unload_all
 from altcg_core.runtime.parallel import in_parallel
 from altcg_core.stages.lineage import input_of
 from altcg_core.stages.views import load_view
@@ -67,6 +68,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
     model = model if model and model.result.summary["serves"] else None
 
     def write(folder: Path) -> BuildResult:
+        unload_all()  # The graphs that made the lists are larger than all that is needed here.
         view, tables = load_view(lists.input("graph").path), input_of(lists)
         catalog = view.catalog
         offsets = _write_pairs(folder, StoredLists(lists.path), len(catalog), depth, settings.threads)

@@ -21,6 +21,7 @@ from altcg_core.ranking.scoring import Ranker
 from altcg_core.ranking.slate import MisfitPenalty, Slate
 from altcg_core.ranking.tail import in_tail, reserve
 from altcg_core.rules.hard import Rules
+from altcg_core.runtime.memory import trim_memory
 from altcg_core.runtime.parallel import in_parallel
 from altcg_core.runtime.workers import LazyFunction
 from altcg_core.stages.candidates import is_fully_stored, store_lists
@@ -77,6 +78,7 @@ def finish(
         # Exposure depends on every list, so all are ranked and set aside before any is finished.
         with TemporaryDirectory(dir=folder) as waiting:
             ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
+            trim_memory()  # Of the features, which are done with.
             slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked, stands_for))
             make = LazyFunction(_cut, project, system, graph, slating)
             return store_lists(settings.workers, folder, graph, references, make, sources)
