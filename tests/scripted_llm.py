@@ -6,9 +6,8 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-ANGLES = ("by the water", "for a large family", "near good food", "with mountain views", "for a quiet weekend")
-ANGLES += ("close to trails", "for two people", "with a garden", "in the old town", "for remote work")
-ANGLES += ("with easy parking", "for winter trips")
+ANGLES = ("for a weekend", "for couples", "for business", "for friends", "for a romantic break", "for a solo trip")
+ANGLES += ("for two people", "to relax in", "base to explore", "with comfort", "for a holiday", "to rent by the week")
 
 
 def completion(content, finish_reason="stop"):

@@ -48,6 +48,12 @@ def ranked_amenities(amenities: Iterable[str]) -> list[tuple[int, str]]:
     return sorted(entry for entry in set(map(_rank_and_name, amenities)) if entry[1])
 
 
+def sought_kinds(text: str) -> set[int]:
+    """The ranks of the sought-after amenities that lower-case text names."""
+    prose = re.sub(r"ies\b", "y", text) + " "  # In prose, "beach" at the end means no more than anywhere else.
+    return {rank for rank, sought in enumerate(_SOUGHT) if sought.search(prose)}
+
+
 @lru_cache(maxsize=65_536)
 def _rank_and_name(amenity: str) -> tuple[int, str]:
     name = " ".join(_DETAIL.sub("", amenity).lower().split())

@@ -22,6 +22,8 @@ _REASONING_TOKENS = 4_000
 _REFUSALS = (400, 413, 422)
 _HARMLESS_PROMPT = "Name one kind of holiday home."
 
+Schema = dict[str, Any]
+
 
 class LlmClient:
     """Sends prompts to a chat completions endpoint, with limited concurrency and rate, and with retries."""
@@ -36,6 +38,7 @@ class LlmClient:
             self._request.setdefault("chat_template_kwargs", {"enable_thinking": False})
         if settings.server == "transformers":  # Unless told to sample, it ignores the temperature.
             self._request.setdefault("generation_config", '{"do_sample": true}')
+        self._takes_schemas = settings.constrain and settings.server != "transformers"
         self._next_slot, self._rate_lock, self._stopped = 0.0, threading.Lock(), threading.Event()
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
             raise AltcgError(f"${settings.key_variable} holds a character that no key has. Copy the key again.")
@@ -54,8 +57,8 @@ class LlmClient:
     def close(self) -> None:
         self._client.close()
 
-    def replies(self, prompts: Iterable[str]) -> Iterator[dict[str, Completion]]:
-        """Send the prompts, and yield the replies by prompt as they arrive.
+    def replies(self, prompts: Iterable[tuple[str, Schema]]) -> Iterator[dict[str, Completion]]:
+        """Send the prompts, each with the schema of its reply, and yield the replies by prompt as they arrive.
 
         After a failure, the replies that were in flight are still yielded before it is raised.
         """
@@ -65,8 +68,8 @@ class LlmClient:
         with ThreadPoolExecutor(self._concurrency) as pool:
             try:
                 while True:
-                    for prompt in islice(waiting, 0 if failure else self._concurrency - len(running)):
-                        running[pool.submit(self._ask, prompt)] = prompt
+                    for prompt, schema in islice(waiting, 0 if failure else self._concurrency - len(running)):
+                        running[pool.submit(self._ask, prompt, schema)] = prompt
                     if not running:
                         break
                     done = {running.pop(future): future for future in wait(running, None, FIRST_COMPLETED).done}
@@ -81,19 +84,27 @@ class LlmClient:
         if failure:
             raise failure
 
-    def _ask(self, prompt: str) -> Completion:
+    def _ask(self, prompt: str, schema: Schema | None) -> Completion:
         """The reply, which is empty where the server refuses this one prompt: for its content or its length, say."""
+        schema = schema if self._takes_schemas else None
         try:
-            return self._complete(prompt)
+            return self._complete(prompt, schema)
         except openai.APIStatusError as error:
             if error.status_code not in _REFUSALS:
                 raise
-            if error.code != "content_filter":
-                self._complete(_HARMLESS_PROMPT)  # If this is refused too, the fault is in the settings.
+            if error.code == "content_filter":
+                return Completion("", False)
+        if not schema:
+            self._complete(_HARMLESS_PROMPT, None)  # If this is refused too, the fault is in the settings.
             return Completion("", False)
+        if (reply := self._ask(prompt, None)).text:  # So it was the schema that it refused.
+            self._takes_schemas = False
+        return reply
 
-    def _complete(self, prompt: str) -> Completion:
-        request = self._request | {"messages": [{"role": "user", "content": prompt}]}
+    def _complete(self, prompt: str, schema: Schema | None) -> Completion:
+        form = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": schema}}
+        request = ({"response_format": form} if schema else {}) | self._request
+        request["messages"] = [{"role": "user", "content": prompt}]
         try:
             answer: Any = self._client.post("/chat/completions", body=request, cast_to=object)
             choice = answer["choices"][0]
@@ -104,7 +115,7 @@ class LlmClient:
             if error.param != "temperature" or "temperature" not in request or "unsupported" not in str(error.code):
                 raise
             self._request = {name: value for name, value in self._request.items() if name != "temperature"}
-            return self._complete(prompt)  # Reasoning models take none.
+            return self._complete(prompt, schema)  # Reasoning models take none.
         except (LookupError, TypeError, AttributeError, ValueError):
             raise openai.OpenAIError("its answer is not a chat completion") from None
         if choice.get("finish_reason") in ("abort", "error"):

@@ -13,10 +13,10 @@ from altcg_core.runtime.parallel import progress
 from altcg_core.text.cache import TextCache, text_cache
 from altcg_core.text.listing import ListingRecord, listing_text
 from altcg_core.text.metadata_queries import metadata_queries
-from altcg_core.text.prompt import prompt_for
+from altcg_core.text.prompt import prompt_for, reply_schema
 from altcg_core.text.servers import Endpoint
 from altcg_core.text.settings import LlmSettings, QuerySettings
-from altcg_core.text.validation import DROP_REASONS, Completion, usable_queries
+from altcg_core.text.validation import DROP_REASONS, Completion, place_names, usable_queries
 
 if TYPE_CHECKING:
     from altcg_core.text.client import LlmClient
@@ -69,7 +69,8 @@ class QueryWriter:
             stored = self._stored(prompts)  # Another run may have had the server first, and asked for the same.
             missing = [prompt for prompt in prompts if prompt not in stored]
             with progress("LLM queries", len(missing), "listing") as bar:
-                for arrived in self._client.replies(takewhile(lambda _: not self._is_useless(), missing)):
+                asked = ((own, reply_schema(place_names(prompts[own]), self._settings.count)) for own in missing)
+                for arrived in self._client.replies(takewhile(lambda _: not self._is_useless(), asked)):
                     self._cache.put({prompt: json.dumps(reply).encode() for prompt, reply in arrived.items()})
                     self._try(arrived, prompts)
                     self.counts["llm_calls"] += len(arrived)

@@ -74,6 +74,8 @@ class LlmSettings(Section):
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     """The request field for that limit. OpenAI's reasoning models take only the second, which also counts their
     hidden reasoning, so it is sent with room for 4,000 tokens of that."""
+    constrain: bool = True
+    """Send a JSON schema that a reply must follow. A server that refuses one is asked without it."""
     extra: dict[str, Any] = Field(default_factory=dict)
     """More fields for each request, such as `seed`."""
     concurrency: int | None = Field(None, ge=1, le=512)
@@ -88,7 +90,7 @@ class LlmSettings(Section):
 
     operational = frozenset(
         {"server", "url", "key_variable", "program", "arguments", "start_seconds", "max_tokens_field"}
-        | {"concurrency", "requests_per_minute", "retries", "timeout_seconds"}
+        | {"constrain", "concurrency", "requests_per_minute", "retries", "timeout_seconds"}
     )
 
     @model_validator(mode="before")

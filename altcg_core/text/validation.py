@@ -1,16 +1,20 @@
 """From an LLM's reply to the queries that can be used (long-tail paper, 3.2)."""
 
 import re
-import unicodedata
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
+from altcg_core.text.grounding import Facts
 from altcg_core.text.listing import ListingRecord, text_field
+from altcg_core.text.words import normalized
 
 SHORTEST, LONGEST = 10, 200
 NEAR_DUPLICATE = 0.8
 """The Jaccard similarity of two queries' words, from which the second is dropped."""
-DROP_REASONS = ("length", "price", "refusal", "remark", "no_place", "duplicate")
+DROP_REASONS = ("length", "price", "refusal", "remark", "no_place", "ungrounded", "duplicate")
 
 _TAG = "(?:think|thinking|thought|reasoning)"
 # Many chat templates put the opening tag in the prompt, so a reply may hold only the closing one.
@@ -23,6 +27,7 @@ _DELIBERATION = re.compile(
     r"|\bthe (user|listing|prompt|instructions?|task)\b|\b(thinking|reasoning|analy[sz](is|e))\b|\w{4}[.?!] \w.*[.?!]$",
     re.IGNORECASE,
 )
+_ARRAY = re.compile(r'\s*(```\w*\s*)?(\{\s*"\w+"\s*:\s*)?(?=\[\s*")')
 # "2. cabin" and "2) cabin" are numbered; "2 bedroom cabin", "2-bed flat" and "2.5 bath villa" are not.
 _ENUMERATION = re.compile(r"^(?:[-*•·+#>\s]+|(?:query|search|q)?\s*\(?\d{1,2}(?:[.):](?!\d)|\s-\s))+", re.IGNORECASE)
 _WRAPPING = " \t\"'`*_[],.“”«»"
@@ -60,15 +65,15 @@ def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts
     lines = _answer_lines(reply)
     counts["cut_off_replies"] += reply.cut_off
     counts["empty_replies"] += not reply.text.strip()
-    places = _place_names(listing)
+    places, facts = place_names(listing), Facts(listing)
     kept: dict[frozenset[str], str] = {}
     for line in lines:
         query = " ".join(_ENUMERATION.sub("", line.strip(_WRAPPING)).replace("**", "").strip(_WRAPPING).split())
         if not query or len(kept) == count:
             continue
-        normalized = _normalized(query)
-        words = frozenset(word.removesuffix("s") for word in normalized.split() if word not in _FILLERS)
-        reason = _drop_reason(query, normalized, places)
+        plain = normalized(query)
+        words = frozenset(word.removesuffix("s") for word in plain.split() if word not in _FILLERS)
+        reason = _drop_reason(query, plain, places, facts)
         if not reason and any(len(words & other) >= NEAR_DUPLICATE * len(words | other) for other in kept):
             reason = "duplicate"
         if reason:
@@ -79,8 +84,12 @@ def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts
 
 
 def _answer_lines(reply: Completion) -> list[str]:
-    """A reply's whole lines, without a thinking model's reasoning."""
-    lines = _REASONING.sub("", reply.text).split("\n")
+    """The items of a reply's JSON array or else its whole lines, without a thinking model's reasoning."""
+    answer = _REASONING.sub("", reply.text)
+    if array := _ARRAY.match(answer):
+        with suppress(ValueError):
+            return [item for item in from_json(answer[array.end() :], allow_partial=True) if isinstance(item, str)]
+    lines = answer.split("\n")
     if not reply.cut_off:
         return lines
     # Reasoning that is cut off before its closing tag has no tag at all, and may hold drafts that look like queries.
@@ -88,29 +97,21 @@ def _answer_lines(reply: Completion) -> list[str]:
     return [] if is_prose and not _END_OF_REASONING.search(reply.text) else lines[:-1]
 
 
-def _drop_reason(query: str, normalized: str, places: list[str]) -> str | None:
+def _drop_reason(query: str, plain: str, places: list[str], facts: Facts) -> str | None:
     if not SHORTEST <= len(query) <= LONGEST:
         return "length"
     for reason, pattern in (("price", _PRICE), ("refusal", _REFUSAL), ("remark", _REMARK)):
         if pattern.search(query):
             return reason
     # Names in other scripts may be written without spaces around them.
-    if places and not any(
-        f" {name} " in f" {normalized} " if name.isascii() else name in normalized for name in places
-    ):
+    if places and not any(f" {name} " in f" {plain} " if name.isascii() else name in plain for name in places):
         return "no_place"
-    return None
+    return None if facts.support(query) else "ungrounded"
 
 
-def _place_names(listing: ListingRecord) -> list[str]:
+def place_names(listing: ListingRecord) -> list[str]:
     """As travellers write them: "Byron" for "BYRON SHIRE COUNCIL", and either half of "Buddina - Minyama"."""
     given = [text_field(listing, level) for level in ("neighborhood", "city", "market", "region")]
     parts = _NAME_PARTS.split(",".join(given) if any(given) else text_field(listing, "country"))
-    names = [_normalized(part) for part in parts]
+    names = [normalized(part) for part in parts]
     return [name for name in (*names, *(_OFFICIAL.sub("", name).strip() for name in names)) if name]
-
-
-def _normalized(text: str) -> str:
-    """Words without case, accents or punctuation."""
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
-    return " ".join(re.findall(r"\w+", plain))

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -61,8 +62,17 @@ def test_the_request_is_the_papers(server, monkeypatch):
     assert queries == [(f"Town0 cabin {angle}", "model") for angle in ANGLES]
     (request,) = server.requests
     assert request.pop("messages")[0]["content"].endswith("<listing>\nNumber 0\ncabin in Town0\n</listing>")
+    searches = request.pop("response_format")["json_schema"]["schema"]["properties"]["searches"]
+    fits = [bool(re.search(searches["items"]["pattern"], text)) for text in (queries[0].text, "cabin for a weekend")]
+    assert (searches["minItems"], searches["maxItems"], fits) == (12, 12, [True, False])
     sent = {"model": "m", "temperature": 0.4, "max_tokens": 300, "seed": 3}
     assert request == sent | {"path": "/v1/chat/completions", "authorization": f"Bearer {KEY}"}
+
+
+def test_a_server_that_refuses_schemas_is_asked_without_them(server):
+    server.script = lambda prompt: refusal(400) if "response_format" in server.requests[-1] else good_answer(prompt)
+    queries, _ = write(cabins(3), server.url, concurrency=1)
+    assert [origins(own) for own in queries] == [["model"] * 12] * 3 and len(server.requests) == 4
 
 
 def test_nothing_of_another_service_is_sent(server, monkeypatch):
@@ -152,7 +162,7 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_never_cached(server, tm
 @pytest.mark.parametrize(
     ("answer", "from_model", "counted"),
     [
-        (completion("Town0 cabin by a lake\nTown0 cabin with a sau", "length"), 1, "cut_off_replies"),
+        (completion("Town0 cabin for couples\nTown0 cabin with a sau", "length"), 1, "cut_off_replies"),
         (completion(None), 0, "empty_replies"),
         (completion(" \n"), 0, "empty_replies"),
         (refusal(400, code="content_filter"), 0, "empty_replies"),

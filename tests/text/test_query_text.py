@@ -72,7 +72,7 @@ def test_a_description_is_only_data():
 
 
 @pytest.mark.parametrize("start", ["", "1. ", "12) ", "(3) ", "- ", "* ", "• ", "4 - ", "Query 5: ", '6. "', "**7.** "])
-@pytest.mark.parametrize("query", ["2 bedroom cabin in Evian", "2.5 bath Évian chalet", "3-bed ELK RIDGE lodge"])
+@pytest.mark.parametrize("query", ["2 bedroom cabin in Evian", "1.0 bath Évian cabin", "2-bed ELK RIDGE cabin"])
 def test_enumeration_goes_and_leading_sizes_stay(start, query):
     assert usable(start + query + " \r") == ([query], {})
 
@@ -92,6 +92,11 @@ def test_enumeration_goes_and_leading_sizes_stay(start, query):
         ("quiet cabin with a hot tub", "no_place"),
         ("quiet cabin in France", "no_place"),
         ("cabin for deviant guests", "no_place"),
+        ("Evian cabin with a log fire", "ungrounded"),
+        ("Evian cabin near Annecy", "ungrounded"),
+        ("3 bedroom cabin in Evian", "ungrounded"),
+        ("Evian cabin with two bathrooms", "ungrounded"),
+        ("Evian cabin for 8 guests", "ungrounded"),
         ("hot tub cabins in Évian", "duplicate"),
     ],
 )
@@ -124,7 +129,36 @@ def test_reasoning_never_becomes_a_query(opening):
 
 def test_a_list_that_is_cut_off_is_not_taken_for_reasoning():
     lines = "Here are twelve:", "1. Evian cabin near St. Paul", "2. First floor flat in Evian", "3. Evi"
-    assert usable(*lines, cut_off=True)[0] == ["Evian cabin near St. Paul", "First floor flat in Evian"]
+    listing = CABIN | {"description": "A first floor flat near St. Paul."}
+    assert usable(*lines, listing=listing, cut_off=True)[0] == [
+        "Evian cabin near St. Paul",
+        "First floor flat in Evian",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stated", "claim", "holds"),
+    [
+        ({"amenities": ["Fire extinguisher"]}, "a fire", False),
+        ({"amenities": ["Pool table"]}, "a pool", False),
+        ({"description": "Hot drinks, and a bath tub."}, "a hot tub", False),
+        ({"description": "Sorry, no pets."}, "pets", False),
+        ({"sleeps": 2.0}, "the family", False),
+        ({"sleeps": 4.0}, "families", True),
+        ({"description": "x " * 300 + "Two balconies."}, "a balcony", True),
+        ({"description": "Casa con piscina"}, "piscina", True),
+    ],
+)
+def test_a_query_may_name_only_what_the_listing_states(stated, claim, holds):
+    assert bool(usable(f"Oslo stay with {claim}", listing={"city": "Oslo"} | stated)[0]) == holds
+
+
+@pytest.mark.parametrize(
+    "form", ['{"searches": [%s]}', '```json\n{\n "searches": [\n%s\n]}\n```', "[%s]", '{"a": [%s, "Evi']
+)
+def test_a_json_reply_gives_its_whole_items(form):
+    queries = ["Evian cabin for five", "Elk Ridge cabin, with a stove"]
+    assert usable(form % ", ".join(f'"{query}"' for query in queries), cut_off=form.endswith("Evi"))[0] == queries
 
 
 @pytest.mark.parametrize(
@@ -138,7 +172,7 @@ def test_a_list_that_is_cut_off_is_not_taken_for_reasoning():
     ],
 )
 def test_places_count_as_travellers_write_them(listing, query):
-    assert usable(query, listing=listing) == ([query], {})
+    assert usable(query, listing=listing | {"title": "Beach house"}) == ([query], {})
 
 
 @given(st.text(), st.booleans())
