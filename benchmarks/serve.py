@@ -31,7 +31,18 @@ from benchmarks.usual_service import load_lists
 from tests.servers import PASSWORD, valkey_server
 
 ASKED, ROUNDS, SLOW_CALLS = 1_200, 3, 32
-_POSTED = ["latitude", "longitude", "title", "property_type", "room_type", "bedrooms", "sleeps", "price", "amenities"]
+_POSTED = [
+    "latitude",
+    "longitude",
+    "city",
+    "title",
+    "property_type",
+    "room_type",
+    "bedrooms",
+    "sleeps",
+    "price",
+    "amenities",
+]
 _SCRIPT = """
 local requests, at = {}, 0
 function init(arguments)
