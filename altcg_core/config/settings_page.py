@@ -1,6 +1,6 @@
 """The settings classes as a page, and as a commented config file.
 
-The page is docs/settings.md: `python -m altcg_core.config.settings_page > docs/settings.md`.
+The page is docs/reference/settings.md: `python -m altcg_core.config.settings_page > docs/reference/settings.md`.
 """
 
 import inspect
@@ -33,7 +33,7 @@ _TABLES |= {"serving.ab_tests.NAME": AbTest, "serving.ab_tests.NAME.arms.NAME": 
 
 
 def reference() -> str:
-    """The text of docs/settings.md."""
+    """The text of docs/reference/settings.md."""
     parts = [_describe("Top level", General), *(_describe(f"`[{name}]`", kind) for name, kind in _TABLES.items())]
     return "\n\n".join([_INTRODUCTION, *parts]) + "\n"
 

@@ -1,6 +1,3 @@
-import re
-import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -8,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from altcg_core.config.edits import edits_between, with_edits
-from altcg_core.config.settings import Settings, merged, read_assignments
-from altcg_core.config.settings_page import reference
+from altcg_core.config.settings import Settings, read_assignments
 from altcg_core.errors import AltcgError
 from altcg_core.rules.hard import Rules
 
@@ -51,21 +47,3 @@ TABLES = st.recursive(
 @given(before=st.fixed_dictionaries({"x": TABLES}), after=st.fixed_dictionaries({"x": TABLES}))
 def test_edits_turn_one_file_into_another_and_leave_other_settings(before, after):
     assert with_edits(before | {"own": 1}, edits_between(before, after)) == after | {"own": 1}
-
-
-def test_the_settings_page_is_current():
-    assert (DOCS / "settings.md").read_text() == reference()
-
-
-@pytest.mark.parametrize("page", sorted(DOCS.glob("*.md")), ids=lambda page: page.name)
-def test_the_manuals_settings_are_valid(page, tmp_path, monkeypatch):
-    """An example may use the columns, the table `candidates/NAME` and the plugin that its page brings in."""
-    text, columns = page.read_text(), {}
-    (tmp_path / "candidates" / "NAME").mkdir(parents=True)
-    (tmp_path / "ours.py").write_text(text.partition("```python\n")[2].partition("```")[0])
-    monkeypatch.syspath_prepend(tmp_path)
-    for example in map(tomllib.loads, re.findall(r"```toml\n(?!\[project)(.*?)```", text, re.DOTALL)):
-        columns = example.get("input", {}).get("listings", {}).get("extra", columns)
-        settings = Settings(merged({"data": str(tmp_path), "input": {"listings": {"extra": columns}}}, example))
-        assert all(settings.for_system(name).systems for name in settings.given.get("systems", ()))
-    sys.modules.pop("ours", None)

@@ -54,7 +54,7 @@ def test_a_budget_of_pairs_shortens_the_pools(plain):
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The commands of docs/scale.md, on loopback."""
+    """The commands of docs/how-to/scale-out.md, on loopback."""
     dask, ports = [sys.executable, "-m", "dask"], [free_port() for _ in range(3)]
     address, local = f"tcp://127.0.0.1:{ports[0]}", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
     worker = [*dask, "worker", address, *local, "--nthreads", "1", "--memory-limit", "0", "--no-nanny", "--worker-port"]

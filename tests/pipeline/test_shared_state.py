@@ -1,4 +1,4 @@
-"""The recipe of docs/operations.md, with a real PostgreSQL and a real MLflow server."""
+"""The recipe of docs/how-to/scale-out.md, with a real PostgreSQL and a real MLflow server."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from tests.builders import altcg
 from tests.servers import postgres  # noqa: F401
 from tests.serving_world import live_of
 
-RECIPE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().partition("## Shared state")[2]
+RECIPE = (Path(__file__).parents[2] / "docs/how-to/scale-out.md").read_text().partition("## Share ")[2]
 
 
 def test_the_recipe_moves_dagster_to_postgres_and_mlflow_to_a_server(postgres, marketplace, tmp_path, monkeypatch):  # noqa: F811
