@@ -8,12 +8,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
-import psutil
 import pyarrow as pa
 
 Value = TypeVar("Value")
 
-_WORTH_TRIMMING = 10**9  # Below this many bytes, taking the pages again costs more than they are worth.
 _LOADING = threading.RLock()
 _LOADED: dict[Callable[..., Any], tuple[Path, Any]] = {}
 
@@ -45,8 +43,6 @@ def unload_all() -> None:
 
 def trim_memory() -> None:
     """Return freed memory to the system. Otherwise each stage's peak would add to the last one's."""
-    if psutil.Process().memory_info().rss < _WORTH_TRIMMING:
-        return
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
