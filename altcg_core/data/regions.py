@@ -30,8 +30,8 @@ class Region:
     references: np.ndarray = field(compare=False)
     reach: np.ndarray = field(compare=False)
     """Rows in rising order: every listing that the distance rule could admit for any of the references."""
-    narrowed_for: int | None = None
-    """Where the reach holds only what other rules allow as well: the reference that they were applied for."""
+    narrowing: object = None
+    """Set where other rules have cut the reach down further, to an object that no other region has."""
 
 
 class Regions:

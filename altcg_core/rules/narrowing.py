@@ -17,7 +17,6 @@ from altcg_core.rules.program import Op, Program, conjuncts, values_for
 
 _CALL_IN_LISTINGS = 4_000  # One more call of a source costs about as much as testing this many listings.
 
-
 Scan = Callable[[Region, RuleFilter, int], Candidates]
 """Finds, for each reference of a region, the best `k` listings of its reach that pass the rules."""
 
@@ -39,7 +38,8 @@ def _by_class(region: Region, rule_filter: RuleFilter, k: int, scan: Scan) -> Ca
         members, reach = region.references[classes == number], region.reach
         for rule in rules:
             reach = reach[values_for(rule, members[0], reach) != 0]
-        parts.append(scan(replace(region, references=members, reach=reach, narrowed_for=members[0]), rule_filter, k))
+        narrowed = replace(region, references=members, reach=reach, narrowing=object())
+        parts.append(scan(narrowed, rule_filter, k) if len(reach) else Candidates.empty(members))
     return Candidates.join(parts).take(np.argsort(np.argsort(classes, kind="stable")))
 
 

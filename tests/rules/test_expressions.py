@@ -161,6 +161,15 @@ def test_narrowing_the_reach_by_class_changes_no_list(name, seed, monkeypatch):
     assert min(len(own["reach"]) for own in classes) < size / 2
 
 
+@pytest.mark.parametrize("name", ["nearest", "popular", "lookalike"])
+def test_a_class_that_no_listing_suits_gets_empty_lists(name, monkeypatch):
+    monkeypatch.setattr(narrowing, "_CALL_IN_LISTINGS", 0)
+    view = view_of(catalog_of(range(40), stars=[1.0, 2.0] * 20, latitude=[10.0] * 40, longitude=[10.0] * 40))
+    rules = {"require": ["candidate.stars > reference.stars"]}
+    lists = retrieve(BUILT_IN.sources[name], view, 30, rules=rules, **EXTRA)
+    assert list(lists.lengths) == list(np.where(view.catalog.number("stars") == 1, 20, 0))
+
+
 @pytest.mark.parametrize(
     ("text", "place", "words"),
     [
