@@ -45,7 +45,7 @@ def _by_class(region: Region, rule_filter: RuleFilter, k: int, scan: Scan) -> Ca
 
 def _classes(required: Program, references: np.ndarray, most: int) -> tuple[np.ndarray, list[Program]]:
     """Each reference's class, and the rules that treat a class alike. One that needs too many is left out."""
-    classes, rules = np.zeros(len(references), np.int64), []
+    classes, rules = np.zeros(len(references), np.int64), list[Program]()
     for rule in conjuncts(required):
         ops, _, columns = rule.code.T
         finer = classes

@@ -168,7 +168,7 @@ def _between(values: np.ndarray, floor: float, ceiling: float, words: np.ndarray
         for word in range(8):
             bits |= (words[uint64(first + word)] * _BYTES_TO_BITS) >> uint64(56) << uint64(8 * word)
         while bits:
-            found[count] = uint64(8 * first) + trailing_zeros(bits)
+            found[count] = uint64(8 * first) + trailing_zeros(bits)  # type: ignore[call-arg]
             bits, count = bits & (bits - uint64(1)), count + uint64(1)
     return int(int64(count))
 
