@@ -26,12 +26,12 @@ from benchmarks.shopper import LONG_WINDOWS, as_shopper
 FOLDER, SYSTEMS = "airbnb-barossa-2020", ("llm", "queries", "text", "nearest", "best")
 
 
-def run(sample: int = 40) -> dict:
-    """`sample` is the number of listings whose queries are written out."""
+def run(sample: int = 40, concurrency: int = 8) -> dict:
+    """`sample` is the number of listings whose queries are written out, and `concurrency` that of requests at once."""
     data, home = public_folder() / FOLDER, HOMES / FOLDER
     server = {name: os.environ[f"ALTCG_LLM_{name.upper()}"] for name in ("url", "model")}
     own = {"sources": ["queries"]} | {f"set.llm.{name}": value for name, value in server.items()}
-    own |= {"set.llm.concurrency": 8, "set.llm.timeout_seconds": 900}
+    own |= {"set.llm.concurrency": concurrency, "set.llm.timeout_seconds": 900}
     options = [f"--set=systems.llm.{name}={json.dumps(value)}" for name, value in own.items()]
     altcg(home, "run", data, *LONG_WINDOWS, *(f"--system={name}" for name in SYSTEMS), *options, "--publish")
     files = {name: home / f"{name}.parquet" for name in SYSTEMS}
