@@ -13,15 +13,16 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+from altcg_core.config.settings import Settings
 from altcg_core.publishing.deployment import DeploymentHistory
-from altcg_core.runtime.parallel import MAX_SHARD
 from altcg_core.runtime.processes import child_process
 from altcg_core.store.home import Home
+from altcg_core.store.packed import BYTES_FILE
 from benchmarks import reshaping
 from benchmarks.commands import ALTCG, measured, measured_command
 from benchmarks.marketplace import simulated_folder
@@ -42,7 +43,7 @@ def run(listings: int = 200_000) -> dict:
         with _cluster() as (in_hub, workers), ThreadPoolExecutor(1) as pool:
             options = ["--home", str(shared), "--set", f"cluster.scheduler={_SCHEDULER}"]
             running = pool.submit(measured_command, shared, [*in_hub, *ALTCG, "refresh", *options])
-            peaks = _watch(running, workers, shared, listings // MAX_SHARD // 2)
+            peaks = _watch(running, workers, shared, listings * Settings().systems["best"].k // 2)
             assert workers[0].poll() == -9, "The run ended before a worker was killed."
         assert _lists_of(alone) == _lists_of(shared), "The cluster's lists differ."
     return {
@@ -82,19 +83,25 @@ def _cluster() -> Iterator[tuple[list[str], list[subprocess.Popen]]]:
         yield ["ip", "netns", "exec", hub], workers
 
 
-def _watch(running: Future, workers: list[subprocess.Popen], home: Path, shards: int) -> list[float]:
-    """Each worker's peak resident set, in GB. The first is killed once this many shards of the lists are ranked."""
+def _watch(running: Future, workers: list[subprocess.Popen], home: Path, pairs: int) -> list[float]:
+    """Each worker's peak resident set, in GB. The first is killed once about this many pairs are ranked."""
     peaks = [0.0] * len(workers)
     while not running.done():
         for number, worker in enumerate(workers):
             if worker.poll() is None:
                 peaks[number] = max(peaks[number], psutil.Process(worker.pid).memory_info().rss / 1e9)
-        if workers[0].poll() is None and any(home.glob(f"artifacts/.*/lists/*/pairs-{shards:05d}.parquet")):
+        if workers[0].poll() is None and _ranked_bytes(home) > 4 * pairs:
             workers[0].kill()
             workers[0].wait()
         time.sleep(0.05)
     running.result()
     return peaks
+
+
+def _ranked_bytes(home: Path) -> int:
+    with suppress(FileNotFoundError):  # Scratch folders come and go.
+        return sum(file.stat().st_size for file in home.glob(f"artifacts/.*/lists/*/{BYTES_FILE}"))
+    return 0
 
 
 def _lists_of(folder: Path) -> dict[str, str]:

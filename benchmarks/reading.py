@@ -13,7 +13,7 @@ from altcg_core.config.settings import Settings
 from altcg_core.data.logs import GROUP_KEYS, read_log
 from altcg_core.stages.input import read_tables, report_of
 from altcg_core.store.artifacts import Artifact
-from altcg_core.store.disk import size_freed_by
+from altcg_core.store.disk import sizes_freed_by
 from altcg_core.store.home import Home
 from benchmarks import reshaping
 from benchmarks.marketplace import simulated_folder
@@ -39,4 +39,4 @@ def _measured(project: Project) -> tuple[dict[str, float], Artifact]:
     wall, processor, tables = time.perf_counter(), time.process_time(), read_tables(project)
     figures = {"seconds": time.perf_counter() - wall, "processor_seconds": time.process_time() - processor}
     figures["memory_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return figures | {"new_disk_gb": size_freed_by(tables.folder) / 1e9}, tables
+    return figures | {"new_disk_gb": sum(sizes_freed_by([tables.folder])) / 1e9}, tables

@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -90,7 +90,7 @@ class Settings:
     def __init__(self, given: SettingsDict | None = None) -> None:
         self.given = given = given or {}
         for name in given:
-            known_name(name, [*General.model_fields, *SECTIONS, *_NAMED], "setting")
+            _require_setting("", name, [*General.model_fields, *SECTIONS, *_NAMED])
             if name in _NAMED and not isinstance(given[name], dict):
                 raise AltcgError(f"`{name}` is a table of settings, not a single value.")
         general = _parse(General, {name: given[name] for name in General.model_fields if name in given}, "")
@@ -247,7 +247,7 @@ def _parse(kind: type[Parsed], table: Any, prefix: str) -> Parsed:
     if not isinstance(table, dict):
         raise AltcgError(f"`{prefix[:-1]}` is a table of settings, not a single value.")
     for name in table:
-        known_name(prefix + name, [prefix + field for field in kind.model_fields], "setting")
+        _require_setting(prefix, name, kind.model_fields)
     try:
         return kind.model_validate(table)
     except ValidationError as error:
@@ -255,6 +255,18 @@ def _parse(kind: type[Parsed], table: Any, prefix: str) -> Parsed:
         name = (prefix + ".".join(map(str, fault["loc"]))).rstrip(".")
         value = "" if isinstance(fault["input"], dict) else f" It is {fault['input']!r}."
         raise AltcgError(f"Setting `{name}`: {fault['msg'].removeprefix('Value error, ')}.{value}") from error
+
+
+def _require_setting(prefix: str, name: str, names: Collection[str]) -> None:
+    """A line that is added at the end of a file lands in its last table, so the error says where it belongs."""
+    if name in names:
+        return
+    places = [f"under `[{table}]`" for table, kind in SECTIONS.items() if name in kind.model_fields]
+    places += ["above the first table"] * (name in General.model_fields)
+    places += [f"in brackets, as a table of its own: `[{name}]`"] * (name in SECTIONS or name in _NAMED)
+    if places:
+        raise AltcgError(f"There is no setting `{prefix}{name}`. `{name}` goes {', or '.join(places)}.")
+    known_name(prefix + name, [prefix + other for other in names], "setting")
 
 
 def _parse_named(

@@ -14,6 +14,9 @@ from altcg_core.lists.selection import OutputBuffer, Workspace, keep_best, outpu
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.jit import kernel
 
+STEPS_A_UNIT = np.float32(2**12)
+"""A slate rounds scores to whole steps. Finer log-odds say nothing, and their digits would not compress."""
+
 
 @dataclass(frozen=True)
 class Candidates:

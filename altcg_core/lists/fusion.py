@@ -140,10 +140,12 @@ def _by_position(offsets: np.ndarray, of_positions: np.ndarray) -> np.ndarray:
 def _rank_normalized(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
     values = np.ones(len(scores), np.float32)
     for index in range(len(offsets) - 1):
-        start, stop = offsets[index], offsets[index + 1]
-        for pair in range(start + 1, stop):
-            tied = scores[pair] == scores[pair - 1]
-            values[pair] = values[pair - 1] if tied else 1 - (pair - start) / (stop - start - 1)
+        own, ranks = scores[offsets[index] : offsets[index + 1]], values[offsets[index] : offsets[index + 1]]
+        last, first_tied = len(own) - 1, 0
+        step = 1 / last
+        for i in range(last):
+            first_tied = max(first_tied, (i + 1) * (own[i + 1] != own[i]))  # No branch: ties cannot be predicted.
+            ranks[i + 1] = (last - first_tied) * step
     return values
 
 

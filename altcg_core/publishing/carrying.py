@@ -23,15 +23,13 @@ def models_to_carry(
         if not (obstacle := _obstacle(project, tables, system, models)):
             carried = f"At {cutoff} the models of {models.trained} are carried over. `--retrain` trains new ones."
             return models, carried if models.trained < cutoff else ""
-        notice = (
-            notice or f"At {cutoff} the models of {system} are trained afresh: those of {models.trained} {obstacle}."
-        )
+        notice = notice or f"New models are trained for {system}, because those of {models.trained} {obstacle}."
     return None, notice
 
 
 def _obstacle(project: Project, tables: Artifact, system: str, models: Models) -> str | None:
     if models.identity != training_identity(project.settings, system):
-        return "come from other settings or code"
+        return "were trained with other settings, or by other code"
     try:
         stored = [project.home.store.get(name) for name in models.artifacts.values()]
         for model in stored:

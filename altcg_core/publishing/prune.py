@@ -21,7 +21,7 @@ from altcg_core.publishing.served_erasure import ServedErasure, expired_days
 from altcg_core.stages.input import read_tables
 from altcg_core.store.artifacts import INPUT, Artifact
 from altcg_core.store.atomic import ANY_UNFINISHED
-from altcg_core.store.disk import size_freed_by
+from altcg_core.store.disk import sizes_freed_by
 from altcg_core.store.home import Home
 from altcg_core.store.locks import abandoned_scratch, locked
 
@@ -68,7 +68,7 @@ def prune(
     home = project.home
     if not home.store.lock_file.exists():
         raise AltcgError(f"{home.folder} holds no store, so there is nothing to prune. Name the home with --home.")
-    counts, sizes, newest = Counter[str](), Counter[str](), read_tables(project).name if erase_live else None
+    sizes, newest = Counter[str](), read_tables(project).name if erase_live else None
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(home.store.lock_file, wait=False))
@@ -79,17 +79,18 @@ def prune(
         # Records go before what they point to, so a prune that is cut short leaves none dangling.
         removals = [Removal("old cutoffs", [record.file(home)]) for record in kept.spent_records]
         removals += [*_leftovers(project, kept, caches), *_old_snapshots(project, kept), *_unneeded(home, kept)]
-        for removal in [*removals, *_erasures(project, kept, erase_live, tell)]:
-            if present := [path for path in removal.paths if path.exists()]:
-                counts[removal.reason] += 1
-                sizes[removal.reason] += sum(map(size_freed_by, present))
-                if not dry_run:
-                    removal.carry_out()
+        removals += _erasures(project, kept, erase_live, tell)
+        removals = [removal for removal in removals if any(path.exists() for path in removal.paths)]
+        reasons = {path: removal.reason for removal in removals for path in removal.paths if path.exists()}
+        for reason, size in zip(reasons.values(), sizes_freed_by(reasons), strict=True):
+            sizes[reason] += size
+        for removal in () if dry_run else removals:
+            removal.carry_out()
         for record in () if dry_run else kept.spent_records:
             with suppress(OSError):  # Its folders go once they are empty.
                 record.file(home).parent.rmdir()
                 record.file(home).parents[1].rmdir()
-    return {reason: (count, sizes[reason]) for reason, count in counts.items()}
+    return {reason: (count, sizes[reason]) for reason, count in Counter(own.reason for own in removals).items()}
 
 
 def _leftovers(project: Project, kept: Retention, caches: Collection[str]) -> Iterator[Removal]:

@@ -19,7 +19,6 @@ from altcg_core.lists.sparse import offsets_of
 from altcg_core.publishing.availability import Availability, read_availability
 from altcg_core.publishing.ids import IdIndex, Ids
 from altcg_core.publishing.mapped import map_group, map_journeys, save_group
-from altcg_core.publishing.packed import BYTES_FILE, PackedLists, pack, write_packed
 from altcg_core.ranking.audiences import Audiences
 from altcg_core.ranking.boosts import log_boost
 from altcg_core.ranking.hosts import cap_hosts
@@ -38,10 +37,12 @@ from altcg_core.runtime.parallel import in_parallel
 from altcg_core.stages.lineage import input_of
 from altcg_core.stages.views import load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
+from altcg_core.store.disk import share
 from altcg_core.store.lists import StoredLists
+from altcg_core.store.packed import BYTES_FILE, PackedLists, pack, write_packed
 
 KIND = "publication"
-_CATALOG = "catalog.arrow"
+_CATALOG, _STARTS = "catalog.arrow", "packed.starts.npy"
 
 
 class Pairs(NamedTuple):
@@ -71,7 +72,7 @@ def build_publication(project: Project, system: str, lists: Artifact, model: Art
         unload_all()  # The graphs that made the lists are larger than all that is needed here.
         view, tables = load_view(lists.input("graph").path), input_of(lists)
         catalog = view.catalog
-        offsets = _write_pairs(folder, StoredLists(lists.path), len(catalog), depth, settings.threads)
+        offsets = _write_pairs(folder, lists.path, len(catalog), depth, settings.threads)
         save_group(folder, Listings(offsets, catalog.number("sleeps"), in_tail(view)))
         save_group(folder, Ids.of(catalog.ids))
         save_group(folder, read_availability(tables.path, catalog, rules))
@@ -111,7 +112,7 @@ class Publication:
 
         self.listings = map_group(folder, Listings)
         self.lists: ListReader = (
-            PackedLists(folder, self.listings.offsets)
+            PackedLists(folder, np.asarray(np.load(folder / _STARTS, "c")), self.listings.offsets)
             if BYTES_FILE in artifact.checksums
             else ListTable(self.listings.offsets, *map_group(folder, Pairs, read_only=True))
         )
@@ -166,14 +167,18 @@ class Publication:
         return Knowledge(self.midnight, self.lists, map_group(folder, Profiles), self.journeys, visits, stays)
 
 
-def _write_pairs(folder: Path, stored: StoredLists, listings: int, depth: int, threads: int) -> np.ndarray:
-    """A shard at a time. Returns the offsets."""
-    lengths = np.zeros(listings, np.int64)
+def _write_pairs(folder: Path, lists: Path, listings: int, depth: int, threads: int) -> np.ndarray:
+    """Returns the offsets. Lists that are packed already are shared."""
+    stored, (lengths, sizes) = StoredLists(lists), np.zeros((2, listings), np.int64)
     lengths[stored.references] = np.minimum(stored.lengths, depth)
-    offsets = offsets_of(lengths)
-    parts = in_parallel(lambda shard: pack(stored.read(shard).head(depth)), stored.shards, threads, KIND)
-    write_packed(folder, parts, listings)
-    return offsets
+    if stored.sizes is None:
+        parts = in_parallel(lambda shard: pack(stored.read(shard).head(depth)), stored.shards, threads, KIND)
+        sizes[stored.references] = write_packed(folder, parts)[1]
+    else:
+        sizes[stored.references] = stored.sizes
+        share(lists / BYTES_FILE, folder / BYTES_FILE)
+    np.save(folder / _STARTS, offsets_of(sizes))
+    return offsets_of(lengths)
 
 
 def _write_catalog(file: Path, catalog: Catalog) -> None:

@@ -11,13 +11,12 @@ from functools import partial
 import numpy as np
 
 from altcg_core.data.catalog import Catalog
-from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.candidates import STEPS_A_UNIT, Candidates
 from altcg_core.ranking.slate import TOP, Slate, vary
 from altcg_core.runtime.parallel import in_parallel
 
 _ROUNDS, _MOST_BONUS = 6, 1.5
 _HELD_PAIRS, _SHALLOWEST, _DEEPEST = 60_000_000, 2 * TOP, 100
-STEPS_A_UNIT = np.float32(2**12)  # Finer log-odds say nothing, and their digits would not compress.
 
 
 def head_of(lists: Candidates, references: int) -> Candidates:

@@ -51,13 +51,16 @@ def admit(rule_filter: RuleFilter, reference: int, space: Workspace, start: int,
     stop = _admit_pairs(rule_filter.pair_rules, reference, space, start, stop)
     rows, passes = space.rows[start:stop], space.marks
     points, eligible, own = rule_filter.points, rule_filter.eligible, uint32(reference)
-    for i in range(len(rows)):
-        row = uint32(rows[i])
-        squared = squared_chord(points, own, row)
-        near = squared <= rule_filter.max_squared_chord
-        if np.isnan(squared):
-            near = _in_scope(rule_filter, own, row) if np.isnan(points[own, 0]) else _in_scope(rule_filter, row, own)
-        passes[i] = near & eligible[row] & (row != own)
+    if np.isnan(points[own, 0]):
+        for i in range(len(rows)):
+            row = uint32(rows[i])
+            passes[i] = _in_scope(rule_filter, own, row) & eligible[row] & (row != own)
+    else:
+        for i in range(len(rows)):
+            row = uint32(rows[i])
+            squared = squared_chord(points, own, row)
+            near = _in_scope(rule_filter, row, own) if np.isnan(squared) else squared <= rule_filter.max_squared_chord
+            passes[i] = near & eligible[row] & (row != own)
     if len(rule_filter.fit_traits):
         for i in range(len(rows)):
             passes[i] &= not is_misfit(rule_filter.fit_traits, own, uint32(rows[i]))

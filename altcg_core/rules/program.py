@@ -46,13 +46,6 @@ def values_of(program: Program, pairs: Candidates) -> np.ndarray:
     return values
 
 
-def values_for(program: Program, reference: int, rows: np.ndarray) -> np.ndarray:
-    """The expression's value for one reference and each of these candidates."""
-    values, references = np.empty(len(rows)), np.array([reference], np.int32)
-    _each_pair(program, references, np.array([0, len(rows)]), rows, np.empty(STACK_SHAPE), values)
-    return values
-
-
 def conjuncts(program: Program) -> list[Program]:
     """The expressions that are joined by the outermost ANDs. The whole is false wherever one of them is."""
     code, found = program.code, []

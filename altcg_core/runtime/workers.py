@@ -3,9 +3,11 @@
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -14,6 +16,9 @@ from altcg_core.runtime.mapped_functions import LazyFunction as LazyFunction
 from altcg_core.runtime.mapped_functions import MappedFunction, close_mapped_function
 from altcg_core.runtime.parallel import Item, Value, in_parallel, progress
 from altcg_core.sections import Section
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class ClusterSettings(Section):
@@ -43,12 +48,34 @@ class Workers:
         computed again if its worker is lost.
         """
         if self.cluster.scheduler and items:
-            return self._on_cluster(function, items, description, scratch / f"{uuid.uuid4().hex}.function")
+            return self._on_cluster(function, items, description, scratch)
         return in_parallel(function, items, self.threads, description)
 
+    def fill(self, write: Callable[[Path], Value], folder: Path) -> Value:
+        """Call `write` on an empty folder. On a cluster one worker does that, and another if it is lost."""
+        if not self.cluster.scheduler:
+            return write(folder)
+        with self._client(folder.name) as client, _handed_over(partial(_fill_beside, write), folder.parent) as mapped:
+            filled, value = client.submit(mapped, folder, key=f"{folder.name}-{uuid.uuid4().hex}").result()
+        filled.replace(folder)
+        return value
+
     def _on_cluster(
-        self, function: Callable[[Item], Value], items: Sequence[Item], description: str, file: Path
+        self, function: Callable[[Item], Value], items: Sequence[Item], description: str, scratch: Path
     ) -> Iterator[Value]:
+        with self._client(description) as client, progress(description, len(items), "shard") as bar:
+            # The first item is done here, so that the file holds whatever the function computes on first use.
+            yield function(items[0])
+            bar.update()
+            with _handed_over(function, scratch) as mapped:
+                # Each result is let go once it is here, so that losing its worker repeats nothing.
+                waiting = deque(client.map(mapped, items[1:], key=f"{description}-{uuid.uuid4().hex}"))
+                while waiting:
+                    yield waiting.popleft().result()
+                    bar.update()
+
+    @contextmanager
+    def _client(self, description: str) -> Iterator["Client"]:
         from distributed import Client, KilledWorker
         from distributed.exceptions import WorkerStartTimeoutError
 
@@ -59,18 +86,10 @@ class Workers:
             raise AltcgError(
                 f"No Dask scheduler answers at {address}. Start it, or unset `cluster.scheduler`."
             ) from error
-        with client, progress(description, len(items), "shard") as bar:
+        with client:
             try:
                 client.wait_for_workers(1, patience)
-                # The first item is done here, so that the file holds whatever the function computes on first use.
-                yield function(items[0])
-                bar.update()
-                mapped = MappedFunction.write(function, file)
-                # Each result is let go once it is here, so that losing its worker repeats nothing.
-                waiting = deque(client.map(mapped, items[1:], key=f"{description}-{uuid.uuid4().hex}"))
-                while waiting:
-                    yield waiting.popleft().result()
-                    bar.update()
+                yield client
             except WorkerStartTimeoutError as error:
                 raise AltcgError(f"The Dask scheduler at {address} has no workers. Start some.") from error
             except KilledWorker as error:
@@ -80,4 +99,23 @@ class Workers:
             finally:
                 with suppress(OSError):  # The scheduler may be gone.
                     client.run(close_mapped_function, on_error="ignore")
-                file.unlink(missing_ok=True)
+
+
+@contextmanager
+def _handed_over(function: Callable[[Any], Any], scratch: Path) -> Iterator[MappedFunction]:
+    file = scratch / f"{uuid.uuid4().hex}.function"
+    try:
+        yield MappedFunction.write(function, file)
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _fill_beside(write: Callable[[Path], Value], folder: Path) -> tuple[Path, Value]:
+    """A worker that was given up for lost may still be writing, so each attempt has a folder of its own."""
+    from altcg_core.runtime.memory import unload_all  # It loads Arrow, which reading the settings must not.
+
+    (own := folder.with_name(uuid.uuid4().hex)).mkdir()
+    try:
+        return own, write(own)
+    finally:
+        unload_all()

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numba import int64, uint32, uint64
 
 from altcg_core.components import FoldContext
 from altcg_core.data.regions import Region
@@ -12,7 +13,7 @@ from altcg_core.lists.selection import OutputBuffer, Workspace, output_buffer, w
 from altcg_core.lists.sparse import count_below
 from altcg_core.rules.filter import RuleFilter, admit
 from altcg_core.rules.narrowing import scanned
-from altcg_core.runtime.jit import kernel
+from altcg_core.runtime.jit import inner_kernel
 from altcg_core.sources.base import Source
 
 _STRIDE = 128
@@ -57,7 +58,7 @@ class PopularityRanking:
         return queues, np.take_along_axis(self._places, queues, axis=1)
 
 
-@kernel
+@inner_kernel
 def _most_popular(
     references: np.ndarray,
     places: np.ndarray,
@@ -76,17 +77,31 @@ def _most_popular(
             place = places[level, reference]
             at, stop = count_below(queue_places[level], np.int64(place)), count_below(queue_places[level], place + 1)
             while place >= 0 and at < stop and count < k:
-                start = count
-                for row in queues[level, at : min(at + _STRIDE, stop)]:
-                    seen = False
-                    for finer in range(level):
-                        seen |= places[finer, reference] >= 0 and places[finer, row] == places[finer, reference]
-                    rows[count], scores[count] = row, (levels - 1 - level + popularity[row]) / levels
-                    count += not seen
+                start, queued = count, queues[level, at : min(at + _STRIDE, stop)]
+                count += _not_in_finer_places(places[:level], reference, queued, rows[start:])
                 count = admit(rule_filter, reference, space, start, count)
+                for i in range(uint64(start), uint64(count)):
+                    scores[i] = (levels - 1 - level + popularity[uint32(rows[i])]) / levels
                 at += _STRIDE
         # The queues are in order, and so the list is.
         start, count = out.offsets[index], min(count, k)
         kept_rows, kept_scores, out.offsets[index + 1] = out.rows[start:], out.scores[start:], start + count
         for i in range(count):
             kept_rows[i], kept_scores[i] = rows[i], scores[i]
+
+
+@inner_kernel
+def _not_in_finer_places(places: np.ndarray, reference: int, queued: np.ndarray, kept: np.ndarray) -> int:
+    """Writes to `kept` those that share none of these places with the reference, and returns their number."""
+    count = len(queued)
+    for i in range(count):
+        kept[i] = queued[i]
+    for level in range(len(places)):
+        own, left = places[level, reference], uint64(0)
+        if own >= 0:
+            for i in range(count):
+                row = kept[i]
+                kept[left] = row
+                left += uint64(places[level, uint32(row)] != own)
+            count = int(int64(left))
+    return count

@@ -4,7 +4,6 @@ They are stored for a sample of the references, which is enough to judge them, a
 `source_reader` makes the others when they are needed.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def retrieve(
             stored = sampled(catalog, wanted, min(chosen.staged, _UNJUDGED), settings.seed)
         save_arrays(folder / WANTED, {"reference": wanted})
         make = LazyFunction(_retriever, project, name, depth, graph, steps)
-        result = store_lists(Workers(settings.threads), folder, graph, stored, make, [name])
+        result = describe_lists(write_lists(folder, stored, make, Workers(settings.threads), name), catalog, [name])
         result.summary["wanted"] = len(wanted)
         if not (labels or result.summary["rows"]):
             result.notices.append(f"The source `{name}` finds no candidates in this data, so it is left out.")
@@ -74,16 +73,9 @@ def retrieve(
 
 
 def is_fully_stored(lists: Artifact) -> bool:
-    """Whether a source or a pool is stored for all of its references."""
-    return bool(lists.result.summary["references"] == lists.result.summary["wanted"])
-
-
-def store_lists(
-    workers: Workers, folder: Path, graph: Artifact, references: np.ndarray, make: ListMaker, sources: Sequence[str]
-) -> BuildResult:
-    """Write the lists that `make` gives for these references, and describe them."""
-    stored = write_lists(folder, references, make, workers, folder.name)
-    return describe_lists(stored, catalog_of(graph), sources)
+    """Whether lists are stored for all of their references, and not just for a sample."""
+    wanted = (lists.input("pool") if "pool" in lists.inputs else lists).result.summary["wanted"]
+    return bool(lists.result.summary["references"] == wanted)
 
 
 def source_reader(project: Project, source: Artifact, depth: int) -> ListMaker:

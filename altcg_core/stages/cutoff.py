@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, TypeVar, cast
 
 from altcg_core.components import Component, Step
@@ -14,6 +14,7 @@ from altcg_core.data.windows import TRAIN_DAYS
 from altcg_core.errors import AltcgError
 from altcg_core.ranking.features.base import Family
 from altcg_core.reranking.settings import RerankerSettings
+from altcg_core.runtime.parallel import run_concurrently
 from altcg_core.stages import candidates, evaluation, folds, pools, ranking, reranking, training
 from altcg_core.stages.input import timeline
 from altcg_core.stages.lineage import is_model
@@ -115,11 +116,14 @@ class CutoffStages:
         return pools.pool(self._of(system), definition, self.graph(fold), sources)
 
     def history(self, system: str) -> list[training.HistoryFold]:
-        """The folds that a system's models learn from, the latest first. Each is finished before the next begins."""
+        """The folds that a system's models learn from, the latest first. One machine finishes each before the next."""
         if self.carried(system):
             return []
         learner, found = self.learner(system), list[training.HistoryFold]()
-        while len(found) < history_folds(self.project.settings, system) and not self._is_enough(system, found):
+        most = history_folds(self.project.settings, system)
+        if self.project.settings.workers.cluster.scheduler:
+            learner._build_tables_at_once(min(most, 2) if self._enough_lists(system) else most)
+        while len(found) < most and not self._is_enough(system, found):
             found.append(learner._history_fold(system, len(found) + 1))
         return found
 
@@ -195,6 +199,12 @@ class CutoffStages:
     def _is_enough(self, system: str, history: list[training.HistoryFold]) -> bool:
         enough = self._enough_lists(system)
         return bool(enough and len(history) > 1 and sum(fold.labelled for fold in history) >= enough)
+
+    def _build_tables_at_once(self, count: int) -> None:
+        """The first history folds' tables, each on a worker of its own."""
+        for stages in ([self.catalog], [self.graph, self.truth]):
+            jobs = [partial(stage, fold) for stage in stages for fold in range(1, count + 1)]
+            run_concurrently(max(len(jobs), 1), *jobs)
 
     def _history_fold(self, system: str, fold: int) -> training.HistoryFold:
         return training.HistoryFold(self.pool(system, fold), self.truth(fold), self._feature_steps(system, fold))

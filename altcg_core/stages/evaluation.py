@@ -14,6 +14,7 @@ from altcg_core.ranking.pins import pins_of, without_pins
 from altcg_core.ranking.tail import in_tail
 from altcg_core.rules.hard import Rules
 from altcg_core.runtime.workers import LazyFunction
+from altcg_core.stages.candidates import is_fully_stored
 from altcg_core.stages.truth import WEIGHTS, load_steps
 from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.arrays import load_arrays, save_arrays
@@ -42,7 +43,7 @@ def judge(project: Project, lists: Artifact, truth: Artifact) -> Artifact:
         parts, tops = zip(*project.settings.workers.map(work, shards, "metrics", folder), strict=True)
         values = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         (measures, shown), means = shopper_measures(tops, len(tail)), averages(values)
-        if _is_a_sample(lists):
+        if not is_fully_stored(lists):
             measures = {name: value for name, value in measures.items() if name not in OF_ALL_LISTS}
         save_arrays(folder / EXPOSURE, {"shown": shown})
         save_arrays(folder / PER_LISTING, values)
@@ -65,12 +66,6 @@ def audit(project: Project, lists: Artifact) -> Artifact:
         return BuildResult(dict(totals) | shopper_measures(tops, listings)[0])
 
     return project.home.store.build("audit", {"rules": rules.identity()}, {"lists": lists}, write)
-
-
-def _is_a_sample(lists: Artifact) -> bool:
-    """Whether only some of the references that get a list are among these."""
-    origin = lists.input("pool") if "pool" in lists.inputs else lists
-    return bool(lists.result.summary["references"] < origin.result.summary["wanted"])
 
 
 def _judge(

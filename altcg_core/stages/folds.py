@@ -1,7 +1,8 @@
 """From the input to a fold's catalog, events and interaction graph."""
 
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def catalog(project: Project, data: Artifact, cutoff: date, fold: int) -> Artifa
         "snapshots": [(s.day, s.file.name) for s in in_force],
         "calendar": bool(calendar),
     }
-    return project.home.store.build("catalog", used, {"input": data}, write)
+    return build_table(project, "catalog", used, {"input": data}, write)
 
 
 def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, fold: int) -> Artifact:
@@ -112,7 +113,7 @@ def events(project: Project, data: Artifact, listings: Artifact, cutoff: date, f
         return BuildResult(summary, bot_notices(counts, window.start, window.cutoff), preview)
 
     used = {"start": window.start, "cutoff": window.cutoff, "own_tables": own and {"until": until, "present": not fold}}
-    return project.home.store.build("events", used, {"input": data, "catalog": listings}, write)
+    return build_table(project, "events", used, {"input": data, "catalog": listings}, write)
 
 
 def graph(project: Project, history: Artifact) -> Artifact:
@@ -130,7 +131,14 @@ def graph(project: Project, history: Artifact) -> Artifact:
         preview = list(in_parallel(link, ("users", "sessions"), project.settings.threads, "graph"))
         return BuildResult({"rows": sum(row["edges"] for row in preview)}, preview=preview)
 
-    return project.home.store.build("graph", {}, {"events": history, "catalog": listings}, write)
+    return build_table(project, "graph", {}, {"events": history, "catalog": listings}, write)
+
+
+def build_table(
+    project: Project, kind: str, used: dict[str, Any], inputs: dict[str, Artifact], write: Callable[[Path], BuildResult]
+) -> Artifact:
+    """Store one of a fold's tables. Where there is a cluster, one of its workers builds it."""
+    return project.home.store.build(kind, used, inputs, wraps(write)(partial(project.settings.workers.fill, write)))
 
 
 def between(

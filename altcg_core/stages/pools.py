@@ -14,12 +14,13 @@ from altcg_core.ranking.boosts import Boosts
 from altcg_core.ranking.features.base import PairBatch
 from altcg_core.runtime.workers import LazyFunction, Workers
 from altcg_core.sections import known_name
-from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader, store_lists
+from altcg_core.stages.candidates import WANTED, is_fully_stored, source_reader
+from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.steps import Artifacts
-from altcg_core.stages.views import load_view
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.arrays import load_arrays
 from altcg_core.store.artifacts import Artifact, BuildResult
-from altcg_core.store.lists import ListMaker, StoredLists
+from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
 
 def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) -> Artifact:
@@ -38,7 +39,9 @@ def pool(project: Project, system: System, graph: Artifact, sources: Artifacts) 
     def write(folder: Path) -> BuildResult:
         make = LazyFunction(_pooler, project, used, graph, sources)
         workers, references = Workers(project.settings.threads), StoredLists(first.path).references
-        result = store_lists(workers, folder, graph, references, make, system.sources)
+        result = describe_lists(
+            write_lists(folder, references, make, workers, "pool"), catalog_of(graph), system.sources
+        )
         result.summary["wanted"] = first.result.summary["wanted"]
         if size < system.pool_size and "labels" not in first.inputs:
             result.notices.append(

@@ -24,11 +24,12 @@ from altcg_core.rules.hard import Rules
 from altcg_core.runtime.memory import trim_memory
 from altcg_core.runtime.parallel import in_parallel
 from altcg_core.runtime.workers import LazyFunction
-from altcg_core.stages.candidates import is_fully_stored, store_lists
+from altcg_core.stages.candidates import is_fully_stored
 from altcg_core.stages.features import features_of
 from altcg_core.stages.pools import all_references, batch_reader
+from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.steps import Artifacts
-from altcg_core.stages.views import load_view
+from altcg_core.stages.views import catalog_of, load_view
 from altcg_core.store.artifacts import Artifact, BuildResult
 from altcg_core.store.lists import ListMaker, StoredLists, write_lists
 
@@ -71,17 +72,17 @@ def finish(
         return result
 
     def write_for(folder: Path, references: np.ndarray, stands_for: float) -> BuildResult:
-        ranking = partial(ranked_lists, project, system, pool, model, steps)
-        if not system.slate:
-            make = LazyFunction(_cut, project, system, graph, ranking)
-            return store_lists(settings.workers, folder, graph, references, make, sources)
-        # Exposure depends on every list, so all are ranked and set aside before any is finished.
+        def store(into: Path, make: ListMaker, description: str) -> StoredLists:
+            return write_lists(into, references, make, settings.workers, description, packed=True)
+
+        ordering = partial(ranked_lists, project, system, pool, model, steps)
         with TemporaryDirectory(dir=folder) as waiting:
-            ranked = write_lists(Path(waiting), references, LazyFunction(ranking), settings.workers, "ranked")
-            trim_memory()  # Of the features, which are done with.
-            slating = partial(_slated, project, graph, Path(waiting), _adjustments(project, graph, ranked, stands_for))
-            make = LazyFunction(_cut, project, system, graph, slating)
-            return store_lists(settings.workers, folder, graph, references, make, sources)
+            if system.slate:  # Exposure depends on every list, so all are ranked and set aside before any is finished.
+                ranked = store(Path(waiting), LazyFunction(ordering), "ranked")
+                trim_memory()  # Of the features, which are done with.
+                ordering = partial(_slated, project, graph, ranked, _adjustments(project, graph, ranked, stands_for))
+            finished = store(folder, LazyFunction(_cut, project, system, graph, ordering), "lists")
+        return describe_lists(finished, catalog_of(graph), sources)
 
     inputs = {"graph": graph, "pool": pool, **steps} | ({"ranker": model} if model else {})
     used: dict[str, Any] = {"k": system.k, "max_per_host": per_host, "tail_share": system.tail_share}
@@ -155,9 +156,9 @@ def _adjustments(project: Project, graph: Artifact, ranked: StoredLists, stands_
     return fairness.adjustments(heads, view.catalog, bonus * tail, slate, threads, stands_for)
 
 
-def _slated(project: Project, graph: Artifact, ranked: Path, added: np.ndarray) -> ListMaker:
-    stored, catalog, slate = StoredLists(ranked), load_view(graph.path).catalog, project.settings.of(Slate)
-    return lambda shard: fairness.adjusted(stored.read(shard), added, catalog, slate)
+def _slated(project: Project, graph: Artifact, ranked: StoredLists, added: np.ndarray) -> ListMaker:
+    catalog, slate = catalog_of(graph), project.settings.of(Slate)
+    return lambda shard: fairness.adjusted(ranked.read(shard), added, catalog, slate)
 
 
 def _cut(project: Project, system: System, graph: Artifact, prepare: Callable[[], ListMaker]) -> ListMaker:

@@ -13,7 +13,7 @@ from altcg_core.evaluation.propensities import inverse_propensities
 from altcg_core.lists.candidates import Candidates
 from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.workers import Workers
-from altcg_core.stages.folds import between
+from altcg_core.stages.folds import between, build_table
 from altcg_core.stages.input import timeline
 from altcg_core.stages.previews import describe_lists
 from altcg_core.stages.views import load_catalog
@@ -43,7 +43,7 @@ def build_truth(project: Project, data: Artifact, listings: Artifact, cutoff: da
         return BuildResult(summary, bot_notices(counts, window.cutoff, window.end), result.preview)
 
     used = {"cutoff": window.cutoff, "end": window.end, "judges": not fold}
-    return project.home.store.build("truth", used, {"input": data, "catalog": listings}, write)
+    return build_table(project, "truth", used, {"input": data, "catalog": listings}, write)
 
 
 def load_steps(truth: Artifact, listings: int) -> Candidates:

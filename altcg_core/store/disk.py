@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -58,9 +59,21 @@ def size_of(path: Path) -> int:
     return sum(file.lstat().st_size for file in files_in(path))
 
 
-def size_freed_by(path: Path) -> int:
-    """The bytes that removing it frees. Inputs share their unchanged files, as hard links."""
-    return sum(stat.st_size for file in files_in(path) if (stat := file.lstat()).st_nlink == 1)
+def share(source: Path, target: Path) -> None:
+    """Gives a file that never changes a second name, which takes no room."""
+    try:
+        target.hardlink_to(source)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copyfile(source, target)
+
+
+def sizes_freed_by(paths: Iterable[Path]) -> Iterator[int]:
+    """The bytes that removing each in turn would free. A shared file counts for the last of its names."""
+    removed = Counter[int]()
+    for path in paths:
+        stats = [file.lstat() for file in files_in(path)]
+        removed.update(stat.st_ino for stat in stats)
+        yield sum(stat.st_size for stat in stats if stat.st_nlink == removed[stat.st_ino])
 
 
 def in_words(size: float) -> str:

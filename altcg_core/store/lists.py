@@ -1,4 +1,8 @@
-"""Candidate lists on disk: one Parquet file a shard, and an index of list lengths."""
+"""Candidate lists on disk, with an index of their lengths.
+
+Finished lists are many and are read several times, so they are packed into one file, which a publication shares.
+Others repeat themselves more, and take less room as one Parquet file a shard.
+"""
 
 import uuid
 from collections.abc import Callable
@@ -12,6 +16,7 @@ from altcg_core.lists.sparse import offsets_of
 from altcg_core.runtime.parallel import shards
 from altcg_core.runtime.workers import Workers
 from altcg_core.store.arrays import load_arrays, save_arrays
+from altcg_core.store.packed import Packed, PackedLists, pack, write_packed
 
 ListMaker = Callable[[np.ndarray], Candidates]
 """From references in rising order to their lists."""
@@ -27,6 +32,9 @@ class StoredLists:
         index = load_arrays(folder / _INDEX)
         self.references, self.lengths = index["reference"], index["length"]
         self._starts = offsets_of(np.bincount(index["shard"]))
+        self.sizes = index.get("size")
+        """The bytes of each list, where they are packed."""
+        self._packed = None if self.sizes is None else (offsets_of(self.sizes), offsets_of(self.lengths))
 
     @property
     def shards(self) -> list[np.ndarray]:
@@ -42,6 +50,8 @@ class StoredLists:
         if not self.holds(references).all():
             raise LookupError(f"{self._folder} lacks the lists of some of these listings.")
         places = self._places(references)
+        if self._packed:  # Mapped anew each time, so that the pages of all shards never add up.
+            return PackedLists(self._folder, *self._packed).read(references, places)
         shard_of = np.searchsorted(self._starts, places, side="right") - 1
         return Candidates.join([self._read(shard, places[shard_of == shard]) for shard in np.unique(shard_of)])
 
@@ -58,17 +68,26 @@ class StoredLists:
 
 
 def write_lists(
-    folder: Path, references: np.ndarray, make: ListMaker, workers: Workers, description: str
+    folder: Path, references: np.ndarray, make: ListMaker, workers: Workers, description: str, packed: bool = False
 ) -> StoredLists:
     """Makes and stores the references' lists a shard at a time, so that they are never all in memory."""
     parts = shards(references)
-    written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description, folder)
-    lengths = np.concatenate([np.empty(0, np.int64), *written])
-    for abandoned in folder.glob("*.part"):
-        abandoned.unlink(missing_ok=True)
-    shard_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    save_arrays(folder / _INDEX, {"reference": references, "length": lengths, "shard": shard_of})
+    index = {"reference": references, "shard": np.repeat(np.arange(len(parts)), [len(part) for part in parts])}
+    if packed:
+        index["length"], index["size"] = write_packed(
+            folder, workers.map(partial(_packed_shard, make), parts, description, folder)
+        )
+    else:
+        written = workers.map(partial(_write_shard, folder, make), list(enumerate(parts)), description, folder)
+        index["length"] = np.concatenate([np.empty(0, np.int64), *written])
+        for abandoned in folder.glob("*.part"):
+            abandoned.unlink(missing_ok=True)
+    save_arrays(folder / _INDEX, index)
     return StoredLists(folder)
+
+
+def _packed_shard(make: ListMaker, references: np.ndarray) -> Packed:
+    return pack(make(references))
 
 
 def _write_shard(folder: Path, make: ListMaker, numbered: tuple[int, np.ndarray]) -> np.ndarray:

@@ -12,7 +12,9 @@ from altcg_dagster.cli.common import FOLDER, Common, common_options, notices, pr
 from altcg_dagster.cli.results import about_experiment
 
 if TYPE_CHECKING:
+    from altcg_core.publishing.deployment import Deployment
     from altcg_core.publishing.invocation import Invocation
+    from altcg_core.publishing.plans import RunPlan
 
 
 @click.command()
@@ -27,7 +29,7 @@ def refresh(common: Common, data_dir: Path | None, systems: tuple[str, ...], ret
 
     runs.refresh(plan, notices())
     if plan.may_publish:
-        _announce(invocation)
+        _announce_run(invocation, plan)
         for own in runs.read_out(invocation, follows_refresh=True):
             click.echo(f"A/B test {own.name}: {own.headline} `altcg readout` says more.")
     else:
@@ -50,7 +52,7 @@ def publish(common: Common, experiment: str | None, systems: tuple[str, ...], re
     from altcg_dagster import runs
 
     runs.refresh(plan, tell, is_refresh=False)
-    _announce(invocation)
+    _announce_run(invocation, plan)
 
 
 @click.command()
@@ -61,8 +63,9 @@ def rollback(common: Common, systems: tuple[str, ...]) -> None:
     from altcg_core.publishing.deployment import DeploymentHistory
 
     with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        before = history.live
         history.roll_back(invocation.home, systems)
-    _follow_by_hand(invocation)
+    _follow_by_hand(invocation, before)
 
 
 @click.command()
@@ -73,8 +76,9 @@ def retire(common: Common, system: str) -> None:
     from altcg_core.publishing.deployment import DeploymentHistory
 
     with DeploymentHistory.changing((invocation := common.invocation()).home) as history:
+        before = history.live
         history.retire(invocation.home, system)
-    _follow_by_hand(invocation)
+    _follow_by_hand(invocation, before)
 
 
 @click.command()
@@ -89,23 +93,32 @@ def status(common: Common) -> None:
     follow_live(invocation.project())
 
 
-def _announce(invocation: "Invocation") -> None:
+def _announce_run(invocation: "Invocation", plan: "RunPlan") -> None:
+    if plan.force:
+        click.echo("The lists are well formed and keep the rules. --force skipped the gate's other checks.")
+    elif plan.base and not plan.base.is_demo:
+        click.echo("The lists passed the gate, which compares their input, coverage, recall and top 10s with the last.")
+    _announce(invocation, plan.base)
+
+
+def _announce(invocation: "Invocation", before: "Deployment | None") -> None:
     """Says what is live now, and has the sinks follow."""
     from altcg_core.publishing.deployment import DeploymentHistory
     from altcg_dagster import runs
+    from altcg_dagster.cli.status import what_changed
 
-    for system, record in DeploymentHistory.of(invocation.home).require_live(invocation.home).lists.items():
-        click.echo(f"Live: {system} at cutoff {record.cutoff}")
+    for line in what_changed(before, DeploymentHistory.of(invocation.home).require_live(invocation.home)):
+        click.echo(printable(line))
     runs.deliver(invocation, notices())
 
 
-def _follow_by_hand(invocation: "Invocation") -> None:
+def _follow_by_hand(invocation: "Invocation", before: "Deployment | None") -> None:
     """After a change that no run made, the sinks and MLflow's aliases follow, even if the other cannot."""
     from altcg_dagster.tracking.registry import follow_live
 
     try:
         try:
-            _announce(invocation)
+            _announce(invocation, before)
         finally:
             follow_live(invocation.project())
     except AltcgError as error:

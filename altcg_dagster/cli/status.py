@@ -1,4 +1,4 @@
-"""What `altcg status` prints."""
+"""What `altcg status` prints, and what a command says of a change to the deployment."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from altcg_core.config.edits import edits_between, in_words, is_block_list, leav
 from altcg_core.config.settings import SettingsDict
 from altcg_core.errors import AltcgError
 from altcg_core.publishing.backtests import backtests, changes_since
-from altcg_core.publishing.deployment import DeploymentHistory
+from altcg_core.publishing.deployment import Deployment, DeploymentHistory
 from altcg_core.publishing.invocation import Invocation
 from altcg_core.publishing.plans import experiments
 from altcg_core.publishing.records import records_of
@@ -26,7 +26,7 @@ def status_of(invocation: Invocation) -> Iterator[str]:
     rows = [
         {"experiment": r.experiment, "cutoff": str(r.cutoff), "systems": ", ".join(r.declaration.systems)}
         | {
-            "differs in": in_brief(
+            "differs from the live settings in": in_brief(
                 _changes(
                     deployed, r.declaration.settings | ({"data": deployed.get("data")} if r.follows_deployment else {})
                 )
@@ -34,7 +34,8 @@ def status_of(invocation: Invocation) -> Iterator[str]:
         }
         for r in experiments(history, records)[:_MOST_EXPERIMENTS]
     ]
-    yield from [table(rows)] * bool(rows)
+    if rows:
+        yield f"Experiments, which `altcg publish NAME` makes live:\n{table(rows)}"
     try:
         plan = invocation.plan()
     except AltcgError as error:
@@ -44,23 +45,40 @@ def status_of(invocation: Invocation) -> Iterator[str]:
         with invocation.home.store.in_use():
             tables = plan.read_recent(min(judged))
             changes = {cutoff: changes_since(record, plan.project, tables) for cutoff, record in judged.items()}
-        yield table(
-            [
-                {"judged": str(day), "input": f"stale: {in_brief(own)}" if own else "current"}
-                for day, own in changes.items()
-            ]
-        )
+        rows = [
+            {"cutoff": str(day), "its input since": f"stale: {in_brief(own)}" if own else "unchanged"}
+            for day, own in changes.items()
+        ]
+        yield f"Backtests. `altcg backfill` repeats one whose input has changed:\n{table(rows)}"
+
+
+def what_changed(before: Deployment | None, after: Deployment) -> Iterator[str]:
+    """A line for each live system, and then one for whatever else differs from the deployment before."""
+    for system, record in after.lists.items():
+        yield f"Live: {system} at cutoff {record.cutoff}"
+    if not before:
+        return
+    if before.publications == after.publications:
+        yield "These are the same lists as before."
+    for system, record in before.lists.items():
+        if record.publication != after.publications.get(system):
+            yield f"No longer live: the earlier lists of {system}, at cutoff {record.cutoff}"
+    if changes := _changes(before.declaration.settings, after.declaration.settings):
+        yield f"Changed settings: {', '.join(changes)[:300]}"
 
 
 def _deployment(invocation: Invocation, history: DeploymentHistory) -> Iterator[str]:
     live, now = history.require_live(invocation.home), invocation.declared(history)
-    yield table(
-        [
-            {"system": system, "live": str(record.cutoff), "publication": str(record.publication)}
-            | {"before": ", ".join(str(old.lists[system].cutoff) for old in history.previous if system in old.lists)}
-            for system, record in live.lists.items()
-        ]
-    )
+    rows = [
+        {"system": system, "cutoff": str(record.cutoff), "publication": str(record.publication)}
+        | {
+            "can roll back to": ", ".join(
+                str(old.lists[system].cutoff) for old in history.previous if system in old.lists
+            )
+        }
+        for system, record in live.lists.items()
+    ]
+    yield f"Live lists. Each has learned from the events before its cutoff:\n{table(rows)}"
     in_force = leaves(now.settings)
     overruled = {
         key: value for key, value in leaves(now.config).items() if in_force.get(key) != value and not is_block_list(key)

@@ -16,6 +16,10 @@ DOCS = Path(__file__).parents[2] / "docs"
     ("assignment", "message"),
     [
         ("rules.radius=3", "Did you mean `rules.radius_km`"),
+        ("slate.blocked=[1]", "`blocked` goes under `\\[rules]`"),
+        ("blocked=[1]", "`blocked` goes under `\\[rules]`"),
+        ("slate.rules.blocked=[1]", "as a table of its own: `\\[rules]`"),
+        ("rules.data=here", "`data` goes above the first table"),
         ("rule.radius_km=3", "Did you mean `rules`"),
         ("rules.radius_km=-1", "`rules.radius_km`.*greater than 0.*-1"),
         ("rules=3", "is a table"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,10 +50,11 @@ def test_offsets_pass_two_to_the_31():
     assert offsets_of(np.array([2**31 - 1, 5], np.int32)).tolist() == [0, 2**31 - 1, 2**31 + 4]
 
 
-def test_stored_lists_read_back_in_any_subset(tmp_path):
+@pytest.mark.parametrize("packed", [False, True])
+def test_stored_lists_read_back_in_any_subset(tmp_path, packed):
     rng = np.random.default_rng(0)
     lists = lists_of(*({int(row): rng.random() for row in rng.integers(99, size=n)} for n in rng.integers(4, size=700)))
-    stored = write_lists(tmp_path, lists.references, lists.take, Workers(2), "lists")
+    stored = write_lists(tmp_path, lists.references, lists.take, Workers(2), "lists", packed)
     assert len(stored.shards) == len(shards(lists.references)) > 1
     assert as_dicts(Candidates.join([stored.read(shard) for shard in stored.shards])) == as_dicts(lists)
     some = np.flatnonzero(rng.random(700) < 0.1)

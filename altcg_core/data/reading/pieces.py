@@ -4,8 +4,6 @@ A log's files can be divided in any way, a catalog's only between snapshots, and
 finally read from the stored tables never depends on the division.
 """
 
-import os
-import shutil
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +23,7 @@ from altcg_core.data.reading.parts import Format, Part, format_of
 from altcg_core.data.reading.placeholders import Placeholders
 from altcg_core.store.artifacts import Artifact, UnreadableError
 from altcg_core.store.atomic import digest
+from altcg_core.store.disk import share
 
 RECORD = "pieces.json"
 _MOST_SMALL_PIECES, _SMALL_SHARE = 16, 0.25
@@ -93,7 +92,7 @@ def take_over(earlier: Iterable[Artifact], recipe: str, versions: Mapping[str, V
             (out / piece.table).mkdir(exist_ok=True)
             names = piece.files if piece.log else [f"{piece.stem}.parquet"]
             for old, new in zip(piece.files, names, strict=True):
-                _link(folder / old, out / new)
+                share(folder / old, out / new)
             piece.files = names
         return record
     return Record(recipe=recipe)
@@ -105,13 +104,6 @@ def _worth_keeping(pieces: list[Piece], versions: Mapping[str, Versions]) -> lis
     small = [piece for piece in unchanged if piece.log and piece.size < _SMALL_SHARE * limits.PIECE_BYTES]
     crowded = {piece.table for piece in small if sum(p.table == piece.table for p in small) > _MOST_SMALL_PIECES}
     return [piece for piece in unchanged if not (piece.table in crowded and any(piece is p for p in small))]
-
-
-def _link(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # Some file systems have no hard links.
-        shutil.copyfile(source, target)
 
 
 @dataclass(frozen=True)

@@ -93,8 +93,8 @@ class InputReport(BaseModel):
         )
 
     def describe(self) -> str:
-        """The report as `altcg check` prints it."""
-        lines = [f"Layout: {'Inside Airbnb' if self.layout == 'inside_airbnb' else 'altcg'}"]
+        """The report as `altcg check` prints it: what was read, what needs a look, and last the columns."""
+        lines, columns = [f"Layout: {'Inside Airbnb' if self.layout == 'inside_airbnb' else 'altcg'}"], []
         if self.simulated:
             lines[0] += " (simulated data)"
         for name, table in self.tables.items():
@@ -103,22 +103,26 @@ class InputReport(BaseModel):
                 continue
             files = table.files[0] + (f" and {len(table.files) - 1:,} more" if len(table.files) > 1 else "")
             lines.append(f"{name:<12} {files}: {counted(table.rows_read, 'row')} read, {table.rows_kept:,} kept")
-            lines += _indented(", ".join(table.columns))
-            lines += _indented(f"not read: {', '.join(table.unread_columns)}" if table.unread_columns else "")
+            columns += _indented(", ".join(table.columns), name)
+            columns += _indented(f"not read: {', '.join(table.unread_columns)}" if table.unread_columns else "")
         if self.unread_files:
             more = f" and {len(self.unread_files) - 50:,} more" if len(self.unread_files) > 50 else ""
-            lines += ["not read", *_indented(", ".join(self.unread_files[:50]) + more)]
+            lines += _indented(", ".join(self.unread_files[:50]) + more, "not read")
         if self.first_event and self.last_event:
             lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
-        notices = [
-            textwrap.fill(notice, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
-            for notice in (*self.notices, *self.details)
-        ]
-        return "\n".join([*lines, "", *notices]).rstrip()
+        sections = {
+            "Worth a look:": [line for notice in self.notices for line in _indented(notice, "-", 1)],
+            "Assumed, or off for lack of data:": [
+                line for detail in self.details for line in _indented(detail, "-", 1)
+            ],
+            "Columns:": columns,
+        }
+        return "\n".join([*lines, *(line for title, own in sections.items() if own for line in ("", title, *own))])
 
 
-def _indented(text: str) -> list[str]:
-    return textwrap.wrap(text, 100, initial_indent=" " * 13, subsequent_indent=" " * 13, break_on_hyphens=False)
+def _indented(text: str, label: str = "", width: int = 12) -> list[str]:
+    first, others = f"{label:<{width}} ", " " * (width + 1)
+    return textwrap.wrap(text, 100, initial_indent=first, subsequent_indent=others, break_on_hyphens=False)
 
 
 def counted(count: int, noun: str) -> str:

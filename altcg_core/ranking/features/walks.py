@@ -12,7 +12,7 @@ from altcg_core.lists.sparse import Adjacency
 from altcg_core.ranking.columns import ListingColumn
 from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, for_both, relative_to_mean
 from altcg_core.sources.lookalike import Likeness
-from altcg_core.sources.walk.algebra import matrix, multiply, one_hot, overlaps_at, product_at
+from altcg_core.sources.walk.algebra import matrix, multiply_and_read, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
 from altcg_core.sources.walk.source import SEEDS
 
@@ -41,16 +41,17 @@ class Walks(Family):
     def columns(self, batch: PairBatch) -> PairColumns:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
-        two_hops, borrowed = (multiply(first, graph.visited, width, SEEDS) for first in (visited, alike))
+        far_seeds, two_hops = multiply_and_read(visited, graph.visited, width, SEEDS, pairs)
+        borrowed_seeds, borrowed = multiply_and_read(alike, graph.visited, width, SEEDS, pairs)
         lent, borrowed_and_lent = overlaps_at(
             (one_hot(pairs.references), alike), graph.visited, graph.alike, width, pairs
         )
         columns: dict[str, Any] = {
             "likeness": self._likeness.of(pairs),
-            "two_hops": product_at(visited, graph.visited, width, pairs),  # V V
-            "three_hops": product_at(two_hops, graph.visited, width, pairs),  # V V V
-            "borrowed": product_at(alike, graph.visited, width, pairs),  # A V
-            "borrowed_two_hops": product_at(borrowed, graph.visited, width, pairs),  # A V V
+            "two_hops": two_hops,  # V V
+            "three_hops": product_at(far_seeds, graph.visited, width, pairs),  # V V V
+            "borrowed": borrowed,  # A V
+            "borrowed_two_hops": product_at(borrowed_seeds, graph.visited, width, pairs),  # A V V
             "lent": lent,  # V A'
             "borrowed_and_lent": borrowed_and_lent,  # A V A'
             "candidate_lookalike_audience": ListingColumn(self._audience_of_lookalikes, pairs.rows),

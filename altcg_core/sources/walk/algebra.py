@@ -40,10 +40,17 @@ def shares(lists: Candidates) -> Candidates:
 
 def multiply(left: Candidates, right: Candidates, width: int, k: int, scale: np.ndarray | None = None) -> Candidates:
     """The `k` highest entries in each row of `left @ right`, after multiplying each column by its `scale`."""
-    reached = right.offsets[left.rows + 1] - right.offsets[left.rows]
+    return multiply_and_read(left, right, width, k, Candidates.empty(left.references), scale)[0]
+
+
+def multiply_and_read(
+    left: Candidates, right: Candidates, width: int, k: int, pairs: Candidates, scale: np.ndarray | None = None
+) -> tuple[Candidates, np.ndarray]:
+    """What `multiply` and `product_at` give, for the work of one."""
+    reached, values = right.offsets[left.rows + 1] - right.offsets[left.rows], np.empty(len(pairs.rows), np.float32)
     out = output_buffer(len(left.references), int(np.minimum(left.reduce(np.add, reached), min(k, width)).sum()))
-    _multiply(csr_arrays(left), csr_arrays(right), scale, k, zeros(width), own_workspace(width), out)
-    return Candidates.of(left.references, out)
+    _multiply(*map(csr_arrays, (left, right, pairs)), scale, k, zeros(width), own_workspace(width), out, values)
+    return Candidates.of(left.references, out), values
 
 
 def product_at(left: Candidates, right: Candidates, width: int, pairs: Candidates) -> np.ndarray:
@@ -95,14 +102,18 @@ def _add_product(left: CsrArrays, index: int, right: CsrArrays, totals: np.ndarr
 def _multiply(
     left: CsrArrays,
     right: CsrArrays,
+    pairs: CsrArrays,
     scale: np.ndarray | None,
     k: int,
     totals: np.ndarray,
     space: Workspace,
     out: OutputBuffer,
+    values: np.ndarray,
 ) -> None:
     for index in range(len(left[0]) - 1):
         count = _add_product(left, index, right, totals, space.rows)
+        for pair in range(uint64(pairs[0][index]), uint64(pairs[0][index + 1])):
+            values[pair] = totals[uint32(pairs[1][pair])]
         move_totals(totals, space, count)
         if scale is not None:
             for i in range(count):

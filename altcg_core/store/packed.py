@@ -1,4 +1,4 @@
-"""A publication's lists, in about four bytes a pair. One list is unpacked in a few microseconds, with nothing lost.
+"""Finished lists, in about four bytes a pair. One list is unpacked in a few microseconds, with nothing lost.
 
 A list is a run of integers, written seven bits to a byte: one for its number of tags and how its scores are coded,
 and then two for each pair. One holds the tag and how far the candidate's row lies from the reference's, which is little
@@ -7,55 +7,64 @@ because rows follow a map curve. The other holds the fall from the score before.
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 
-from altcg_core.lists.candidates import Candidates
-from altcg_core.lists.sparse import offsets_of
-from altcg_core.ranking.fairness import STEPS_A_UNIT
+from altcg_core.lists.candidates import STEPS_A_UNIT, Candidates
 from altcg_core.runtime.jit import kernel
 
-BYTES_FILE, _STARTS_FILE = "packed.bytes", "packed.starts.npy"
+BYTES_FILE = "packed.bytes"
 _FURTHEST = 2**24 / float(STEPS_A_UNIT)
 """Up to this score, a float holds the number of steps exactly."""
 _MOST_BYTES = 6
 """Of one integer."""
 
 
-def pack(lists: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The references, the number of bytes of each one's list, and the bytes."""
+class Packed(NamedTuple):
+    """Some lists: how many pairs and how many bytes each has, and those bytes."""
+
+    lengths: np.ndarray
+    sizes: np.ndarray
+    contents: np.ndarray
+
+
+def pack(lists: Candidates) -> Packed:
     steps = lists.scores.clip(-_FURTHEST, _FURTHEST) * STEPS_A_UNIT
     # The slate leaves whole steps. Any other score is kept as its bits.
     in_steps = bool(((steps == np.rint(steps)) & (np.abs(lists.scores) < _FURTHEST)).all())
     scores = steps.astype(np.int32) if in_steps else lists.scores.view(np.int32)
-    sizes, packed = _pack(lists.references, lists.offsets, lists.rows, scores, lists.tags, in_steps)
-    return lists.references, sizes, packed
+    return Packed(lists.lengths, *_pack(lists.references, lists.offsets, lists.rows, scores, lists.tags, in_steps))
 
 
-def write_packed(folder: Path, parts: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], listings: int) -> None:
-    """Writes what `pack` gave for rising references."""
-    sizes = np.zeros(listings, np.int64)
+def write_packed(folder: Path, parts: Iterable[Packed]) -> tuple[np.ndarray, np.ndarray]:
+    """Writes lists end to end, and returns the length and the size of each."""
+    lengths, sizes = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     # Plain writes, because a full disk ends a process that writes through a memory map.
     with (folder / BYTES_FILE).open("wb") as output:
-        for references, own_sizes, packed in parts:
-            sizes[references] = own_sizes
-            output.write(packed.data)
+        for part in parts:
+            output.write(part.contents.data)
+            lengths.append(part.lengths)
+            sizes.append(part.sizes)
         output.write(bytes(1))  # So that a listing without a list has a header to read, even in an empty file.
-    np.save(folder / _STARTS_FILE, offsets_of(sizes))
+    return np.concatenate(lengths), np.concatenate(sizes)
 
 
 class PackedLists:
-    """The lists that `write_packed` wrote, mapped into memory. `offsets` rises by each listing's length."""
+    """The lists that `write_packed` wrote, mapped into memory.
 
-    def __init__(self, folder: Path, offsets: np.ndarray) -> None:
-        self._bytes = np.asarray(np.memmap(folder / BYTES_FILE, mode="r"))
-        self._starts, self._offsets = np.asarray(np.load(folder / _STARTS_FILE, "r")), offsets
+    List `i` lies at byte `starts[i]`, and its first `offsets[i + 1] - offsets[i]` pairs are read.
+    """
 
-    def read(self, references: np.ndarray) -> Candidates:
-        """The lists of these rows, in any order."""
+    def __init__(self, folder: Path, starts: np.ndarray, offsets: np.ndarray) -> None:
+        self._stored = np.asarray(np.memmap(folder / BYTES_FILE, mode="r")), starts, offsets
+
+    def read(self, references: np.ndarray, places: np.ndarray | None = None) -> Candidates:
+        """The lists of these rows, in any order. `places` are their numbers here, unless those are the rows."""
         references = references.astype(np.int32, copy=False)
-        return Candidates(references, *_unpack(self._bytes, self._starts, self._offsets, references))
+        places = references if places is None else places.astype(np.int32)
+        return Candidates(references, *_unpack(*self._stored, references, places))
 
 
 @kernel
@@ -81,15 +90,15 @@ def _pack(
 
 @kernel
 def _unpack(
-    packed: np.ndarray, starts: np.ndarray, stored_offsets: np.ndarray, references: np.ndarray
+    packed: np.ndarray, starts: np.ndarray, stored_offsets: np.ndarray, references: np.ndarray, places: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     offsets = np.zeros(len(references) + 1, np.int64)
-    for index, reference in enumerate(references):
-        offsets[index + 1] = offsets[index] + stored_offsets[reference + 1] - stored_offsets[reference]
+    for index, own in enumerate(places):
+        offsets[index + 1] = offsets[index] + stored_offsets[own + 1] - stored_offsets[own]
     pairs = offsets[-1]
     rows, scores, tags = np.empty(pairs, np.int32), np.empty(pairs, np.float32), np.empty(pairs, np.uint8)
     for index, reference in enumerate(references):
-        header, at = _get(packed, starts[reference])
+        header, at = _get(packed, starts[places[index]])
         kinds, in_steps, score = uint64(header >> 1), header & 1, 0
         for pair in range(offsets[index], offsets[index + 1]):
             place, at = _get(packed, at)

@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from altcg_core.lists.candidates import Candidates
+from altcg_core.lists.candidates import STEPS_A_UNIT, Candidates
 from altcg_core.lists.sparse import offsets_of
-from altcg_core.publishing.packed import BYTES_FILE, PackedLists, pack, write_packed
-from altcg_core.ranking.fairness import STEPS_A_UNIT
+from altcg_core.store.packed import BYTES_FILE, PackedLists, pack, write_packed
 
 
 def written(folder, lists, listings):
-    write_packed(folder, [pack(lists.between(0, 7)), pack(lists.between(7, len(lists.references)))], listings)
-    lengths = np.zeros(listings, np.int64)
-    lengths[lists.references] = lists.lengths
-    return PackedLists(folder, offsets_of(lengths))
+    parts = [pack(lists.between(0, 7)), pack(lists.between(7, len(lists.references)))]
+    lengths, sizes = np.zeros((2, listings), np.int64)
+    lengths[lists.references], sizes[lists.references] = write_packed(folder, parts)
+    return PackedLists(folder, offsets_of(sizes), offsets_of(lengths))
 
 
 @pytest.mark.parametrize("seed", range(4))
