@@ -19,8 +19,6 @@ _BESIDE, _MOST_STEPS, _NEWTON_STEPS = 50, 200_000, 4
 
 def own_costs(catalog: Catalog, events: Events) -> dict[str, float]:
     """For each own column: what a mismatch costs in log-likeness, or each unit between two numbers' `arcsinh`."""
-    if not catalog.own_columns:
-        return {}
     steps, rng = transitions(events, len(catalog)), np.random.default_rng(0)
     chosen = rng.permutation(len(steps.rows))[:_MOST_STEPS]
     starts, ends = steps.owners[chosen], steps.rows[chosen]

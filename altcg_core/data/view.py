@@ -60,7 +60,9 @@ class AsOfView:
     @cached_property
     def own_costs(self) -> dict[str, float]:
         """How much a difference in each of the team's own columns counts against two listings' likeness."""
-        return own_costs(self.catalog, self.events) if self.known_costs is None else self.known_costs
+        if self.known_costs is not None:
+            return self.known_costs
+        return own_costs(self.catalog, self.events) if self.catalog.own_columns else {}
 
     @cached_property
     def event_counts(self) -> np.ndarray:
@@ -79,6 +81,9 @@ class AsOfView:
     def count(self, weights: np.ndarray) -> np.ndarray:
         """For each listing, the sum of a value over its events."""
         return np.bincount(self.events.rows, weights, len(self.catalog)).astype(np.float32)
+
+    def release_logs(self) -> None:
+        """Free the events and impressions, if this view can read them again when they are next asked for."""
 
     def _graph(self, name: str, groups: np.ndarray) -> Graph:
         if self.stored_graph:

@@ -107,8 +107,8 @@ def ranked_lists(
 ) -> ListMaker:
     """Lists in the order of the ranker and the boosts, with misfits last."""
     settings, graph = project.settings, pool.input("graph")
+    scorer = ranker_of(project, model, graph, steps) if model else None  # First, since it takes the most memory.
     view, batch_of, slate = load_view(graph.path), batch_reader(project, pool), settings.of(Slate)
-    scorer = ranker_of(project, model, graph, steps) if model else None
     boost = settings.of(Boosts).factors(view) if scorer else None
     own_boost = log_boost(system.boost, view.catalog) if system.boost else None
     penalty = MisfitPenalty(view, slate) if system.slate and slate.fit else None

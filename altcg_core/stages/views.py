@@ -1,5 +1,6 @@
 """A fold's catalog and as-of view, loaded from their artifacts."""
 
+import threading
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
@@ -14,7 +15,9 @@ from altcg_core.data.windows import Window
 from altcg_core.runtime.memory import cache_last
 from altcg_core.store.artifacts import Artifact, open_artifact
 
-_OF_EVENTS = ("events", "impressions", "users", "sessions", "days_ago")
+_LOGS = {"events": Events.load, "impressions": Impressions.load}
+_OF_LOGS, _READING = (*_LOGS, "days_ago"), threading.Lock()
+_UNREAD: Any = None
 
 
 @cache_last
@@ -36,19 +39,27 @@ def load_view(graph_folder: Path) -> AsOfView:
     listings = load_catalog(stored.input("catalog").path)
     until = date.fromisoformat(history.result.summary.get("tables_until", str(cutoff.date())))
     own_tables = OwnTables(history.path, history.folder.with_name(history.inputs["input"]), until)
-    log, shown = Events.load(history.path), Impressions.load(history.path)
     reviews = history.result.summary.get("events_are_reviews", False)
-    return _StoredView(Window(start, cutoff, cutoff), listings, log, shown, graph_folder, own_tables, reviews)
+    view = _StoredView(Window(start, cutoff, cutoff), listings, _UNREAD, _UNREAD, graph_folder, own_tables, reviews)
+    view.release_logs()
+    return view
 
 
 @dataclass(frozen=True, eq=False)
 class _StoredView(AsOfView):
-    """A view that is pickled without its events, which a Dask worker seldom needs. It then reads them for itself."""
+    """A view that reads its events and impressions when they are asked for. A Dask worker seldom needs them."""
+
+    def release_logs(self) -> None:
+        for name in _OF_LOGS:
+            vars(self).pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _OF_EVENTS}
+        return {name: value for name, value in vars(self).items() if name not in (*_OF_LOGS, "users", "sessions")}
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _OF_EVENTS or not self.stored_graph:
+        if name not in _LOGS or not self.stored_graph:
             raise AttributeError(name)
-        return getattr(load_view(self.stored_graph), name)
+        with _READING:
+            if name not in vars(self):
+                vars(self)[name] = _LOGS[name](open_artifact(self.stored_graph).input("events").path)
+            return vars(self)[name]

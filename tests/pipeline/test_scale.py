@@ -18,8 +18,11 @@ from altcg_core.data.tables import row_taker
 from altcg_core.errors import AltcgError
 from altcg_core.runtime.processes import free_port, local_server
 from altcg_core.runtime.workers import ClusterSettings, Workers
+from altcg_core.stages.views import load_view
+from altcg_core.store.disk import sizes_freed_by
 from altcg_core.store.home import Home
 from altcg_core.store.lists import StoredLists
+from altcg_core.store.packed import BYTES_FILE
 from tests.builders import altcg, exported, run_json
 from tests.serving_world import live_of
 
@@ -83,6 +86,9 @@ def test_lists_made_on_a_cluster_that_loses_a_worker_equal_plain_ones(plain, mar
     printed = build(marketplace, tmp_path, "references.staged=40", f"cluster.scheduler={address}")
     done.set()
     assert killed
+    with Client(address, set_as_default=False) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
+    assert {"catalog", "events", "graph", "truth", "lists"} <= set(tasks)
     assert len(StoredLists(pool_of(tmp_path).path).references) < 60
     assert printed == plain[1]
     for system in ("best", "ibknn"):
@@ -90,6 +96,20 @@ def test_lists_made_on_a_cluster_that_loses_a_worker_equal_plain_ones(plain, mar
     example = exported(tmp_path).reference_id.iloc[-1]
     explained = [altcg("similar", example, "--explain", "--json", home=home).stdout for home in (tmp_path, plain[0])]
     assert explained[0] == explained[1]
+
+
+def test_a_publication_shares_its_lists_and_a_view_reads_its_logs_again(plain):
+    home = Home(plain[0])
+    live = live_of(plain[0], "best")
+    lists, publication = map(home.store.get, (live.lists, live.publication))
+    files = [artifact.path / BYTES_FILE for artifact in (lists, publication)]
+    assert files[0].samefile(files[1])
+    assert list(sizes_freed_by(files)) == [0, files[0].stat().st_size]
+
+    view = load_view(lists.input("graph").path)
+    before = view.events
+    view.release_logs()
+    assert view.events is not before and len(before) and np.array_equal(view.events.times, before.times)
 
 
 def test_only_references_get_lists_and_candidates_come_from_all(plain, marketplace, tmp_path):

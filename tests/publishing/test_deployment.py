@@ -62,12 +62,14 @@ def test_an_experiment_is_compared_with_the_live_system_exported_by_name_and_pub
     assert "Did you mean `near`" in site.altcg("publish", "naer", ok=False).stderr
 
     site.altcg("run", "--set", "rules.radius_km=8", "--cutoff", OLD)
-    site.altcg("publish", "near")
+    printed = site.altcg("publish", "near").stdout
+    assert "passed the gate" in printed and "Changed settings: rules.radius_km=5" in printed
     assert (pairs(site.exported()), site.settings()["rules"]) == (tried, {"radius_km": 5})
     assert "\nnear " not in site.altcg("status").stdout
     site.altcg("refresh", "--set", "rules.radius_km=6")
     assert site.invocation().plan_to_publish(None).changes == ["rules.radius_km=6"]
-    site.altcg("rollback")
+    printed = site.altcg("rollback").stdout
+    assert "No longer live" in printed and "Changed settings: rules.radius_km=(default)" in printed
     assert pairs(site.exported()) == before and "rules" not in site.settings()
 
 

@@ -35,6 +35,7 @@ def test_sparse_products_equal_dense_ones(seed):
     (a, dense_a), (b, dense_b), (pairs, _) = (random_matrix(3 * seed + i, d) for i, d in enumerate((0.05, 0.2, 0.5)))
     at = pairs.owners, pairs.rows
     np.testing.assert_allclose(algebra.product_at(a, b, 40, pairs), (dense_a @ dense_b)[at], rtol=1e-5)
+    np.testing.assert_allclose(algebra.multiply_and_read(a, b, 40, 2, pairs)[1], (dense_a @ dense_b)[at], rtol=1e-5)
     overlaps = [(left @ dense_a @ dense_b.T)[at] for left in (dense_a, dense_b)]
     np.testing.assert_allclose(algebra.overlaps_at((a, b), a, b, 40, pairs), overlaps, rtol=1e-5)
     np.testing.assert_array_equal(

@@ -19,13 +19,14 @@ class CoVisitCounts(Family):
     def __init__(self, context: FoldContext) -> None:
         super().__init__(context)
         view = context.view
+        shown = covisits.shown_together(view, SLOW)  # First, since it takes the most memory to make.
         self._counts = {"users": covisits.plain_counts(view.users), "sessions": covisits.plain_counts(view.sessions)}
         walks = {
             "session": covisits.by_session(view, SLOW),
             "recent_session": covisits.by_session(view, FAST),
             "user": covisits.by_user(view, SLOW),
             "recent_user": covisits.by_user(view, FAST),
-            "shown": covisits.shown_together(view, SLOW),
+            "shown": shown,
         }
         self._walks = {
             name: (w, 1 / (w.mass + _PRIOR * w.mass.mean())) for name, w in walks.items() if w.mass.mean() > 0

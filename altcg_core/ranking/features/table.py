@@ -13,8 +13,16 @@ class PairFeatures:
     """The chosen feature families, prepared for one fold."""
 
     def __init__(self, families: Sequence[type[Family]], context: FoldContext) -> None:
-        self._families = list(in_parallel(lambda family: family(context), families, context.threads, "features"))
-        trim_memory()
+        prepared: dict[type[Family], Family] = {}
+        # Those that read the logs go first, so that the logs and what the steps stored are never in memory together.
+        for needs_steps in (False, True):
+            wave = [family for family in families if bool(family.needs) == needs_steps]
+            prepared |= zip(
+                wave, in_parallel(lambda kind: kind(context), wave, context.threads, "features"), strict=True
+            )
+            context.view.release_logs()
+            trim_memory()
+        self._families = [prepared[family] for family in families]
 
     def columns(self, batch: PairBatch) -> Columns:
         """Every feature of the batch, as plain arrays by name."""

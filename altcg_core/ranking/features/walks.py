@@ -3,6 +3,7 @@
 V holds the co-visit steps, A the look-alikes, and S the listings that were shown together.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from altcg_core.ranking.features.base import Family, PairBatch, PairColumns, for
 from altcg_core.sources.lookalike import Likeness
 from altcg_core.sources.walk.algebra import matrix, multiply_and_read, one_hot, overlaps_at, product_at
 from altcg_core.sources.walk.neighbours import NEIGHBOURS, load_neighbours
-from altcg_core.sources.walk.source import SEEDS
 
 _PRIOR = np.float32(0.1)
+_SEEDS = 25  # A last hop starts from this many of the listings reached. With 100, recall is the same.
 
 
 class Walks(Family):
@@ -35,14 +36,15 @@ class Walks(Family):
         self._three_hops_from_anywhere = arrivals.scores
         audiences = relative_to_mean(context.view.audience)[graph.alike.rows]
         self._audience_of_lookalikes = graph.alike.reduce(np.add, graph.alike.scores * audiences)
-        self._crowd = graph.alike.reduce(np.add, self._likeness.of(graph.alike)) + np.float32(1e-6)
+        # Of a copy, so that what it caches about each pair is not kept.
+        self._crowd = graph.alike.reduce(np.add, self._likeness.of(replace(graph.alike))) + np.float32(1e-6)
         """How alike a listing's closest look-alikes are: high where many such homes stand close together."""
 
     def columns(self, batch: PairBatch) -> PairColumns:
         pairs, graph, width = batch.pairs, self._graph, len(self.view.catalog)
         visited, alike, shown = (steps.take(pairs.references) for steps in (graph.visited, graph.alike, graph.shown))
-        far_seeds, two_hops = multiply_and_read(visited, graph.visited, width, SEEDS, pairs)
-        borrowed_seeds, borrowed = multiply_and_read(alike, graph.visited, width, SEEDS, pairs)
+        far_seeds, two_hops = multiply_and_read(visited, graph.visited, width, _SEEDS, pairs)
+        borrowed_seeds, borrowed = multiply_and_read(alike, graph.visited, width, _SEEDS, pairs)
         lent, borrowed_and_lent = overlaps_at(
             (one_hot(pairs.references), alike), graph.visited, graph.alike, width, pairs
         )

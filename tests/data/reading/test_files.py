@@ -164,7 +164,8 @@ def test_files_and_columns_that_are_not_read_are_listed(read):
     result = read({"listings.csv": "listing_id,stars\n1,5"} | others)
     assert result.report.unread_files == ["Events (1).csv", "hosts.parquet", "listings_20250501.csv"]
     assert "Events (1).csv, listings_20250501.csv" in result.notices
-    assert "not read: stars" in result.report.describe() and "hosts.parquet" in result.report.describe()
+    printed = result.report.describe()
+    assert printed.index("hosts.parquet") < printed.index("Worth a look") < printed.index("not read: stars")
 
 
 @pytest.mark.parametrize(
