@@ -50,8 +50,9 @@ class _StoredView(AsOfView):
     """A view that reads its events and impressions when they are asked for. A Dask worker seldom needs them."""
 
     def release_logs(self) -> None:
-        for name in _OF_LOGS:
-            vars(self).pop(name, None)
+        with _READING:
+            for name in _OF_LOGS:
+                vars(self).pop(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in (*_OF_LOGS, "users", "sessions")}

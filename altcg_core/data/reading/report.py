@@ -93,7 +93,7 @@ class InputReport(BaseModel):
         )
 
     def describe(self) -> str:
-        """The report as `altcg check` prints it: what was read, what needs a look, and last the columns."""
+        """The report as `altcg check` prints it: what was read, the findings, and last the columns."""
         lines, columns = [f"Layout: {'Inside Airbnb' if self.layout == 'inside_airbnb' else 'altcg'}"], []
         if self.simulated:
             lines[0] += " (simulated data)"
@@ -111,7 +111,7 @@ class InputReport(BaseModel):
         if self.first_event and self.last_event:
             lines.append(f"Events run from {self.first_event:%Y-%m-%d %H:%M} to {self.last_event:%Y-%m-%d %H:%M} UTC.")
         sections = {
-            "Worth a look:": [line for notice in self.notices for line in _indented(notice, "-", 1)],
+            "Findings:": [line for notice in self.notices for line in _indented(notice, "-", 1)],
             "Assumed, or off for lack of data:": [
                 line for detail in self.details for line in _indented(detail, "-", 1)
             ],

@@ -165,7 +165,7 @@ def test_files_and_columns_that_are_not_read_are_listed(read):
     assert result.report.unread_files == ["Events (1).csv", "hosts.parquet", "listings_20250501.csv"]
     assert "Events (1).csv, listings_20250501.csv" in result.notices
     printed = result.report.describe()
-    assert printed.index("hosts.parquet") < printed.index("Worth a look") < printed.index("not read: stars")
+    assert printed.index("hosts.parquet") < printed.index("Findings") < printed.index("not read: stars")
 
 
 @pytest.mark.parametrize(
