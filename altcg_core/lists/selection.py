@@ -10,6 +10,7 @@ from altcg_core.runtime.jit import inner_kernel, kernel
 
 _SMALL_BUCKET = 20
 _MAX_BUCKET_BITS = 12
+_FEW = 12  # Where at most one candidate in so many is kept, most are dropped before the sort.
 STACK_SHAPE = (24, 128)
 
 
@@ -66,7 +67,7 @@ def keep_best(space: Workspace, count: int, k: int, out: OutputBuffer, index: in
         bits = np.float32(scores[i] + np.float32(0)).view(np.uint32)  # Adding zero makes -0.0 equal to 0.0.
         keys[i] = (uint64(_flip(bits)) << uint64(32)) | uint64(rows[i])
     kept = min(count, k)
-    _sort_head(space, count, kept)
+    _sort_head(space, _contenders(keys, count, k, space.spare) if 0 < k <= count // _FEW else count, kept)
     start = out.offsets[index]
     kept_rows, kept_scores = out.rows[start:], out.scores[start:]
     for i in range(kept):
@@ -79,6 +80,28 @@ def keep_best(space: Workspace, count: int, k: int, out: OutputBuffer, index: in
 def _flip(bits: np.uint32) -> np.uint32:
     """Maps a float's bits to an integer that rises as the float falls, and back."""
     return uint32(bits if bits >> 31 else bits ^ 0x7FFFFFFF)
+
+
+@inner_kernel
+def _contenders(keys: np.ndarray, count: int, k: int, lowest: np.ndarray) -> int:
+    """Moves the keys that may be among the lowest `k` to the front, and returns their number.
+
+    The keys are dealt into `k` piles. None of those wanted is above the highest of the piles' lowest.
+    """
+    for pile in range(k):
+        lowest[pile] = keys[pile]
+    for start in range(k, count - k + 1, k):
+        dealt = keys[start : start + k]
+        for pile in range(k):
+            lowest[pile] = min(lowest[pile], dealt[pile])
+    bound = left = uint64(0)
+    for pile in range(k):
+        bound = max(bound, lowest[pile])
+    for i in range(count):
+        key = keys[i]
+        keys[left] = key
+        left += uint64(key <= bound)
+    return int(int64(left))
 
 
 @inner_kernel
