@@ -19,7 +19,7 @@ _SOUGHT = [
         "view",
         "fireplace|fire pit",
         "wheelchair|step.free|accessible",
-        "pet friendly|pets allowed",
+        "(pet|dog|cat)s? (are )?(friendly|allowed|welcome)",
         "breakfast",
         "gym|fitness|tennis|golf|kayak|bike|boat|ski|game room|pool table|playground",
         "ev charger",

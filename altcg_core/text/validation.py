@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from altcg_core.text.grounding import Facts
 from altcg_core.text.listing import ListingRecord, text_field
-from altcg_core.text.words import normalized
+from altcg_core.text.words import normalized, stems
 
 SHORTEST, LONGEST = 10, 200
 NEAR_DUPLICATE = 0.8
@@ -72,7 +72,7 @@ def usable_queries(reply: Completion, listing: ListingRecord, count: int, counts
         if not query or len(kept) == count:
             continue
         plain = normalized(query)
-        words = frozenset(word.removesuffix("s") for word in plain.split() if word not in _FILLERS)
+        words = frozenset(stems(plain)) - _FILLERS
         reason = _drop_reason(query, plain, places, facts)
         if not reason and any(len(words & other) >= NEAR_DUPLICATE * len(words | other) for other in kept):
             reason = "duplicate"
