@@ -136,16 +136,20 @@ class Timeline:
                 f"to {(self.end - timedelta(days=1)).date()}."
             )
         elif not self.settings.train_days and window.train_days < TRAIN_DAYS:
-            said.append(f"At {cutoff} the training window shrinks to {window.train_days:g} days to fit the log.")
+            said.append(f"At {cutoff} the training window shrinks to {_days(window.train_days)} to fit the log.")
         elif not self.settings.train_days and window.train_days > TRAIN_DAYS:
             said.append(f"At {cutoff} the log is sparse, so the training window grows to {window.train_days:g} days.")
         if not self.settings.test_days and 0 < window.test_days < TEST_DAYS:
-            said.append(f"At {cutoff} the test window shrinks to {window.test_days:g} days to fit the log.")
+            said.append(f"At {cutoff} the test window shrinks to {_days(window.test_days)} to fit the log.")
         elif window.cutoff < self.end < window.end:
-            said.append(f"The log covers only {(self.end - window.cutoff).days} days of the test window of {cutoff}.")
+            said.append(f"The log covers only {_days((self.end - window.cutoff).days)} of the test window of {cutoff}.")
         return said
 
 
 def midnight(day: date) -> datetime:
     """The moment at which a day starts."""
     return datetime.combine(day, time())
+
+
+def _days(count: float) -> str:
+    return f"{count:g} day{'s' * (count != 1)}"
