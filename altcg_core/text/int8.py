@@ -1,4 +1,4 @@
-"""Dynamic int8 quantization of linear layers, multiplied by oneDNN, for x86 CPUs that lack bfloat16.
+"""Dynamic int8 quantization of linear layers, multiplied by oneDNN, for x86 CPUs.
 
 The dynamic quantization of torch and of ONNX Runtime takes one scale for a whole batch, so a text's vector would
 depend on the texts beside it. Here each token has its own scale, and sums of integers are exact.

@@ -114,9 +114,9 @@ def _resolve_precision(chosen: Precision, device: torch.device, model_type: str)
         return chosen
     if device.type == "cuda":
         return "float16"
-    if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"):
-        return "bfloat16"
-    return "int8" if has_int8 else "float32"
+    if has_int8:  # Half as fast again as native bfloat16.
+        return "int8"
+    return "bfloat16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "float32"
 
 
 def _load(settings: EncoderSettings, device: torch.device) -> SentenceTransformer:

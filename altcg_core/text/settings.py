@@ -32,7 +32,7 @@ class EncoderSettings(Section):
     passage_prefix: str | None = None
     """Put before each listing. Unset: the model's own prompts, or else E5's `passage: `."""
     precision: Precision = "auto"
-    """`auto` is float16 on a GPU, bfloat16 on a CPU that has it, int8 for BERT-like models on other x86 CPUs,
+    """`auto` is float16 on a GPU, int8 for BERT-like models on an x86 CPU, bfloat16 for others on a CPU that has it,
     and else float32."""
     rating_line: bool = False
     """End a listing's text with its rating and review count, as the paper does. Each new review then costs an

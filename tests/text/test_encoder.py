@@ -42,20 +42,19 @@ def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance
 
 
 @pytest.mark.parametrize(
-    ("capabilities", "precision"),
+    ("capabilities", "of_bert", "of_others"),
     [
-        ({}, "float32"),
-        ({"avx2": True}, "int8"),
-        ({"avx2": True, "avx512_vnni": True}, "int8"),
-        ({"avx2": True, "avx512_vnni": True, "avx512_bf16": True}, "bfloat16"),
-        ({"avx2": True, "amx_bf16": True}, "bfloat16"),
+        ({}, "float32", "float32"),
+        ({"avx2": True}, "int8", "float32"),
+        ({"avx2": True, "avx512_vnni": True, "avx512_bf16": True}, "int8", "bfloat16"),
+        ({"avx2": True, "amx_bf16": True}, "int8", "bfloat16"),
     ],
 )
-def test_auto_precision_follows_the_cpu(capabilities, precision, monkeypatch):
+def test_auto_precision_follows_the_cpu(capabilities, of_bert, of_others, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
-    assert model._resolve_precision("auto", CPU, "bert") == precision
-    assert model._resolve_precision("auto", CPU, "t5") == precision.replace("int8", "float32")
+    assert model._resolve_precision("auto", CPU, "bert") == of_bert
+    assert model._resolve_precision("auto", CPU, "t5") == of_others
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
