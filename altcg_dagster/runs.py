@@ -1,5 +1,7 @@
 """What the commands that build lists do: read the input, and materialize the assets in this process."""
 
+import signal
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -158,6 +160,7 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
     with (
         open_instance(plan.project.home) as instance,
         progress(str(cutoff), len(chosen.resolve(assets)), "asset") as bar,
+        _keeping_sigterm(),
     ):
         own = replace(context, asset_done=bar.update, started=time.time(), _runs={})
         definitions = dg.Definitions(
@@ -178,6 +181,17 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
             if (started := instance.get_run_by_id(run_id)) and not started.is_finished:
                 instance.report_run_canceled(started)
     return own
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Dagster leaves SIGTERM with SIGINT's handler. A script's background job ignores that, and could not be ended."""
+    own = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if own is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, own)
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from tests.tiny_encoder import tiny_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A script's background job ignores SIGINT. Dagster would pass that on to SIGTERM, and no server would stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if device_kind("auto") == "cpu":
     os.environ["TRITON_INTERPRET"] = "1"  # GPU kernels then run on CPU tensors. Triton reads this when it is imported.

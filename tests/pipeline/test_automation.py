@@ -207,6 +207,8 @@ def test_no_run_stays_marked_as_running_after_ctrl_c_or_a_kill(deployed, tmp_pat
     with open_instance(site.project().home) as instance:
         instance.add_run(dg.DagsterRun("refresh", run_id, status=dg.DagsterRunStatus.STARTED, tags=process))
         monkeypatch.setattr(evaluation, "averages", lambda _: os.kill(os.getpid(), signal.SIGINT))
+        before = signal.signal(signal.SIGTERM, own_handler := lambda *_: None)
         assert "Aborted" in site.altcg("run", "--cutoff", "2025-08-15", ok=False).stderr
+        assert signal.signal(signal.SIGTERM, before) is own_handler
         assert all(run.is_finished for run in instance.get_runs())
         assert instance.get_run_by_id(run_id).is_failure
