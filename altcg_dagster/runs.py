@@ -30,6 +30,7 @@ from altcg_core.stages.extras import require_extras
 from altcg_core.stages.input import read_tables, timeline
 from altcg_core.store.artifacts import Artifact
 from altcg_core.store.disk import explaining_full_disk, require_room, size_of
+from altcg_core.store.home import Home
 from altcg_dagster.assets.ab_tests import readout_assets
 from altcg_dagster.assets.graph import assets_for, build_assets, cutoff_partitions, job, resources
 from altcg_dagster.assets.keys import STANDALONE, system_key
@@ -129,7 +130,7 @@ def deliver(invocation: Invocation, tell: Tell) -> None:
     """Gives every sink the live lists, each in a Dagster run of its own, so that one that is down stops no other."""
     failures = []
     for asset in sink_assets(lambda: invocation, STANDALONE, tell):
-        with open_instance(invocation.home) as instance:
+        with _instance_for_a_run(invocation.home) as instance:
             try:
                 dg.materialize([asset], _QUIET, instance, {IO_MANAGER: dg.InMemoryIOManager()})
                 tell(f"Delivered the live lists to the sink {asset.key.path[-1]}.")
@@ -143,7 +144,7 @@ def read_out(invocation: Invocation, follows_refresh: bool = False) -> list[Read
     """Makes the readout of each A/B test that the settings name."""
     if not (names := invocation.project(undone_too=True).settings.of(ServingSettings).ab_tests):
         return []
-    with open_instance(invocation.home) as instance:
+    with _instance_for_a_run(invocation.home) as instance:
         assets = readout_assets(lambda: invocation, STANDALONE, follows_refresh)
         dg.materialize(assets, _QUIET, instance, {IO_MANAGER: dg.InMemoryIOManager()})
     return [own for own in kept_readouts(invocation.home) if own.name in names]
@@ -158,9 +159,8 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
     if plan.is_trial:
         chosen, name = STANDALONE.select(*(system_key(own, "evaluation") for own in plan.systems)).upstream(), "trial"
     with (
-        open_instance(plan.project.home) as instance,
+        _instance_for_a_run(plan.project.home) as instance,
         progress(str(cutoff), len(chosen.resolve(assets)), "asset") as bar,
-        _keeping_sigterm(),
     ):
         own = replace(context, asset_done=bar.update, started=time.time(), _runs={})
         definitions = dg.Definitions(
@@ -184,11 +184,15 @@ def materialize(context: RunContext, cutoff: date, judges: bool = False, publish
 
 
 @contextmanager
-def _keeping_sigterm() -> Iterator[None]:
-    """Dagster leaves SIGTERM with SIGINT's handler. A script's background job ignores that, and could not be ended."""
+def _instance_for_a_run(home: Home) -> Iterator[dg.DagsterInstance]:
+    """The home's Dagster instance. SIGTERM gets its own handler back afterwards.
+
+    A run leaves it with SIGINT's. A script's background job ignores that, and could not be ended.
+    """
     own = signal.getsignal(signal.SIGTERM)
     try:
-        yield
+        with open_instance(home) as instance:
+            yield instance
     finally:
         if own is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, own)
