@@ -46,6 +46,7 @@ def test_e5_vectors_are_the_librarys_with_one_prefix(stock, precision, tolerance
     [
         ({}, "float32", "float32"),
         ({"avx2": True}, "int8", "float32"),
+        ({"avx2": True, "avx512_vnni": True}, "int8", "float32"),
         ({"avx2": True, "avx512_vnni": True, "avx512_bf16": True}, "int8", "bfloat16"),
         ({"avx2": True, "amx_bf16": True}, "int8", "bfloat16"),
     ],
